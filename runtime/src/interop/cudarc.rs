@@ -1,0 +1,49 @@
+//! cudarc 0.19's streams, slices and views name a stream.
+
+use std::sync::Arc;
+
+use cudarc::driver::{
+    CudaSlice, CudaStream, CudaView, CudaViewMut, DeviceSlice, UnifiedSlice, UnifiedView,
+    UnifiedViewMut,
+};
+
+use crate::stream::{LentStream, Share, Stream, StreamSource};
+
+fn context_of(stream: &CudaStream) -> Share {
+    stream.context().clone()
+}
+
+impl StreamSource for Arc<CudaStream> {
+    #[inline]
+    fn gpu_stream(&self) -> Option<Stream> {
+        let (stream, context) = (self.cu_stream().cast(), self.context().cu_ctx().cast());
+        // SAFETY: cudarc destroys a stream or a context only when its last `Arc` goes.
+        Some(unsafe { Stream::__shared(self.clone(), stream, context, context_of) })
+    }
+}
+
+impl<'a> From<&'a CudaStream> for LentStream<'a> {
+    #[inline]
+    fn from(object: &'a CudaStream) -> Self {
+        let (stream, context) = (object.cu_stream().cast(), object.context().cu_ctx().cast());
+        // SAFETY: as above; the borrow keeps the last `Arc` from going.
+        unsafe { Self::new(object, stream, context, context_of) }
+    }
+}
+
+macro_rules! buffers {
+    ($($buffer:ty),*) => {$(
+        impl<T> StreamSource for $buffer {
+            fn gpu_stream(&self) -> Option<Stream> {
+                DeviceSlice::stream(self).gpu_stream()
+            }
+
+            fn __is_buffer(&self) -> bool {
+                true
+            }
+        }
+    )*};
+}
+
+buffers!(CudaSlice<T>, CudaView<'_, T>, CudaViewMut<'_, T>);
+buffers!(UnifiedSlice<T>, UnifiedView<'_, T>, UnifiedViewMut<'_, T>);

@@ -1,0 +1,13 @@
+//! What was measured, as plain data, and the pure functions that merge, compare and render it.
+
+mod histogram;
+mod model;
+#[cfg(feature = "_output")]
+pub(crate) mod render;
+pub(crate) mod timeline;
+
+pub(crate) use histogram::Histogram;
+pub use model::{
+    Device, Function, Machine, Memory, Note, Process, Report, StreamChoice, Times, TreeNode,
+};
+pub(crate) use model::{Untimed, Work};

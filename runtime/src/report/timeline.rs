@@ -1,0 +1,36 @@
+//! The most recent calls one by one, on one clock: nanoseconds since the first annotated call.
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Timeline {
+    pub tracks: Vec<Track>,
+    /// In no particular order. A slice may stick out of its parent by the clocks' error, and the
+    /// slices of concurrent tasks may overlap on one track without nesting.
+    pub slices: Vec<Slice>,
+    pub memory: Vec<MemorySample>,
+    /// The older slices and samples that made room for these.
+    pub dropped_slices: u64,
+    pub dropped_samples: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Track {
+    Thread { name: String },
+    Stream { device: u32, name: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Slice {
+    /// An index into the report's rows.
+    pub function: usize,
+    /// An index into [`Timeline::tracks`].
+    pub track: usize,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct MemorySample {
+    pub device: u32,
+    pub at_ns: u64,
+    pub used_bytes: u64,
+}

@@ -1,0 +1,12 @@
+//! A call from entry to exit: the guards, the choice of stream, and futures.
+
+pub(crate) mod call;
+#[cfg(recording)]
+mod guard;
+#[cfg(not(recording))]
+mod off;
+
+#[cfg(recording)]
+pub use guard::{Guard, Span, Task, is_on};
+#[cfg(not(recording))]
+pub use off::Span;

@@ -1,0 +1,188 @@
+//! A CUDA stream as spans see it, and the trait of the values that know theirs.
+
+use std::{any::Any, ffi::c_void, fmt, marker::PhantomData, pin::Pin, rc::Rc, sync::Arc};
+
+/// A share in something, held only to keep it alive.
+pub(crate) type Share = Arc<dyn Any + Send + Sync>;
+
+/// The driver's handles of a stream, and the way to keep its context alive. It owns nothing: it is
+/// valid for as long as the [`Stream`] or [`LentStream`] that it came from.
+#[derive(Clone, Copy)]
+pub(crate) struct Handles {
+    pub stream: usize,
+    pub context: usize,
+    /// The binding's own stream object, and how to take a share in that object's context.
+    binding: Option<(usize, unsafe fn(*const ()) -> Share)>,
+}
+
+impl Handles {
+    pub fn raw(stream: usize, context: usize) -> Self {
+        Self { stream, context, binding: None }
+    }
+
+    fn of<S>(object: &S, stream: usize, context: usize, context_of: fn(&S) -> Share) -> Self {
+        // SAFETY: `&S` and `*const ()` are ABI-compatible, and `share_context` passes `object`.
+        let erased = unsafe {
+            std::mem::transmute::<fn(&S) -> Share, unsafe fn(*const ()) -> Share>(context_of)
+        };
+        Self { stream, context, binding: Some((std::ptr::from_ref(object) as usize, erased)) }
+    }
+
+    /// The address of the binding's object, which tells a stream from a later one that reuses its
+    /// handle.
+    pub fn object(&self) -> Option<usize> {
+        self.binding.map(|(object, _)| object)
+    }
+
+    /// # Safety
+    /// The stream that these handles came from is still alive.
+    pub unsafe fn share_context(&self) -> Option<Share> {
+        // SAFETY: the caller vouches for the object, and `of` paired the function with its type.
+        self.binding.map(|(object, context_of)| unsafe { context_of(object as *const ()) })
+    }
+}
+
+/// A CUDA stream to time on. It owns a share of the stream, so a span never uses a dead one.
+///
+/// Get one from any [`StreamSource`], or from another binding's handles with [`Stream::from_raw`].
+#[derive(Clone)]
+pub struct Stream {
+    pub(crate) handles: Handles,
+    pub(crate) owner: Option<Share>,
+}
+
+impl Stream {
+    /// Wraps a `CUstream` and its `CUcontext`, from any binding or from C. The handles 0 and 1 are
+    /// the context's legacy stream, and 2 is the calling thread's own.
+    ///
+    /// ```
+    /// # use std::ffi::c_void;
+    /// use gpu_timed::{Stream, StreamSource};
+    ///
+    /// struct Queue { stream: *mut c_void, context: *mut c_void }
+    ///
+    /// impl StreamSource for Queue {
+    ///     fn gpu_stream(&self) -> Option<Stream> {
+    ///         // SAFETY: a `Queue` never destroys its stream or its context.
+    ///         Some(unsafe { Stream::from_raw(self.stream, self.context) })
+    ///     }
+    /// }
+    /// ```
+    ///
+    /// # Safety
+    /// `stream` belongs to `context`, and stays alive for as long as this value, its clones, or any
+    /// span or timer that was given one. A context that is not a device's primary context stays
+    /// alive until [`shutdown`](crate::shutdown) or the end of the process, exit handlers included.
+    pub unsafe fn from_raw(stream: *mut c_void, context: *mut c_void) -> Self {
+        Self { handles: Handles::raw(stream as usize, context as usize), owner: None }
+    }
+
+    /// # Safety
+    /// The handles are valid for as long as `owner` lives, and the context for as long as what
+    /// `context_of` returns.
+    #[doc(hidden)]
+    pub unsafe fn __shared<S: Send + Sync + 'static>(
+        owner: Arc<S>,
+        stream: *mut c_void,
+        context: *mut c_void,
+        context_of: fn(&S) -> Arc<dyn Any + Send + Sync>,
+    ) -> Self {
+        let handles = Handles::of(&*owner, stream as usize, context as usize, context_of);
+        Self { handles, owner: Some(owner) }
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stream")
+            .field("stream", &format_args!("{:#x}", self.handles.stream))
+            .field("context", &format_args!("{:#x}", self.handles.context))
+            .finish()
+    }
+}
+
+/// A stream that is only borrowed, such as a bare `&CudaStream`.
+#[derive(Clone, Copy)]
+pub struct LentStream<'a> {
+    pub(crate) handles: Handles,
+    borrow: PhantomData<&'a ()>,
+}
+
+impl<'a> LentStream<'a> {
+    /// # Safety
+    /// As for [`Stream::__shared`], with `object` as the owner.
+    pub(crate) unsafe fn new<S: Sync>(
+        object: &'a S,
+        stream: *mut c_void,
+        context: *mut c_void,
+        context_of: fn(&S) -> Share,
+    ) -> Self {
+        let handles = Handles::of(object, stream as usize, context as usize, context_of);
+        Self { handles, borrow: PhantomData }
+    }
+}
+
+/// A value that knows which stream its work goes to. An annotated function is timed on the stream
+/// of its first argument, `self` included, that is or refers to one.
+///
+/// ```
+/// use gpu_timed::{Stream, StreamSource, gpu_timed};
+///
+/// struct Model { stream: Option<Stream> }
+///
+/// impl StreamSource for Model {
+///     fn gpu_stream(&self) -> Option<Stream> {
+///         self.stream.clone()
+///     }
+/// }
+///
+/// #[gpu_timed]
+/// impl Model {
+///     fn on_gpu(&self) -> bool { self.stream.is_some() }
+/// }
+///
+/// assert!(!Model { stream: None }.on_gpu());
+/// ```
+pub trait StreamSource {
+    /// The stream, or `None` for a value that is not on a GPU. The choice then passes to the other
+    /// arguments, the enclosing span and the default stream, but is never guessed.
+    fn gpu_stream(&self) -> Option<Stream>;
+
+    /// A buffer knows only where it was allocated, so it ranks below a stream.
+    #[doc(hidden)]
+    fn __is_buffer(&self) -> bool {
+        false
+    }
+}
+
+impl StreamSource for Stream {
+    fn gpu_stream(&self) -> Option<Stream> {
+        Some(self.clone())
+    }
+}
+
+impl<T: StreamSource> StreamSource for Option<T> {
+    fn gpu_stream(&self) -> Option<Stream> {
+        self.as_ref()?.gpu_stream()
+    }
+
+    fn __is_buffer(&self) -> bool {
+        self.as_ref().is_some_and(T::__is_buffer)
+    }
+}
+
+macro_rules! through_pointer {
+    ($($pointer:ty),*) => {$(
+        impl<T: StreamSource + ?Sized> StreamSource for $pointer {
+            fn gpu_stream(&self) -> Option<Stream> {
+                T::gpu_stream(self)
+            }
+
+            fn __is_buffer(&self) -> bool {
+                T::__is_buffer(self)
+            }
+        }
+    )*};
+}
+
+through_pointer!(&T, &mut T, Box<T>, Rc<T>, Arc<T>, Pin<&T>, Pin<&mut T>, Pin<Box<T>>);
