@@ -1,10 +1,13 @@
 //! What was measured, as plain data, and the pure functions that merge, compare and render it.
 
+mod display;
 mod histogram;
 mod model;
 #[cfg(feature = "_output")]
 pub(crate) mod render;
 pub(crate) mod timeline;
+#[cfg(feature = "_output")]
+pub(crate) mod view;
 
 pub(crate) use histogram::Histogram;
 pub use model::{

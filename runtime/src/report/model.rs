@@ -26,9 +26,14 @@ pub struct Report {
     /// One row for each site, label and device.
     pub functions: Vec<Function>,
     /// The call paths, each after its parent.
+    #[cfg_attr(feature = "_output", serde(default))]
     pub tree: Vec<TreeNode>,
     /// What a reader must know to trust the figures.
+    #[cfg_attr(feature = "_output", serde(default))]
     pub notes: Vec<Note>,
+    /// The processes behind a merged report, by rank. Empty in one process's own report.
+    #[cfg_attr(feature = "_output", serde(default, skip_serializing_if = "Vec::is_empty"))]
+    pub(crate) processes: Vec<Member>,
     #[cfg_attr(feature = "_output", serde(skip))]
     pub(crate) timeline: Option<Timeline>,
 }
@@ -48,6 +53,7 @@ impl Default for Report {
             functions: Vec::new(),
             tree: Vec::new(),
             notes: Vec::new(),
+            processes: Vec::new(),
             timeline: None,
         }
     }
@@ -56,6 +62,7 @@ impl Default for Report {
 /// The process of a [`Report`]. Its arguments stay out, since they can hold secrets.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "_output", serde(default))]
 #[non_exhaustive]
 pub struct Process {
     /// The process id.
@@ -71,6 +78,7 @@ pub struct Process {
 /// A description of a machine. What could not be read is absent.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "_output", serde(default))]
 #[non_exhaustive]
 pub struct Machine {
     /// The host name.
@@ -94,6 +102,7 @@ pub struct Machine {
 /// One GPU of a [`Machine`].
 #[derive(Clone, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "_output", serde(default))]
 #[non_exhaustive]
 pub struct Device {
     /// The device's number in this process.
@@ -126,6 +135,7 @@ pub struct Function {
     /// Every call: `gpu.count` plus the sum of `untimed`.
     pub calls: u64,
     /// The calls that have no GPU time, by reason.
+    #[cfg_attr(feature = "_output", serde(default))]
     pub untimed: BTreeMap<String, u64>,
     /// The time on the stream, from entry to exit.
     pub gpu: Option<Times>,
@@ -141,6 +151,31 @@ pub struct Function {
     pub(crate) flops: Option<Work>,
     #[cfg_attr(feature = "_output", serde(default, skip_serializing_if = "Option::is_none"))]
     pub(crate) bytes: Option<Work>,
+    #[cfg_attr(feature = "_output", serde(default, skip_serializing_if = "Vec::is_empty"))]
+    pub(crate) by_process: Vec<Part>,
+}
+
+/// One of the processes behind a merged report.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct Member {
+    pub rank: Option<u32>,
+    pub host: String,
+    pub pid: u32,
+    pub program: String,
+    pub wall_ns: u64,
+}
+
+/// One process's part of a merged row. Its times are scaled up for sampling.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct Part {
+    /// An index into [`Report::processes`].
+    pub process: usize,
+    pub calls: u64,
+    pub gpu_ns: Option<u64>,
+    pub host_ns: Option<u64>,
+    pub peak_bytes: Option<u64>,
 }
 
 /// The two sums behind a rate, which merge where the rate does not.

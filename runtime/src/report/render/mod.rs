@@ -1,6 +1,15 @@
-//! A report as text: one file for each format.
+//! A report as text: one file for each format, and a few for what they share.
 
-use super::Report;
+mod escape;
+mod json;
+mod sheet;
+mod tables;
+mod terminal;
+mod text;
+mod units;
+mod words;
+
+use super::{Report, view::View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -13,6 +22,9 @@ pub(crate) enum Format {
     Trace,
 }
 
-pub(crate) fn render(report: &Report, _format: Format) -> String {
-    serde_json::to_string_pretty(report).unwrap_or_default()
+pub(crate) fn render(report: &Report, format: Format) -> String {
+    match format {
+        Format::Text => text::render(&View::new(report)),
+        _ => json::render(report),
+    }
 }

@@ -1,0 +1,116 @@
+//! JSON version 1.
+
+use std::fmt::Write;
+use std::io;
+
+use serde::Serialize;
+use serde_json::ser::Formatter;
+
+use super::escape::is_unprintable;
+use crate::report::Report;
+
+pub(super) fn render(report: &Report) -> String {
+    to_lines(report)
+}
+
+/// JSON with a line for each top-level field and each of its items: readable, and small even with
+/// histograms in it.
+pub(super) fn to_lines(value: &impl Serialize) -> String {
+    let mut bytes: Vec<u8> = Vec::new();
+    let mut serializer = serde_json::Serializer::with_formatter(&mut bytes, Lines::default());
+    // Writing to memory cannot fail, and every key in the model is a string.
+    let _ = value.serialize(&mut serializer);
+    String::from_utf8_lossy(&bytes).into_owned() + "\n"
+}
+
+#[derive(Default)]
+struct Lines {
+    depth: usize,
+    has_items: bool,
+}
+
+impl Lines {
+    const DEEPEST_BROKEN: usize = 2;
+
+    fn open<W: ?Sized + io::Write>(&mut self, out: &mut W, bracket: &[u8]) -> io::Result<()> {
+        self.depth += 1;
+        self.has_items = false;
+        out.write_all(bracket)
+    }
+
+    fn item<W: ?Sized + io::Write>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
+        self.has_items = true;
+        out.write_all(if first { b"" } else { b"," })?;
+        if self.depth <= Self::DEEPEST_BROKEN {
+            write!(out, "\n{:1$}", "", 2 * self.depth)?;
+        }
+        Ok(())
+    }
+
+    fn close<W: ?Sized + io::Write>(&mut self, out: &mut W, bracket: &[u8]) -> io::Result<()> {
+        self.depth -= 1;
+        if self.has_items && self.depth < Self::DEEPEST_BROKEN {
+            write!(out, "\n{:1$}", "", 2 * self.depth)?;
+        }
+        self.has_items = true;
+        out.write_all(bracket)
+    }
+}
+
+impl Formatter for Lines {
+    fn begin_array<W: ?Sized + io::Write>(&mut self, out: &mut W) -> io::Result<()> {
+        self.open(out, b"[")
+    }
+
+    fn begin_array_value<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        first: bool,
+    ) -> io::Result<()> {
+        self.item(out, first)
+    }
+
+    fn end_array<W: ?Sized + io::Write>(&mut self, out: &mut W) -> io::Result<()> {
+        self.close(out, b"]")
+    }
+
+    fn begin_object<W: ?Sized + io::Write>(&mut self, out: &mut W) -> io::Result<()> {
+        self.open(out, b"{")
+    }
+
+    fn begin_object_key<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        first: bool,
+    ) -> io::Result<()> {
+        self.item(out, first)
+    }
+
+    fn begin_object_value<W: ?Sized + io::Write>(&mut self, out: &mut W) -> io::Result<()> {
+        out.write_all(if self.depth <= Self::DEEPEST_BROKEN { b": " } else { b":" })
+    }
+
+    fn end_object<W: ?Sized + io::Write>(&mut self, out: &mut W) -> io::Result<()> {
+        self.close(out, b"}")
+    }
+
+    /// JSON lets some characters through that a terminal acts on.
+    fn write_string_fragment<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if !text.contains(is_unprintable) {
+            return out.write_all(text.as_bytes());
+        }
+        let mut escaped = String::new();
+        for character in text.chars() {
+            if is_unprintable(character) {
+                let _ = write!(escaped, "\\u{:04x}", u32::from(character));
+            } else {
+                escaped.push(character);
+            }
+        }
+        out.write_all(escaped.as_bytes())
+    }
+}

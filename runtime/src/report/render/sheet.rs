@@ -1,0 +1,73 @@
+//! A table of finished figures, before a format lays it out.
+
+use super::escape::printable;
+use super::units::or_absent;
+use crate::report::Function;
+
+pub(super) struct Sheet {
+    /// A line above the table.
+    pub title: String,
+    /// The heading of the first column.
+    pub subject: &'static str,
+    pub names: Vec<Name>,
+    pub columns: Vec<Column>,
+}
+
+/// The first cell of a row. Its parts are already printable.
+#[derive(Clone, Default)]
+pub(super) struct Name {
+    /// The branches of a tree.
+    pub indent: String,
+    pub name: String,
+    /// The label, and whatever else tells the row from its namesakes.
+    pub suffix: String,
+    pub marks: String,
+}
+
+pub(super) struct Column {
+    pub heading: String,
+    pub cells: Vec<String>,
+    /// Where room is short, the columns that have this go, the lowest first.
+    pub spare: Option<u8>,
+    pub is_prose: bool,
+}
+
+impl Name {
+    pub fn new(name: &str, label: Option<&str>) -> Self {
+        let suffix = label.map(|label| format!(" [{}]", printable(label))).unwrap_or_default();
+        Self { name: printable(name), suffix, ..Self::default() }
+    }
+
+    pub fn of(function: &Function) -> Self {
+        Self::new(&function.name, function.label.as_deref())
+    }
+
+    pub fn whole(&self) -> String {
+        format!("{}{}", self.name, self.suffix)
+    }
+}
+
+impl Column {
+    /// A column with a figure for each item, or `None` if no item has one.
+    pub fn of<T>(
+        heading: &str,
+        items: &[T],
+        figure: impl Fn(&T) -> Option<String>,
+    ) -> Option<Self> {
+        let figures: Vec<Option<String>> = items.iter().map(figure).collect();
+        figures.iter().any(Option::is_some).then(|| Self {
+            heading: heading.to_owned(),
+            cells: figures.into_iter().map(or_absent).collect(),
+            spare: None,
+            is_prose: false,
+        })
+    }
+
+    pub fn spare(self, order: u8) -> Self {
+        Self { spare: Some(order), ..self }
+    }
+
+    pub fn prose(self) -> Self {
+        Self { is_prose: true, ..self }
+    }
+}

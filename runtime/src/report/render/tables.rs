@@ -1,0 +1,142 @@
+//! The tables that text and Markdown share: functions, call paths and slowest ranks.
+
+use super::escape::printable;
+use super::sheet::{Column, Name, Sheet};
+use super::{units, words};
+use crate::report::view::{Clock, Path, Row, Slowest, View, process_name};
+
+/// Deeper paths are indented no further, and say their depth.
+const DEEPEST_INDENT: usize = 10;
+
+/// The rows that are listed under `clock`, or `None` if there are none.
+pub(super) fn functions(view: &View, clock: Clock) -> Option<Sheet> {
+    let rows = view.rows_on(clock);
+    if rows.is_empty() {
+        return None;
+    }
+    let column = |heading: &str, figure: &dyn Fn(&Row) -> Option<String>| {
+        Column::of(heading, &rows, |row| figure(row))
+    };
+    let total = |row: &Row, clock: Clock| Some(row.estimate(clock)?.total_ns);
+    let devices = view.has_several_devices();
+    let columns = [
+        column("device", &|row| Some(row.function.device.filter(|_| devices)?.to_string())),
+        column("calls", &|row| Some(units::count(row.function.calls))),
+        column("untimed", &|row| Some(row.untimed()).filter(|&calls| calls > 0).map(units::count)),
+        column(&format!("{} total", clock.name()), &|row| total(row, clock).map(units::time)),
+        column("share", &|row| view.share(clock, total(row, clock)?).map(units::percent)),
+        column("self", &|row| row.estimate(clock)?.self_ns.map(units::time))
+            .map(|column| column.spare(2)),
+        column("mean", &|row| Some(units::time(clock.times(row.function)?.mean_ns))),
+        column("p95", &|row| Some(units::time(clock.times(row.function)?.p95_ns)))
+            .map(|column| column.spare(0)),
+        column("host total", &|row| total(row, Clock::Host).map(units::time))
+            .filter(|_| clock == Clock::Gpu)
+            .map(|column| column.spare(1)),
+        column("peak mem", &|row| words::memory(row.function, |memory| memory.peak_bytes)),
+        column("growth", &|row| words::memory(row.function, |memory| memory.growth_bytes)),
+        column("TFLOP/s", &|row| Some(units::number(row.function.flops_per_s? / 1e12))),
+        column("GB/s", &|row| Some(units::number(row.function.bytes_per_s? / 1e9))),
+    ];
+    Some(Sheet {
+        title: words::section(view, clock),
+        subject: "function",
+        names: rows.iter().map(|row| marked_name(row)).collect(),
+        columns: columns.into_iter().flatten().collect(),
+    })
+}
+
+pub(super) fn marked_name(row: &Row) -> Name {
+    let mut name = Name::of(row.function);
+    if row.has_namesake {
+        let file = row.function.file.rsplit(['/', '\\']).next().unwrap_or_default();
+        name.suffix += &format!(" ({}:{})", printable(file), row.function.line);
+    }
+    name.marks = row.marks.iter().map(|mark| mark.symbol()).collect();
+    name
+}
+
+pub(super) fn call_tree(view: &View) -> Option<Sheet> {
+    let (chosen, left_out) = view.paths.longest(view.path_limit);
+    let paths: Vec<&Path> = chosen.iter().map(|&index| &view.paths.0[index]).collect();
+    if paths.is_empty() {
+        return None;
+    }
+    let column = |heading: &str, figure: &dyn Fn(&Path) -> Option<String>| {
+        Column::of(heading, &paths, |path| figure(path))
+    };
+    let devices = view.has_several_devices();
+    let mut columns = vec![
+        column("device", &|path| Some(path.function.device.filter(|_| devices)?.to_string())),
+        column("calls", &|path| Some(units::count(path.node.calls))),
+    ];
+    for clock in Clock::BOTH {
+        let total = |path: &Path| Some(path.estimate(clock)?.total_ns);
+        let own = |path: &Path| path.estimate(clock)?.self_ns.map(units::time);
+        let is_main = clock == view.clock();
+        columns.extend([
+            column(&format!("{} total", clock.name()), &|path| total(path).map(units::time)),
+            column("share", &|path| view.share(clock, total(path)?).map(units::percent))
+                .filter(|_| is_main),
+            column(&format!("{} self", clock.name()), &own)
+                .map(|column| if is_main { column } else { column.spare(0) }),
+        ]);
+    }
+    let title = match left_out {
+        0 => "Call tree".to_owned(),
+        _ => format!(
+            "Call tree: the longest {} of {}. `gpu-timed show --format tree` lists them all.",
+            units::count(paths.len() as u64),
+            units::counted(paths.len() + left_out, "path"),
+        ),
+    };
+    let names = paths.iter().zip(branches(&paths)).map(|(path, indent)| {
+        let marks = if path.node.sampled_out > 0 { "~" } else { "" }.to_owned();
+        Name { indent, marks, ..Name::of(path.function) }
+    });
+    let columns = columns.into_iter().flatten().collect();
+    Some(Sheet { title, subject: "call path", names: names.collect(), columns })
+}
+
+/// The lines that join each path to its parent. They depend on what follows, so this goes backwards.
+fn branches(paths: &[&Path]) -> Vec<String> {
+    let mut continues: Vec<bool> = Vec::new();
+    let branch = |path: &&Path| {
+        continues.resize(path.depth + 1, false);
+        let drawn = path.depth.min(DEEPEST_INDENT);
+        let mut indent: String =
+            (1..drawn).map(|depth| if continues[depth] { "│  " } else { "   " }).collect();
+        match path.depth {
+            0 => {}
+            depth if depth > DEEPEST_INDENT => indent += &format!("({depth}) "),
+            depth => indent += if continues[depth] { "├─ " } else { "└─ " },
+        }
+        continues[path.depth] = true;
+        indent
+    };
+    let mut indents: Vec<String> = paths.iter().rev().map(branch).collect();
+    indents.reverse();
+    indents
+}
+
+pub(super) fn slowest_ranks(view: &View) -> Option<Sheet> {
+    let (names, slowest): (Vec<Name>, Vec<Slowest>) = view
+        .rows
+        .iter()
+        .filter_map(|row| Some((Name::of(row.function), Slowest::of(view.report, row.function)?)))
+        .unzip();
+    let columns = [
+        Column::of("slowest", &slowest, |it| Some(process_name(it.member))).map(Column::prose),
+        Column::of("vs median", &slowest, |it| Some(format!("{}×", units::number(it.ratio()?)))),
+        Column::of("its total", &slowest, |it| Some(units::time(it.total_ns))),
+        Column::of("median", &slowest, |it| Some(units::time(it.median_ns))),
+        Column::of("clock", &slowest, |it| Some(it.clock.name().to_owned())),
+        Column::of("processes", &slowest, |it| Some(units::count(it.among as u64))),
+    ];
+    (!names.is_empty()).then(|| Sheet {
+        title: "The slowest process in each function".to_owned(),
+        subject: "function",
+        names,
+        columns: columns.into_iter().flatten().collect(),
+    })
+}

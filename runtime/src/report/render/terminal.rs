@@ -1,0 +1,140 @@
+//! Lays tables and sentences out within 120 columns.
+
+use std::collections::HashMap;
+
+use tabled::builder::Builder;
+use tabled::grid::util::string::{get_char_width, get_string_width as width};
+use tabled::settings::object::Columns;
+use tabled::settings::{Alignment, Padding, Style};
+
+use super::sheet::{Column, Name, Sheet};
+
+const WIDTH: usize = 120;
+const GAP: usize = 2;
+/// Spare columns go until names have this much room, if they need it.
+const ROOM_FOR_NAMES: usize = 36;
+
+pub(super) fn table(sheet: Sheet) -> String {
+    let Sheet { title, subject, names, mut columns } = sheet;
+    if names.iter().any(|name| !name.marks.is_empty()) {
+        let cells = names.iter().map(|name| name.marks.clone()).collect();
+        columns.insert(0, Column { heading: String::new(), cells, spare: None, is_prose: true });
+    }
+    let needed = names.iter().map(|name| width(&name.indent) + width(&name.whole())).max();
+    while room_beside(&columns) < needed.unwrap_or(0).min(ROOM_FOR_NAMES)
+        && let Some(first) = columns.iter().filter_map(|column| column.spare).min()
+    {
+        columns.retain(|column| column.spare != Some(first));
+    }
+
+    let mut builder = Builder::new();
+    let names = fit_names(&names, room_beside(&columns));
+    builder.push_column(std::iter::once(subject.to_owned()).chain(names));
+    for column in &columns {
+        builder.push_column(std::iter::once(&column.heading).chain(&column.cells));
+    }
+    let mut table = builder.build();
+    table.with(Style::empty()).with(Padding::new(GAP, 0, 0, 0));
+    table.modify(Columns::first(), Padding::zero());
+    for (at, _) in columns.iter().enumerate().filter(|(_, column)| !column.is_prose) {
+        table.modify(Columns::one(at + 1), Alignment::right());
+    }
+
+    let mut out = paragraph("", &title);
+    for (at, line) in table.to_string().lines().enumerate() {
+        out.extend([line.trim_end(), "\n"]);
+        if at == 0 {
+            out.extend([&"─".repeat(width(line)), "\n"]);
+        }
+    }
+    out
+}
+
+fn room_beside(columns: &[Column]) -> usize {
+    let widest = |column: &Column| {
+        column.cells.iter().map(|cell| width(cell)).fold(width(&column.heading), usize::max)
+    };
+    WIDTH.saturating_sub(columns.iter().map(|column| GAP + widest(column)).sum())
+}
+
+/// Shortens the names that are too long, but wraps those that shortening would make look alike.
+fn fit_names(names: &[Name], room: usize) -> Vec<String> {
+    let room_of = |name: &Name| room.saturating_sub(width(&name.indent));
+    let short: Vec<String> = names.iter().map(|name| shorten(name, room_of(name))).collect();
+    let mut owners: HashMap<&str, Option<String>> = HashMap::new();
+    for (name, short) in names.iter().zip(&short) {
+        let owner = owners.entry(short).or_insert_with(|| Some(name.whole()));
+        owner.take_if(|owner| *owner != name.whole());
+    }
+    let fit = |(name, short): (&Name, &String)| match owners[short.as_str()] {
+        Some(_) => format!("{}{short}", name.indent),
+        None => {
+            let hanging = format!("\n{:1$}", "", width(&name.indent) + GAP);
+            let whole = name.whole();
+            name.indent.clone() + &pieces(&whole, room_of(name).saturating_sub(GAP)).join(&hanging)
+        }
+    };
+    names.iter().zip(&short).map(fit).collect()
+}
+
+/// Keeps the end of the name, where the function is, and the start of the label.
+fn shorten(name: &Name, room: usize) -> String {
+    let whole = name.whole();
+    if width(&whole) <= room {
+        return whole;
+    }
+    let for_suffix = room.saturating_sub(width(&name.name)).max(room / 2);
+    let mut suffix = name.suffix.clone();
+    if width(&suffix) > for_suffix {
+        suffix = format!("{}…", head(&suffix, for_suffix.saturating_sub(1)));
+    }
+    let for_name = room.saturating_sub(width(&suffix));
+    if width(&name.name) <= for_name {
+        return format!("{}{suffix}", name.name);
+    }
+    let end = tail(&name.name, for_name.saturating_sub(1));
+    format!("…{}{suffix}", end.find("::").map_or(end, |at| &end[at..]))
+}
+
+/// Counts generously, since a character can join the one before it into something wider.
+fn most_columns(character: char) -> usize {
+    get_char_width(character).max(1)
+}
+
+fn head(text: &str, room: usize) -> &str {
+    let mut used = 0;
+    let over = text.char_indices().find(|&(_, character)| {
+        used += most_columns(character);
+        used > room
+    });
+    &text[..over.map_or(text.len(), |(at, _)| at)]
+}
+
+fn tail(text: &str, room: usize) -> &str {
+    let mut used = 0;
+    let over = text.char_indices().rfind(|&(_, character)| {
+        used += most_columns(character);
+        used > room
+    });
+    &text[over.map_or(0, |(at, character)| at + character.len_utf8())..]
+}
+
+/// `text` in lines that fit `room`, broken at spaces where there are any.
+fn pieces(mut text: &str, room: usize) -> Vec<&str> {
+    let mut lines: Vec<&str> = Vec::new();
+    while !text.is_empty() {
+        let mut line = head(text, room.max(4));
+        if line.len() < text.len() && !text[line.len()..].starts_with(' ') {
+            line = line.rfind(' ').filter(|&at| at > 0).map_or(line, |at| &line[..at]);
+        }
+        lines.push(line);
+        text = text[line.len()..].trim_start_matches(' ');
+    }
+    lines
+}
+
+/// `text` after `lead`, wrapped so that it hangs clear of it.
+pub(super) fn paragraph(lead: &str, text: &str) -> String {
+    let hanging = format!("\n{:1$}", "", width(lead));
+    format!("{lead}{}\n", pieces(text, WIDTH - width(lead)).join(&hanging))
+}

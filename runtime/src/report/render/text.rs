@@ -1,0 +1,29 @@
+//! The report for a terminal.
+
+use super::terminal::{paragraph, table};
+use super::{tables, words};
+use crate::report::view::{Clock, View};
+
+pub(super) fn render(view: &View) -> String {
+    let functions = Clock::BOTH.into_iter().filter_map(|clock| tables::functions(view, clock));
+    let tree = view.paths.nest().then(|| tables::call_tree(view)).flatten();
+    page(view, functions.chain(tree).chain(tables::slowest_ranks(view)).map(table).collect())
+}
+
+fn page(view: &View, tables: Vec<String>) -> String {
+    let heading = [vec!["gpu-timed".to_owned()], words::heading(view)].concat();
+    let mut blocks = vec![paragraph("", &heading.join(" · "))];
+    if view.rows.is_empty() && view.hidden_rows == 0 {
+        blocks.push(paragraph("", words::NO_CALLS));
+    }
+    blocks.extend(tables);
+    if let Some((size, path)) = words::memory_peak(view) {
+        blocks.push(paragraph("Memory peak: ", &format!("{size}, set in {path}")));
+    }
+    let remark = |remark: &words::Remark| {
+        paragraph(&format!("{} ", remark.symbol.unwrap_or('•')), &remark.text)
+    };
+    blocks.push(words::remarks(view).iter().map(remark).collect());
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n")
+}

@@ -1,0 +1,81 @@
+//! Figures for people: three significant digits, the unit that suits each, and a bounded width.
+
+/// Stands for a figure that was not measured.
+pub(super) const ABSENT: &str = "-";
+
+pub(super) fn or_absent(figure: Option<String>) -> String {
+    figure.unwrap_or_else(|| ABSENT.to_owned())
+}
+
+pub(super) fn number(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".to_owned(),
+        ..0.001 | 999_999.5.. => format!("{value:.1e}"),
+        ..0.9995 => format!("{value:.3}"),
+        ..9.995 => format!("{value:.2}"),
+        ..99.95 => format!("{value:.1}"),
+        _ => format!("{value:.0}"),
+    }
+}
+
+/// Takes the first unit in which the value rounds to less than 1,000, or else the last.
+fn in_units(value: u64, units: &[(&str, f64)]) -> String {
+    let scaled = |&(unit, size): &(&str, f64)| format!("{} {unit}", number(value as f64 / size));
+    match units.iter().position(|&(_, size)| value as f64 / size < 999.5) {
+        Some(0) => format!("{value} {}", units[0].0),
+        found => scaled(&units[found.unwrap_or(units.len() - 1)]),
+    }
+}
+
+pub(super) fn time(ns: u64) -> String {
+    in_units(ns, &[("ns", 1.0), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("min", 60e9), ("h", 3600e9)])
+}
+
+pub(super) fn bytes(bytes: u64) -> String {
+    let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    let sized: [(&str, f64); 7] = std::array::from_fn(|at| (units[at], 1024_f64.powi(at as i32)));
+    in_units(bytes, &sized)
+}
+
+pub(super) fn count(count: u64) -> String {
+    match count {
+        ..1_000 => count.to_string(),
+        1_000..1_000_000_000 => format!("{},{:03}", self::count(count / 1_000), count % 1_000),
+        _ => format!("{:.2e}", count as f64),
+    }
+}
+
+pub(super) fn percent(fraction: f64) -> String {
+    if fraction > 0.0 && fraction < 0.0005 {
+        return "<0.1%".to_owned();
+    }
+    format!("{:.1}%", fraction * 100.0)
+}
+
+/// `1 row`, `2 rows`.
+pub(super) fn counted(how_many: usize, noun: &str) -> String {
+    format!("{} {noun}{}", count(how_many as u64), if how_many == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_up_moves_to_the_next_unit() {
+        let times = [0, 999, 1_000, 9_996, 999_499, 999_500, 1_234_567_890, 3_600_000_000_000];
+        let expected =
+            ["0 ns", "999 ns", "1.00 µs", "10.0 µs", "999 µs", "1.00 ms", "1.23 s", "60.0 min"];
+        assert_eq!(times.map(time), expected);
+        assert_eq!([512, 1 << 20, 3 << 29].map(bytes), ["512 B", "1.00 MiB", "1.50 GiB"]);
+        assert_eq!([999, 1_000, 12_045_006].map(count), ["999", "1,000", "12,045,006"]);
+    }
+
+    #[test]
+    fn the_largest_figures_stay_narrow() {
+        assert_eq!(
+            [time, bytes, count].map(|unit| unit(u64::MAX)),
+            ["5.1e6 h", "16.0 EiB", "1.84e19"]
+        );
+    }
+}

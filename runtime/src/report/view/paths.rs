@@ -1,0 +1,170 @@
+//! The report's flat list of call paths as a tree. Nothing here recurses, so depth is harmless.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::{Clock, Estimate};
+use crate::report::{Function, Report, TreeNode};
+
+/// The paths that a root leads to, depth first, the longest child first. A node in a cycle or with
+/// an index out of range is left out, with all below it.
+pub(crate) struct Paths<'a>(pub Vec<Path<'a>>);
+
+pub(crate) struct Path<'a> {
+    pub node: &'a TreeNode,
+    pub function: &'a Function,
+    /// An index into the same list, below this path's own.
+    pub parent: Option<usize>,
+    pub depth: usize,
+    /// Whether a filter lets it through.
+    pub wanted: bool,
+    estimates: [Option<Estimate>; 2],
+    /// The part of its measured self time that was spent in children that were sampled out.
+    unseen_ns: [u64; 2],
+    /// Its time or, if that is more, the time below it: an untimed root still leads to the work.
+    weights: [u64; 2],
+}
+
+impl Path<'_> {
+    pub fn estimate(&self, clock: Clock) -> Option<Estimate> {
+        Some(self.estimates[clock as usize]?.without(self.unseen_ns[clock as usize]))
+    }
+}
+
+impl<'a> Paths<'a> {
+    pub fn new(report: &'a Report) -> Self {
+        let weights = Self::walk(report, |_| [0; 2]).weigh(report.tree.len());
+        let mut paths = Self::walk(report, |index| weights[index]).1;
+        Clock::BOTH.into_iter().for_each(|clock| paths.find_unseen(clock));
+        paths
+    }
+
+    fn walk(report: &'a Report, weights: impl Fn(usize) -> [u64; 2]) -> Walk<'a> {
+        let mut roots: Vec<usize> = Vec::new();
+        let mut children: Vec<Vec<usize>> = vec![Vec::new(); report.tree.len()];
+        let mut order: Vec<usize> = (0..report.tree.len()).collect();
+        // The stack below reverses this order.
+        order.sort_by_key(|&index| (weights(index), Reverse(index)));
+        for index in order {
+            let siblings = match report.tree[index].parent {
+                Some(parent) => children.get_mut(parent),
+                None => Some(&mut roots),
+            };
+            siblings.into_iter().for_each(|siblings| siblings.push(index));
+        }
+
+        let (mut indices, mut paths) = (Vec::new(), Vec::<Path<'a>>::new());
+        let mut stack: Vec<(usize, Option<usize>)> = roots.iter().map(|&at| (at, None)).collect();
+        while let Some((index, parent)) = stack.pop() {
+            let node = &report.tree[index];
+            let Some(function) = report.functions.get(node.function) else { continue };
+            stack.extend(children[index].iter().map(|&child| (child, Some(paths.len()))));
+            indices.push(index);
+            paths.push(Path {
+                node,
+                function,
+                parent,
+                depth: parent.map_or(0, |parent| paths[parent].depth + 1),
+                wanted: node.calls > 0,
+                estimates: Clock::BOTH.map(|clock| clock.estimate_path(node)),
+                unseen_ns: [0; 2],
+                weights: weights(index),
+            });
+        }
+        Walk(indices, Self(paths))
+    }
+
+    fn find_unseen(&mut self, clock: Clock) {
+        let side = clock as usize;
+        for index in 0..self.0.len() {
+            let Some(parent) = self.0[index].parent else { continue };
+            let (Some(inner), Some(outer)) =
+                (self.0[index].estimates[side], self.0[parent].estimates[side])
+            else {
+                continue;
+            };
+            // A child on another stream was not taken from the parent, nor is the rest of it.
+            let taken = outer.total_ns.saturating_sub(outer.self_ns.unwrap_or(outer.total_ns));
+            if taken >= inner.measured_ns {
+                let unseen = (inner.measured_ns as f64 * (inner.scale - outer.scale)) as u64;
+                let sum = &mut self.0[parent].unseen_ns[side];
+                *sum = sum.saturating_add(unseen);
+            }
+        }
+    }
+
+    pub fn unseen_by_row(&self, clock: Clock, rows: usize) -> Vec<u64> {
+        let mut sums: Vec<u64> = vec![0; rows];
+        for path in &self.0 {
+            let sum = &mut sums[path.node.function];
+            *sum = sum.saturating_add(path.unseen_ns[clock as usize]);
+        }
+        sums
+    }
+
+    pub fn nest(&self) -> bool {
+        self.0.iter().any(|path| path.wanted && path.parent.is_some())
+    }
+
+    /// The indices, in order, of the `limit` longest paths among the wanted ones and those that lead
+    /// to them, and how many of those did not fit.
+    pub fn longest(&self, limit: usize) -> (Vec<usize>, usize) {
+        let mut needed: Vec<bool> = self.0.iter().map(|path| path.wanted).collect();
+        let mut children: Vec<Vec<usize>> = vec![Vec::new(); self.0.len()];
+        let mut reachable: BinaryHeap<([u64; 2], Reverse<usize>)> = BinaryHeap::new();
+        let entry = |index: usize| (self.0[index].weights, Reverse(index));
+        for (index, path) in self.0.iter().enumerate().rev() {
+            match path.parent {
+                _ if !needed[index] => {}
+                Some(parent) => {
+                    needed[parent] = true;
+                    children[parent].push(index);
+                }
+                None => reachable.push(entry(index)),
+            }
+        }
+        let mut chosen: Vec<usize> = Vec::new();
+        while chosen.len() < limit
+            && let Some((_, Reverse(index))) = reachable.pop()
+        {
+            chosen.push(index);
+            reachable.extend(children[index].iter().map(|&child| entry(child)));
+        }
+        chosen.sort_unstable();
+        let left_out = needed.iter().filter(|&&needed| needed).count() - chosen.len();
+        (chosen, left_out)
+    }
+
+    /// The highest memory peak, and the calls that led to it, outermost first.
+    pub fn peak(&self) -> Option<(u64, Vec<&'a Function>)> {
+        // Of equal maxima the last is taken, so reversing prefers the path that took longest.
+        let top = self.0.iter().rev().max_by_key(|path| (path.node.peak_bytes, path.depth))?;
+        let ancestors = std::iter::successors(Some(top), |path| Some(&self.0[path.parent?]));
+        let mut calls: Vec<&Function> = ancestors.map(|path| path.function).collect();
+        calls.reverse();
+        Some((top.node.peak_bytes?, calls))
+    }
+}
+
+/// Paths, beside each one's index in the report.
+struct Walk<'a>(Vec<usize>, Paths<'a>);
+
+impl Walk<'_> {
+    /// The weight of each of the report's nodes.
+    fn weigh(self, nodes: usize) -> Vec<[u64; 2]> {
+        let Self(indices, Paths(paths)) = self;
+        let mut weights: Vec<[u64; 2]> = vec![[0; 2]; nodes];
+        for (path, &index) in paths.iter().zip(&indices).rev() {
+            for side in 0..2 {
+                let own = path.estimates[side].map_or(0, |estimate| estimate.total_ns);
+                let weight = weights[index][side].max(own);
+                weights[index][side] = weight;
+                if let Some(parent) = path.parent {
+                    let sum = &mut weights[indices[parent]][side];
+                    *sum = sum.saturating_add(weight);
+                }
+            }
+        }
+        weights
+    }
+}
