@@ -1,1 +1,28 @@
-//! A stand-in for the CUDA driver.
+//! A stand-in for NVIDIA's `libcuda.so.1`, with its C interface and its rules, and no GPU.
+//!
+//! It keeps time and accounts for memory, but executes no kernel. `docs/simulator.md` lists what it
+//! models and the settings that it takes.
+
+#![cfg(target_os = "linux")]
+
+mod call;
+mod capture;
+mod clock;
+mod context;
+mod control;
+mod copy;
+mod device;
+mod event;
+mod failure;
+mod ffi;
+mod graph;
+mod kernel;
+mod memory;
+mod pool;
+mod process;
+mod settings;
+mod state;
+mod status;
+mod stream;
+mod table;
+mod thread;

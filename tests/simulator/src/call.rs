@@ -1,0 +1,170 @@
+//! What happens around every driver call: counting, injected failures, blocking and the charge.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use crate::{
+    clock, process,
+    state::{self, Phase, State},
+    status::{DEINITIALIZED, NOT_INITIALIZED, Status, Stop},
+    thread::{THREAD, Thread},
+};
+
+macro_rules! calls {
+    ($($name:ident)*) => {
+        #[allow(non_camel_case_types)]
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Call { $($name),* }
+
+        impl Call {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            pub fn name(self) -> &'static str {
+                [$(stringify!($name)),*][self as usize]
+            }
+        }
+    };
+}
+
+calls! {
+    cuInit cuDriverGetVersion cuGetErrorName cuGetErrorString
+
+    cuDeviceGet cuDeviceGetCount cuDeviceGetName cuDeviceGetAttribute cuDeviceTotalMem_v2
+    cuDeviceGetUuid cuDeviceGetUuid_v2
+
+    cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2 cuDevicePrimaryCtxReset_v2
+    cuDevicePrimaryCtxGetState cuCtxCreate_v2 cuCtxCreate_v3 cuCtxCreate_v4 cuCtxDestroy_v2
+    cuCtxGetCurrent cuCtxSetCurrent cuCtxPushCurrent_v2 cuCtxPopCurrent_v2 cuCtxGetDevice cuCtxGetId
+    cuCtxSynchronize cuCtxGetStreamPriorityRange
+
+    cuStreamCreate cuStreamCreateWithPriority cuStreamDestroy_v2 cuStreamGetCtx cuStreamGetFlags
+    cuStreamGetId cuStreamQuery cuStreamSynchronize
+
+    cuEventCreate cuEventDestroy_v2 cuEventRecord cuEventQuery cuEventSynchronize
+    cuEventElapsedTime cuEventElapsedTime_v2 cuStreamWaitEvent
+
+    cuStreamBeginCapture_v2 cuStreamEndCapture cuStreamIsCapturing
+    cuThreadExchangeStreamCaptureMode cuGraphGetNodes cuGraphDestroy cuGraphInstantiateWithFlags
+    cuGraphExecDestroy cuGraphUpload cuGraphLaunch
+
+    cuDeviceGetDefaultMemPool cuDeviceGetMemPool cuDeviceSetMemPool cuMemPoolCreate
+    cuMemPoolDestroy cuMemPoolGetAttribute cuMemPoolSetAttribute cuMemPoolTrimTo
+
+    cuMemGetInfo_v2 cuMemAlloc_v2 cuMemFree_v2 cuMemAllocAsync cuMemAllocFromPoolAsync
+    cuMemFreeAsync cuMemHostAlloc cuMemFreeHost
+
+    cuMemsetD8_v2 cuMemsetD8Async cuMemsetD32_v2 cuMemsetD32Async cuMemcpyHtoD_v2
+    cuMemcpyHtoDAsync_v2 cuMemcpyDtoH_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoD_v2 cuMemcpyDtoDAsync_v2
+
+    cuModuleLoad cuModuleLoadData cuModuleUnload cuModuleGetFunction cuFuncSetAttribute
+    cuLaunchKernel
+}
+
+impl Call {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|call| call.name() == name)
+    }
+
+    /// Whether the host waits for the device in this call.
+    pub fn synchronises(self) -> bool {
+        use Call::*;
+        matches!(self, cuCtxSynchronize | cuStreamSynchronize | cuEventSynchronize)
+            || matches!(self, cuMemFree_v2 | cuMemcpyDtoH_v2 | cuMemcpyDtoHAsync_v2)
+    }
+
+    /// The published host cost on an RTX 4090, where there is one.
+    const fn cost_ns(self) -> Option<u32> {
+        match self {
+            Self::cuEventCreate => Some(330),
+            Self::cuEventRecord => Some(1200),
+            Self::cuEventQuery | Self::cuEventElapsedTime | Self::cuEventElapsedTime_v2 => {
+                Some(100)
+            }
+            Self::cuEventDestroy_v2 => Some(140),
+            Self::cuMemGetInfo_v2 => Some(5000),
+            _ => None,
+        }
+    }
+
+    const fn needs_init(self) -> bool {
+        use Call::*;
+        !matches!(self, cuInit | cuDriverGetVersion | cuGetErrorName | cuGetErrorString)
+    }
+}
+
+/// What a charge's own clock readings add to a call, or 0 while calls are free.
+static CHARGE_OVERHEAD_NS: AtomicU32 = AtomicU32::new(0);
+
+pub fn set_charging(on: bool) {
+    let hundred_readings_ns = || {
+        let start = clock::host_ns();
+        (0..100).map(|_| clock::host_ns()).fold(start, u64::max) - start
+    };
+    let reading_ns = (0..20).map(|_| hundred_readings_ns()).min().unwrap_or(0) / 100;
+    // Half of the first and of the last reading lie outside the spin, which overshoots by another.
+    CHARGE_OVERHEAD_NS.store(if on { (reading_ns as u32 * 3 / 2).max(1) } else { 0 }, Relaxed);
+}
+
+#[inline(always)]
+pub fn run(call: Call, mut body: impl FnMut(&mut State, &Thread) -> Status) -> i32 {
+    let charge = call.cost_ns().and_then(|cost_ns| match CHARGE_OVERHEAD_NS.load(Relaxed) {
+        0 => None,
+        overhead_ns => Some((clock::host_ns(), cost_ns.saturating_sub(overhead_ns))),
+    });
+    let code = THREAD.with(|thread| {
+        thread.call.set(call);
+        process::refuse_forked_child();
+        let mut state = state::lock();
+        state.clock.host_ns = charge.map(|(entered, _)| entered);
+        state.counters.calls[call as usize] += 1;
+        let mut admitted = admit(&mut state, thread, call);
+        loop {
+            match admitted.and_then(|()| body(&mut state, thread)) {
+                Ok(()) => return 0,
+                Err(Stop::Error(code)) => return code,
+                Err(Stop::Wait(until)) => {
+                    let remaining_ns = until.saturating_sub(state.clock.now());
+                    drop(state);
+                    clock::pause(remaining_ns);
+                    state = state::lock();
+                    admitted = check_phase(&state, call);
+                }
+            }
+        }
+    });
+    if let Some((entered, spin_ns)) = charge {
+        while clock::host_ns() < entered + u64::from(spin_ns) {}
+    }
+    code
+}
+
+#[inline(always)]
+fn admit(state: &mut State, thread: &Thread, call: Call) -> Status {
+    if !state.failures.is_empty() && !thread.shielded.get() {
+        state.inject(call)?;
+    }
+    check_phase(state, call)
+}
+
+#[inline(always)]
+fn check_phase(state: &State, call: Call) -> Status {
+    match state.phase {
+        Phase::Loaded if call.needs_init() => Err(NOT_INITIALIZED),
+        Phase::ShutDown if call.needs_init() || call == Call::cuInit => Err(DEINITIALIZED),
+        _ => Ok(()),
+    }
+}
+
+/// Exports C functions whose bodies return a [`Status`]. A body that stops with [`Stop::Wait`] runs
+/// again, so it changes nothing before that point.
+macro_rules! entry_points {
+    (|$state:ident, $thread:ident| $(fn $name:ident($($arg:ident: $ty:ty),* $(,)?) $body:block)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($arg: $ty),*) -> i32 {
+            $crate::call::run($crate::call::Call::$name, |$state, $thread| {
+                let _ = (&$state, &$thread);
+                $body
+            })
+        }
+    )*};
+}
+pub(crate) use entry_points;

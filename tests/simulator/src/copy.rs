@@ -1,0 +1,136 @@
+//! Copies and fills. Their bytes move at once, and their time passes on the stream.
+
+use crate::{
+    call::entry_points,
+    ffi::{In, Out},
+    state::State,
+    status::Status,
+    stream::{LEGACY, Work},
+    table::Handle,
+    thread::Thread,
+};
+
+const START_NS: u64 = 1_500;
+const DEVICE_BYTES_PER_NS: u64 = 900;
+const BUS_BYTES_PER_NS: u64 = 25;
+
+impl State {
+    fn transfer(&mut self, thread: &Thread, stream: Handle, len: usize, rate: u64) -> Status {
+        let stream = self.resolve(thread, stream)?;
+        self.submit(stream, Work::lasting(START_NS + len as u64 / rate)).map(drop)
+    }
+
+    fn read(&mut self, address: u64, len: usize) -> Status<Vec<u8>> {
+        if len == 0 {
+            return Ok(Vec::new());
+        }
+        let (source, offset, _) = self.memory.locate(address, len)?;
+        let stored = source.contents.get(offset..).unwrap_or_default();
+        let mut bytes = stored[..len.min(stored.len())].to_vec();
+        bytes.resize(len, source.fill);
+        Ok(bytes)
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Status {
+        if !bytes.is_empty() {
+            let (target, offset, _) = self.memory.locate(address, bytes.len())?;
+            let end = offset + bytes.len();
+            target.contents.resize(end.max(target.contents.len()), target.fill);
+            target.contents[offset..end].copy_from_slice(bytes);
+        }
+        Ok(())
+    }
+
+    fn fill(
+        &mut self,
+        thread: &Thread,
+        on: Handle,
+        at: u64,
+        pattern: &[u8],
+        count: usize,
+    ) -> Status {
+        let len = pattern.len() * count;
+        self.transfer(thread, on, len, DEVICE_BYTES_PER_NS)?;
+        if len == 0 {
+            return Ok(());
+        }
+        let (target, offset, whole) = self.memory.locate(at, len)?;
+        let all = |byte: u8| pattern.iter().all(|&each| each == byte);
+        if whole && all(pattern[0]) {
+            (target.contents, target.fill) = (Vec::new(), pattern[0]);
+        } else if !all(target.fill) || offset < target.contents.len() {
+            self.write(at, &pattern.repeat(count))?;
+        }
+        Ok(())
+    }
+
+    fn upload(&mut self, thread: &Thread, on: Handle, to: u64, from: In<u8>, len: usize) -> Status {
+        self.transfer(thread, on, len, BUS_BYTES_PER_NS)?;
+        self.write(to, from.slice(len)?)
+    }
+
+    /// Waits for the stream even when asked not to, as a copy into pageable memory does.
+    fn download(
+        &mut self,
+        thread: &Thread,
+        on: Handle,
+        to: Out<u8>,
+        from: u64,
+        len: usize,
+    ) -> Status {
+        let stream = self.resolve(thread, on)?;
+        self.wait_for_stream(thread, stream)?;
+        self.transfer(thread, on, len, BUS_BYTES_PER_NS)?;
+        to.set_all(&self.read(from, len)?)
+    }
+
+    fn copy(&mut self, thread: &Thread, on: Handle, to: u64, from: u64, len: usize) -> Status {
+        self.transfer(thread, on, 2 * len, DEVICE_BYTES_PER_NS)?;
+        let bytes = self.read(from, len)?;
+        self.write(to, &bytes)
+    }
+}
+
+entry_points! {
+    |state, thread|
+
+    fn cuMemsetD8_v2(address: u64, value: u8, count: usize) {
+        state.fill(thread, LEGACY, address, &[value], count)
+    }
+
+    fn cuMemsetD8Async(address: u64, value: u8, count: usize, stream: Handle) {
+        state.fill(thread, stream, address, &[value], count)
+    }
+
+    fn cuMemsetD32_v2(address: u64, value: u32, count: usize) {
+        state.fill(thread, LEGACY, address, &value.to_le_bytes(), count)
+    }
+
+    fn cuMemsetD32Async(address: u64, value: u32, count: usize, stream: Handle) {
+        state.fill(thread, stream, address, &value.to_le_bytes(), count)
+    }
+
+    fn cuMemcpyHtoD_v2(to: u64, from: In<u8>, len: usize) {
+        state.upload(thread, LEGACY, to, from, len)
+    }
+
+    fn cuMemcpyHtoDAsync_v2(to: u64, from: In<u8>, len: usize, stream: Handle) {
+        state.upload(thread, stream, to, from, len)
+    }
+
+    fn cuMemcpyDtoH_v2(to: Out<u8>, from: u64, len: usize) {
+        state.download(thread, LEGACY, to, from, len)
+    }
+
+    fn cuMemcpyDtoHAsync_v2(to: Out<u8>, from: u64, len: usize, stream: Handle) {
+        state.download(thread, stream, to, from, len)
+    }
+
+    fn cuMemcpyDtoD_v2(to: u64, from: u64, len: usize) {
+        state.copy(thread, LEGACY, to, from, len)
+    }
+
+    fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, len: usize, stream: Handle) {
+        state.copy(thread, stream, to, from, len)
+    }
+}

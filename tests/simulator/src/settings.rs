@@ -1,0 +1,87 @@
+//! The settings, in the one text form that `CUDA_SIMULATOR` and `cuSimSet` share.
+
+use crate::{call, failure::Failure, state::State};
+
+/// A way in which the simulator breaks CUDA's rules on purpose, to test a self-check.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flaw {
+    /// Elapsed times are half of the truth.
+    SlowClock,
+    /// A pool's high mark is only its current use.
+    NoHighMark,
+    /// The relaxed capture mode protects nothing.
+    NoRelaxedMode,
+    /// The driver shuts down before any exit handler runs.
+    EarlyShutdown,
+}
+
+pub struct Settings {
+    pub devices: usize,
+    pub device_bytes: u64,
+    /// What other processes hold on each device.
+    pub foreign_bytes: u64,
+    pub pools: bool,
+    /// Whether an asynchronous free counts as used until the host has waited for it.
+    pub late_free: bool,
+    pub version: i32,
+    pub queue: usize,
+    pub record_ns: u64,
+    pub reuse_handles: bool,
+    pub flaw: Option<Flaw>,
+}
+
+impl Settings {
+    pub const DEFAULT: Self = Self {
+        devices: 1,
+        device_bytes: 24 << 30,
+        foreign_bytes: 0,
+        pools: true,
+        late_free: false,
+        version: 13020,
+        queue: 1024,
+        record_ns: 0,
+        reuse_handles: true,
+        flaw: None,
+    };
+}
+
+fn switch(value: &str) -> Option<bool> {
+    [("on", true), ("off", false)].into_iter().find(|(word, _)| *word == value).map(|(_, on)| on)
+}
+
+impl State {
+    /// Applies a comma list of `name=value`. The error is the first item that makes no sense.
+    pub fn configure<'a>(&mut self, list: &'a str) -> Result<(), &'a str> {
+        list.split(',').map(str::trim).filter(|item| !item.is_empty()).try_for_each(|item| {
+            item.split_once('=').and_then(|(name, value)| self.set(name, value)).ok_or(item)
+        })
+    }
+
+    fn set(&mut self, name: &str, value: &str) -> Option<()> {
+        let settings = &mut self.settings;
+        match (name, value) {
+            ("devices", _) if self.devices.is_empty() => settings.devices = value.parse().ok()?,
+            ("device_bytes", _) => settings.device_bytes = value.parse().ok()?,
+            ("foreign_bytes", _) => settings.foreign_bytes = value.parse().ok()?,
+            ("pools", _) => settings.pools = switch(value)?,
+            ("late_free", _) => settings.late_free = switch(value)?,
+            ("version", _) => settings.version = value.parse().ok()?,
+            ("queue", "unlimited") => settings.queue = usize::MAX,
+            ("queue", _) => settings.queue = value.parse().ok().filter(|&length| length > 0)?,
+            ("record_ns", _) => settings.record_ns = value.parse().ok()?,
+            ("reuse_handles", _) => settings.reuse_handles = switch(value)?,
+            ("flaw", "slow_clock") => settings.flaw = Some(Flaw::SlowClock),
+            ("flaw", "no_high_mark") => settings.flaw = Some(Flaw::NoHighMark),
+            ("flaw", "no_relaxed_mode") => settings.flaw = Some(Flaw::NoRelaxedMode),
+            ("flaw", "early_shutdown") => settings.flaw = Some(Flaw::EarlyShutdown),
+            ("costs", _) => call::set_charging(switch(value)?),
+            ("stall", "on") => self.clock.stalled = true,
+            ("stall", "off") => self.release(),
+            ("jump_ns", _) => self.clock.jumped_ns += value.parse::<u64>().ok()?,
+            ("fail", "none") => self.failures.clear(),
+            ("fail", _) => self.failures.push(Failure::parse(value)?),
+            _ => return None,
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,125 @@
+//! Everything that the simulated driver knows, behind one lock that no wait or charge holds.
+
+use spin::mutex::{SpinMutex, SpinMutexGuard};
+
+use crate::{
+    call::Call,
+    capture::Capture,
+    clock::{AFTER_STALL, Clock, NEVER},
+    context::Context,
+    device::Device,
+    event::Event,
+    failure::Failure,
+    graph::Graph,
+    kernel::{Function, Module},
+    memory::Memory,
+    pool::Pool,
+    settings::Settings,
+    stream::Stream,
+    table::{Kind, Table},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    Loaded,
+    Running,
+    ShutDown,
+}
+
+pub struct Counters {
+    pub calls: [u64; Call::ALL.len()],
+    pub peak_events: u64,
+    pub contexts_created: u64,
+    pub captured_timing_events: u64,
+    pub broken_captures: u64,
+    pub injected_failures: u64,
+    pub full_queue_waits: u64,
+}
+
+pub struct State {
+    pub phase: Phase,
+    pub settings: Settings,
+    pub failures: Vec<Failure>,
+    pub counters: Counters,
+    pub clock: Clock,
+    pub devices: Vec<Device>,
+    pub memory: Memory,
+    pub contexts: Table<Context>,
+    pub streams: Table<Stream>,
+    pub events: Table<Event>,
+    pub pools: Table<Pool>,
+    pub modules: Table<Module>,
+    pub functions: Table<Function>,
+    pub captures: Table<Capture>,
+    pub graphs: Table<Graph>,
+    pub executables: Table<Graph>,
+}
+
+static STATE: SpinMutex<State> = SpinMutex::new(State {
+    phase: Phase::Loaded,
+    settings: Settings::DEFAULT,
+    failures: Vec::new(),
+    counters: Counters {
+        calls: [0; Call::ALL.len()],
+        peak_events: 0,
+        contexts_created: 0,
+        captured_timing_events: 0,
+        broken_captures: 0,
+        injected_failures: 0,
+        full_queue_waits: 0,
+    },
+    clock: Clock::new(),
+    devices: Vec::new(),
+    memory: Memory::new(),
+    contexts: Table::new(Kind::Context),
+    streams: Table::new(Kind::Stream),
+    events: Table::new(Kind::Event),
+    pools: Table::new(Kind::Pool),
+    modules: Table::new(Kind::Module),
+    functions: Table::new(Kind::Function),
+    captures: Table::new(Kind::Capture),
+    graphs: Table::new(Kind::Graph),
+    executables: Table::new(Kind::GraphExec),
+});
+
+/// A spin lock costs one atomic operation where a mutex costs two, and is held for nanoseconds.
+#[inline]
+pub fn lock() -> SpinMutexGuard<'static, State> {
+    let mut state = STATE.try_lock().unwrap_or_else(lock_contended);
+    state.clock.host_ns = None;
+    state
+}
+
+#[cold]
+fn lock_contended() -> SpinMutexGuard<'static, State> {
+    loop {
+        for _ in 0..200 {
+            if let Some(state) = (!STATE.is_locked()).then(|| STATE.try_lock()).flatten() {
+                return state;
+            }
+            std::hint::spin_loop();
+        }
+        // The holder has lost its core.
+        std::thread::yield_now();
+    }
+}
+
+impl State {
+    /// Ends a stall: what was queued during it starts once the work from before it is done.
+    pub fn release(&mut self) {
+        let mut start = self.clock.now();
+        self.for_each_end(|end| start = start.max(if *end < AFTER_STALL { *end } else { 0 }));
+        self.for_each_end(|end| {
+            if (AFTER_STALL..NEVER).contains(end) {
+                *end = *end - AFTER_STALL + start;
+            }
+        });
+        self.clock.stalled = false;
+    }
+
+    fn for_each_end(&mut self, mut visit: impl FnMut(&mut u64)) {
+        self.streams.values().flat_map(Stream::times).for_each(&mut visit);
+        self.contexts.values().flat_map(Context::times).for_each(&mut visit);
+        self.events.values().filter_map(Event::time).for_each(&mut visit);
+    }
+}

@@ -1,0 +1,221 @@
+//! Streams: what a handle means, the order of work between them, and their bounded queues.
+
+use std::collections::VecDeque;
+
+use crate::{
+    call::entry_points,
+    clock::{AFTER_STALL, NEVER},
+    ffi::Out,
+    state::State,
+    status::{
+        INVALID_HANDLE, INVALID_VALUE, NOT_READY, STREAM_CAPTURE_UNSUPPORTED, Status, Stop, require,
+    },
+    table::Handle,
+    thread::Thread,
+};
+
+pub const LEGACY: Handle = 1;
+const PER_THREAD: Handle = 2;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ordering {
+    /// Waits for the context's blocking streams.
+    Legacy,
+    /// Waits for the context's legacy stream.
+    Blocking,
+    NonBlocking,
+}
+
+pub struct Stream {
+    pub context: Handle,
+    pub ordering: Ordering,
+    /// Whether a program created it, and so can destroy it.
+    pub created: bool,
+    pub capture: Option<Handle>,
+    id: u64,
+    /// When its last work ends.
+    tail: u64,
+    /// When each piece of work that may be unfinished ends.
+    queue: VecDeque<u64>,
+    blocked: bool,
+}
+
+impl Stream {
+    pub fn times(&mut self) -> impl Iterator<Item = &mut u64> {
+        self.queue.iter_mut().chain([&mut self.tail])
+    }
+}
+
+/// A kernel, a copy, a record or a whole graph.
+#[derive(Clone, Copy, Default)]
+pub struct Work {
+    pub duration_ns: u64,
+    pub not_before: u64,
+    /// The sticky error that it leaves its context with.
+    pub fault: Option<Stop>,
+}
+
+impl Work {
+    pub fn lasting(duration_ns: u64) -> Self {
+        Self { duration_ns, ..Self::default() }
+    }
+}
+
+impl State {
+    pub fn add_stream(&mut self, context: Handle, ordering: Ordering, created: bool) -> Handle {
+        // The count of calls never repeats, and no call adds two streams.
+        let id = self.counters.calls.iter().sum();
+        let queue = VecDeque::new();
+        let (capture, tail, blocked) = (None, 0, false);
+        self.streams.insert(Stream {
+            context,
+            ordering,
+            created,
+            capture,
+            id,
+            tail,
+            queue,
+            blocked,
+        })
+    }
+
+    /// The stream that `handle` means on this thread, if its context can take work.
+    #[inline]
+    pub fn resolve(&mut self, thread: &Thread, handle: Handle) -> Status<Handle> {
+        if handle > PER_THREAD {
+            let context = self.streams.get(handle).context;
+            return self.check_fault(context).map(|()| handle);
+        }
+        let current = self.current(thread)?;
+        let context = self.contexts.get(current);
+        if handle != PER_THREAD {
+            return Ok(context.legacy_stream);
+        }
+        if let Some(&stream) = context.per_thread_streams.get(&thread.id()) {
+            return Ok(stream);
+        }
+        let stream = self.add_stream(current, Ordering::Blocking, false);
+        self.contexts.get(current).per_thread_streams.insert(thread.id(), stream);
+        Ok(stream)
+    }
+
+    /// When the work ends that new work on this stream has to wait for.
+    fn ready_at(&mut self, stream: Handle) -> u64 {
+        let &mut Stream { context, ordering, tail, .. } = self.streams.get(stream);
+        let context = self.contexts.get(context);
+        tail.max(match ordering {
+            Ordering::Legacy => context.blocking_tail,
+            Ordering::Blocking => self.streams.get(context.legacy_stream).tail,
+            Ordering::NonBlocking => 0,
+        })
+    }
+
+    /// Queues work and returns when it will end, or `None` if a capture took it instead.
+    pub fn submit(&mut self, handle: Handle, work: Work) -> Status<Option<u64>> {
+        if self.capture_work(handle, work)? {
+            return Ok(None);
+        }
+        self.wait_for_room(handle)?;
+        let start = self.ready_at(handle).max(work.not_before).max(self.clock.earliest_start());
+        let endless = work.duration_ns >= AFTER_STALL / 2;
+        let end = if endless { NEVER } else { start.saturating_add(work.duration_ns) };
+
+        let stream = self.streams.get(handle);
+        stream.tail = end;
+        stream.queue.push_back(end);
+        let context = self.contexts.get(stream.context);
+        context.tail = context.tail.max(end);
+        if stream.ordering == Ordering::Blocking {
+            context.blocking_tail = context.blocking_tail.max(end);
+        }
+        if let Some(error) = work.fault {
+            context.fault_at(end, error);
+        }
+        Ok(Some(end))
+    }
+
+    fn wait_for_room(&mut self, handle: Handle) -> Status {
+        let stream = self.streams.get(handle);
+        let now = self.clock.now();
+        while stream.queue.front().is_some_and(|&end| end <= now) {
+            stream.queue.pop_front();
+        }
+        let full = stream.queue.len() >= self.settings.queue;
+        self.counters.full_queue_waits += u64::from(full && !stream.blocked);
+        stream.blocked = full;
+        if full { Err(Stop::Wait(stream.queue[0])) } else { Ok(()) }
+    }
+
+    /// When the stream will be idle. A capture forbids the question.
+    fn idle_at(&mut self, thread: &Thread, stream: Handle) -> Status<u64> {
+        self.check_legacy_use(stream)?;
+        self.break_captures(STREAM_CAPTURE_UNSUPPORTED, |each| each.streams.contains(&stream))?;
+        self.check_capture_mode(thread)?;
+        Ok(match self.streams.get(stream) {
+            Stream { ordering: Ordering::Legacy, .. } => self.ready_at(stream),
+            stream => stream.tail,
+        })
+    }
+
+    pub fn wait_for_stream(&mut self, thread: &Thread, stream: Handle) -> Status {
+        let idle_at = self.idle_at(thread, stream)?;
+        require(self.clock.has_passed(idle_at), Stop::Wait(idle_at))?;
+        let context = self.streams.get(stream).context;
+        self.check_fault(context)?;
+        self.settle_frees(|free| free.stream == stream);
+        Ok(())
+    }
+
+    fn create_stream(&mut self, thread: &Thread, flags: u32, out: Out<Handle>) -> Status {
+        let context = self.current(thread)?;
+        let orderings = [Ordering::Blocking, Ordering::NonBlocking];
+        let ordering = *orderings.get(flags as usize).ok_or(INVALID_VALUE)?;
+        out.set(self.add_stream(context, ordering, true))
+    }
+}
+
+entry_points! {
+    |state, thread|
+
+    fn cuStreamCreate(stream: Out<Handle>, flags: u32) {
+        state.create_stream(thread, flags, stream)
+    }
+
+    fn cuStreamCreateWithPriority(stream: Out<Handle>, flags: u32, _priority: i32) {
+        state.create_stream(thread, flags, stream)
+    }
+
+    fn cuStreamDestroy_v2(stream: Handle) {
+        require(stream > PER_THREAD, INVALID_HANDLE)?;
+        state.resolve(thread, stream)?;
+        state.abandon_capture(stream);
+        state.streams.remove(stream, state.settings.reuse_handles);
+        Ok(())
+    }
+
+    fn cuStreamGetCtx(stream: Handle, context: Out<Handle>) {
+        let stream = state.resolve(thread, stream)?;
+        context.set(state.streams.get(stream).context)
+    }
+
+    fn cuStreamGetFlags(stream: Handle, flags: Out<u32>) {
+        let stream = state.resolve(thread, stream)?;
+        flags.set((state.streams.get(stream).ordering == Ordering::NonBlocking).into())
+    }
+
+    fn cuStreamGetId(stream: Handle, id: Out<u64>) {
+        let stream = state.resolve(thread, stream)?;
+        id.set(state.streams.get(stream).id)
+    }
+
+    fn cuStreamQuery(stream: Handle) {
+        let stream = state.resolve(thread, stream)?;
+        let idle_at = state.idle_at(thread, stream)?;
+        require(state.clock.has_passed(idle_at), NOT_READY)
+    }
+
+    fn cuStreamSynchronize(stream: Handle) {
+        let stream = state.resolve(thread, stream)?;
+        state.wait_for_stream(thread, stream)
+    }
+}

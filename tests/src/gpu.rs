@@ -1,0 +1,121 @@
+//! A cudarc context and stream with kernels of known effect, for a scenario's program.
+
+use std::sync::Arc;
+
+use cudarc::{
+    driver::{
+        CudaContext, CudaFunction, CudaSlice, CudaStream, DriverError, LaunchConfig, PushKernelArg,
+    },
+    nvrtc::Ptx,
+};
+
+use crate::simulator::{self, Setting};
+
+pub const MIB: u64 = 1 << 20;
+/// Has the kernels `spin(ns: u64)` and `fault()`.
+pub const SPIN_PTX: &str = include_str!("../kernels/spin.ptx");
+
+const ONE_THREAD: LaunchConfig =
+    LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
+const HARDWARE_HOLD_US: u64 = 300_000;
+
+/// Not a `StreamSource`, so passing one to an annotated function names no stream.
+#[derive(Clone)]
+pub struct Gpu {
+    pub stream: Arc<CudaStream>,
+    spin: CudaFunction,
+    fault: CudaFunction,
+}
+
+impl Gpu {
+    /// A non-blocking stream in device 0's primary context.
+    #[allow(clippy::new_without_default, reason = "it starts CUDA")]
+    pub fn new() -> Self {
+        Self::on_device(0)
+    }
+
+    pub fn on_device(ordinal: usize) -> Self {
+        Self::in_context(&CudaContext::new(ordinal).expect("a context"))
+    }
+
+    pub fn in_context(context: &Arc<CudaContext>) -> Self {
+        // SAFETY: no scenario shares a buffer between streams. Without cudarc's own events, every
+        // event that the simulator counts is a span's.
+        unsafe { context.disable_event_tracking() };
+        let module = context.load_module(Ptx::from_src(SPIN_PTX)).expect("the PTX loads");
+        let [spin, fault] = ["spin", "fault"].map(|name| module.load_function(name).expect(name));
+        Self { stream: context.new_stream().expect("a stream"), spin, fault }
+    }
+
+    pub fn context(&self) -> &Arc<CudaContext> {
+        self.stream.context()
+    }
+
+    /// The same kernels on another stream of the context.
+    pub fn on(&self, stream: Arc<CudaStream>) -> Self {
+        Self { stream, ..self.clone() }
+    }
+
+    pub fn on_new_stream(&self) -> Self {
+        self.on(self.context().new_stream().expect("a stream"))
+    }
+
+    pub fn on_legacy_stream(&self) -> Self {
+        self.on(self.context().default_stream())
+    }
+
+    pub fn on_per_thread_stream(&self) -> Self {
+        self.on(self.context().per_thread_stream())
+    }
+
+    /// Queues a kernel that runs this long. `u64::MAX` never ends.
+    pub fn try_spin_us(&self, us: u64) -> Result<(), DriverError> {
+        let ns = us.saturating_mul(1_000);
+        // SAFETY: `spin` takes one `u64` and touches no memory.
+        unsafe { self.stream.launch_builder(&self.spin).arg(&ns).launch(ONE_THREAD) }.map(drop)
+    }
+
+    pub fn spin_us(&self, us: u64) {
+        self.try_spin_us(us).expect("the launch");
+    }
+
+    /// Queues a kernel that leaves the context with the sticky error 700.
+    pub fn fault(&self) {
+        // SAFETY: `fault` takes nothing, and its one write is refused.
+        unsafe { self.stream.launch_builder(&self.fault).launch(ONE_THREAD) }.expect("the launch");
+    }
+
+    /// Allocates from the pool, and queues no work.
+    pub fn alloc_mib(&self, mib: u64) -> CudaSlice<u8> {
+        // SAFETY: nothing reads the buffer.
+        unsafe { self.stream.alloc((mib * MIB) as usize) }.expect("the allocation")
+    }
+
+    pub fn synchronize(&self) {
+        self.stream.synchronize().expect("the stream finishes");
+    }
+
+    /// Keeps the stream from starting new work, so that what is queued meanwhile runs with no gaps
+    /// however slow the host is. A queue holds about 1,000 launches and records. The simulator
+    /// stalls every stream until the guard drops; a real GPU gets a kernel of 300 ms.
+    pub fn hold(&self) -> Hold {
+        if simulator::is_present() {
+            simulator::set(Setting::Stall(true));
+        } else {
+            self.spin_us(HARDWARE_HOLD_US);
+        }
+        Hold(())
+    }
+}
+
+/// See [`Gpu::hold`].
+#[must_use]
+pub struct Hold(());
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        if simulator::is_present() {
+            simulator::set(Setting::Stall(false));
+        }
+    }
+}
