@@ -4,9 +4,15 @@ mod interop;
 #[cfg(recording)]
 mod registry;
 pub mod report;
+#[cfg(any(feature = "cli", feature = "run"))]
+mod run_folder;
 mod span;
 mod stream;
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+#[path = "command/mod.rs"]
+pub mod __command;
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;

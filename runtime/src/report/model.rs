@@ -153,6 +153,8 @@ pub struct Function {
     pub(crate) bytes: Option<Work>,
     #[cfg_attr(feature = "_output", serde(default, skip_serializing_if = "Vec::is_empty"))]
     pub(crate) by_process: Vec<Part>,
+    #[cfg_attr(feature = "_output", serde(default, skip_serializing_if = "Option::is_none"))]
+    pub(crate) slowest: Option<Straggler>,
 }
 
 /// One of the processes behind a merged report.
@@ -167,7 +169,7 @@ pub(crate) struct Member {
 }
 
 /// One process's part of a merged row. Its times are scaled up for sampling.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Part {
     /// An index into [`Report::processes`].
@@ -176,6 +178,16 @@ pub(crate) struct Part {
     pub gpu_ns: Option<u64>,
     pub host_ns: Option<u64>,
     pub peak_bytes: Option<u64>,
+}
+
+/// The process that spent longest in a merged row, worked out for programs that read the JSON.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
+pub(crate) struct Straggler {
+    pub rank: Option<u32>,
+    pub pid: u32,
+    /// Its total over the median process's.
+    pub ratio: Option<f64>,
 }
 
 /// The two sums behind a rate, which merge where the rate does not.

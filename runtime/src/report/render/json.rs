@@ -1,4 +1,4 @@
-//! JSON version 1.
+//! Writes JSON, for the report and for the timeline.
 
 use std::fmt::Write;
 use std::io;
@@ -7,11 +7,6 @@ use serde::Serialize;
 use serde_json::ser::Formatter;
 
 use super::escape::is_unprintable;
-use crate::report::Report;
-
-pub(super) fn render(report: &Report) -> String {
-    to_lines(report)
-}
 
 /// JSON with a line for each top-level field and each of its items: readable, and small even with
 /// histograms in it.

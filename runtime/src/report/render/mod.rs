@@ -1,15 +1,25 @@
 //! A report as text: one file for each format, and a few for what they share.
 
+#[cfg(feature = "cli")]
+pub(crate) mod comparison;
+mod csv;
 mod escape;
+mod html;
 mod json;
+mod lanes;
+mod markdown;
 mod sheet;
 mod tables;
 mod terminal;
 mod text;
+mod trace;
 mod units;
 mod words;
 
 use super::{Report, view::View};
+
+#[cfg(feature = "cli")]
+pub(crate) use {escape::printable, text::render_tree};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -23,8 +33,17 @@ pub(crate) enum Format {
 }
 
 pub(crate) fn render(report: &Report, format: Format) -> String {
+    render_view(&View::new(report), format)
+}
+
+/// JSON and the timeline hold the whole report, whatever the view shows of it.
+pub(crate) fn render_view(view: &View, format: Format) -> String {
     match format {
-        Format::Text => text::render(&View::new(report)),
-        _ => json::render(report),
+        Format::Text => text::render(view),
+        Format::Markdown => markdown::render(view),
+        Format::Csv => csv::render(view),
+        Format::Json => json::to_lines(view.report),
+        Format::Html => html::render(view),
+        Format::Trace => trace::render(view.report),
     }
 }

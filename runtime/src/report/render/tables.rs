@@ -8,8 +8,14 @@ use crate::report::view::{Clock, Path, Row, Slowest, View, process_name};
 /// Deeper paths are indented no further, and say their depth.
 const DEEPEST_INDENT: usize = 10;
 
+pub(super) fn all(view: &View) -> Vec<Sheet> {
+    let by_clock = Clock::BOTH.into_iter().filter_map(|clock| functions(view, clock));
+    let tree = view.paths.nest().then(|| call_tree(view)).flatten();
+    by_clock.chain(tree).chain(slowest_ranks(view)).collect()
+}
+
 /// The rows that are listed under `clock`, or `None` if there are none.
-pub(super) fn functions(view: &View, clock: Clock) -> Option<Sheet> {
+fn functions(view: &View, clock: Clock) -> Option<Sheet> {
     let rows = view.rows_on(clock);
     if rows.is_empty() {
         return None;
@@ -28,7 +34,7 @@ pub(super) fn functions(view: &View, clock: Clock) -> Option<Sheet> {
         column("self", &|row| row.estimate(clock)?.self_ns.map(units::time))
             .map(|column| column.spare(2)),
         column("mean", &|row| Some(units::time(clock.times(row.function)?.mean_ns))),
-        column("p95", &|row| Some(units::time(clock.times(row.function)?.p95_ns)))
+        column("p95", &|row| clock.spread(row.function).map(|times| units::time(times.p95_ns)))
             .map(|column| column.spare(0)),
         column("host total", &|row| total(row, Clock::Host).map(units::time))
             .filter(|_| clock == Clock::Gpu)
@@ -119,7 +125,7 @@ fn branches(paths: &[&Path]) -> Vec<String> {
     indents
 }
 
-pub(super) fn slowest_ranks(view: &View) -> Option<Sheet> {
+fn slowest_ranks(view: &View) -> Option<Sheet> {
     let (names, slowest): (Vec<Name>, Vec<Slowest>) = view
         .rows
         .iter()

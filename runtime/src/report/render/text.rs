@@ -2,12 +2,16 @@
 
 use super::terminal::{paragraph, table};
 use super::{tables, words};
-use crate::report::view::{Clock, View};
+use crate::report::view::View;
 
 pub(super) fn render(view: &View) -> String {
-    let functions = Clock::BOTH.into_iter().filter_map(|clock| tables::functions(view, clock));
-    let tree = view.paths.nest().then(|| tables::call_tree(view)).flatten();
-    page(view, functions.chain(tree).chain(tables::slowest_ranks(view)).map(table).collect())
+    page(view, tables::all(view).into_iter().map(table).collect())
+}
+
+/// The call tree alone, even if it is flat.
+#[cfg(feature = "cli")]
+pub(crate) fn render_tree(view: &View) -> String {
+    page(view, tables::call_tree(view).into_iter().map(table).collect())
 }
 
 fn page(view: &View, tables: Vec<String>) -> String {

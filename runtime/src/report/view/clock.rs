@@ -41,6 +41,11 @@ impl Clock {
         times.as_ref().filter(|times| times.count > 0)
     }
 
+    /// The times, unless a file gave only their count and total.
+    pub fn spread(self, function: &Function) -> Option<&Times> {
+        self.times(function).filter(|times| times.max_ns > 0 || times.total_ns == 0)
+    }
+
     pub fn estimate(self, function: &Function) -> Option<Estimate> {
         let times = self.times(function)?;
         let sampled_out = function.untimed.get(Untimed::SampledOut.key()).copied().unwrap_or(0);

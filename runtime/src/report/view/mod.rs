@@ -5,6 +5,8 @@ mod clock;
 mod marks;
 mod paths;
 mod ranks;
+#[cfg(feature = "cli")]
+mod selection;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -15,9 +17,11 @@ pub(crate) use clock::{Clock, Estimate};
 pub(crate) use marks::Mark;
 pub(crate) use paths::{Path, Paths};
 pub(crate) use ranks::{Slowest, process_name};
+#[cfg(feature = "cli")]
+pub(crate) use selection::{Selection, SortKey};
 
 /// A report made ready to render.
-pub struct View<'a> {
+pub(crate) struct View<'a> {
     pub(crate) report: &'a Report,
     /// The rows that ran: those with GPU time first, the longest first.
     pub(crate) rows: Vec<Row<'a>>,

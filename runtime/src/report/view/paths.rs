@@ -26,6 +26,10 @@ pub(crate) struct Path<'a> {
 }
 
 impl Path<'_> {
+    pub fn weight(&self, clock: Clock) -> u64 {
+        self.weights[clock as usize]
+    }
+
     pub fn estimate(&self, clock: Clock) -> Option<Estimate> {
         Some(self.estimates[clock as usize]?.without(self.unseen_ns[clock as usize]))
     }
@@ -155,8 +159,8 @@ impl Walk<'_> {
         let Self(indices, Paths(paths)) = self;
         let mut weights: Vec<[u64; 2]> = vec![[0; 2]; nodes];
         for (path, &index) in paths.iter().zip(&indices).rev() {
-            for side in 0..2 {
-                let own = path.estimates[side].map_or(0, |estimate| estimate.total_ns);
+            for (side, estimate) in path.estimates.iter().enumerate() {
+                let own = estimate.map_or(0, |estimate| estimate.total_ns);
                 let weight = weights[index][side].max(own);
                 weights[index][side] = weight;
                 if let Some(parent) = path.parent {

@@ -1,0 +1,142 @@
+//! `gpu-timed clean`.
+
+use std::fs::{self, DirEntry, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use super::{DEFAULT_RUNS, Failure, print, tell};
+use crate::report::render::printable;
+use crate::run_folder::{self, MARKER, State, is_own_file};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The folder that holds the run folders [default: runs]
+    #[arg(long, value_name = "D")]
+    dir: Option<PathBuf>,
+    /// Remove only runs that were last written longer ago than this, such as 12h or 7d
+    #[arg(long, value_name = "T", value_parser = humantime::parse_duration)]
+    older_than: Option<Duration>,
+    /// Also remove runs that hold checkpoints, or any other file that gpu-timed did not write
+    #[arg(long)]
+    with_checkpoints: bool,
+    /// Say what would be removed, and remove nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+enum Decision {
+    NotARun,
+    Keep(&'static str),
+    Remove(Vec<DirEntry>),
+}
+
+pub(super) fn clean(arguments: Arguments) -> Result<ExitCode, Failure> {
+    let dir = arguments.dir.as_deref().unwrap_or(Path::new(DEFAULT_RUNS));
+    let entries = match list(dir) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound && arguments.dir.is_none() => vec![],
+        entries => entries.map_err(|error| Failure::at(dir, error))?,
+    };
+    let (mut runs, mut errors) = (0, 0);
+    for folder in entries.iter().map(DirEntry::path) {
+        match clean_one(&folder, &arguments) {
+            Ok(None) => {}
+            Ok(Some(line)) => {
+                runs += 1;
+                print(&(printable(&line) + "\n"))?;
+            }
+            Err(error) => {
+                errors += 1;
+                tell(format!("{}: not removed: {error}", folder.display()));
+            }
+        }
+    }
+    if runs + errors == 0 {
+        print(&format!("no run folders in {}\n", printable(&dir.to_string_lossy())))?;
+    }
+    Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Says what became of `folder`, if it is a run's.
+fn clean_one(folder: &Path, arguments: &Arguments) -> io::Result<Option<String>> {
+    let name = folder.display();
+    Ok(Some(match decide(folder, arguments)? {
+        Decision::NotARun => return Ok(None),
+        Decision::Keep(reason) => format!("kept {name}: {reason}"),
+        Decision::Remove(_) if arguments.dry_run => format!("would remove {name}"),
+        Decision::Remove(contents) => {
+            remove(folder, contents).map(|()| format!("removed {name}"))?
+        }
+    }))
+}
+
+fn decide(folder: &Path, arguments: &Arguments) -> io::Result<Decision> {
+    let metadata = folder.symlink_metadata()?;
+    if !metadata.is_dir() {
+        return Ok(Decision::NotARun);
+    }
+    if !is_mine(&metadata) {
+        return Ok(match run_folder::state(folder) {
+            Ok(Some(_)) => Decision::Keep("it is another user's"),
+            _ => Decision::NotARun,
+        });
+    }
+    match run_folder::state(folder)? {
+        None => return Ok(Decision::NotARun),
+        Some(State::Running) => return Ok(Decision::Keep("it is still running")),
+        Some(State::Elsewhere) => {
+            return Ok(Decision::Keep("it may be running on another machine"));
+        }
+        Some(State::Renamed) => return Ok(Decision::Keep("it was renamed or copied")),
+        Some(State::Finished) => {}
+    }
+    let contents = list(folder)?;
+    for entry in &contents {
+        // An entry's metadata is that of a link itself, not of its target.
+        let metadata = entry.metadata()?;
+        let age = metadata.modified()?.elapsed().unwrap_or_default();
+        if arguments.older_than.is_some_and(|least| age < least) {
+            return Ok(Decision::Keep("it is too recent"));
+        }
+        let is_checkpoint = !(metadata.is_file() && is_own_file(&entry.file_name()));
+        if is_checkpoint && !arguments.with_checkpoints {
+            return Ok(Decision::Keep(
+                "it holds saved files (--with-checkpoints removes them too)",
+            ));
+        }
+    }
+    Ok(Decision::Remove(contents))
+}
+
+/// Removes only what was judged, so a file that has appeared since survives. The marker goes last,
+/// so that a folder that could not be emptied is tried again next time.
+fn remove(folder: &Path, mut contents: Vec<DirEntry>) -> io::Result<()> {
+    contents.sort_by_key(|entry| entry.file_name() == MARKER);
+    for entry in contents {
+        if entry.file_type()?.is_dir() {
+            fs::remove_dir_all(entry.path())?;
+        } else {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    fs::remove_dir(folder)
+}
+
+fn list(folder: &Path) -> io::Result<Vec<DirEntry>> {
+    let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<DirEntry>>>()?;
+    entries.sort_by_cached_key(DirEntry::file_name);
+    Ok(entries)
+}
+
+#[cfg(unix)]
+fn is_mine(metadata: &Metadata) -> bool {
+    // SAFETY: `geteuid` takes nothing and cannot fail.
+    std::os::unix::fs::MetadataExt::uid(metadata) == unsafe { libc::geteuid() }
+}
+
+/// Here the folder's access list decides.
+#[cfg(not(unix))]
+fn is_mine(_metadata: &Metadata) -> bool {
+    true
+}

@@ -1,0 +1,82 @@
+//! Turns the files and folders on the command line into one report.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::{Failure, tell};
+use crate::report::read::{ReadError, read};
+use crate::report::{Report, merge::merge};
+use crate::run_folder;
+
+/// A lone report stays as it is, with a row for each device.
+pub(super) fn load(paths: &[PathBuf]) -> Result<Report, Failure> {
+    let mut found = Found::default();
+    for path in paths {
+        if !path.is_dir() {
+            found.add(path).map_err(|cause| Failure::at(path, cause))?;
+        } else if found.search(path)? == 0 {
+            return Err(Failure::at(path, "no reports in this folder"));
+        }
+    }
+    Ok(match <[Report; 1]>::try_from(found.reports) {
+        Ok([report]) => report,
+        Err(reports) => merge(&reports),
+    })
+}
+
+#[derive(Default)]
+struct Found {
+    reports: Vec<Report>,
+    files: HashSet<PathBuf>,
+}
+
+impl Found {
+    fn add(&mut self, path: &Path) -> Result<(), ReadError> {
+        let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if self.files.contains(&identity) {
+            tell(format!("warning: {} is counted once, though reached twice", path.display()));
+            return Ok(());
+        }
+        let file = File::open(path)?;
+        self.reports.push(read(&file, file.metadata()?.len())?);
+        self.files.insert(identity);
+        Ok(())
+    }
+
+    /// Adds the reports in and below `folder`, and says how many there are.
+    fn search(&mut self, folder: &Path) -> Result<usize, Failure> {
+        let skip = |path: &Path, cause: String| {
+            tell(format!("warning: skipped {}: {cause}", path.display()));
+        };
+        let mut reports = 0;
+        for entry in WalkDir::new(folder).sort_by_file_name() {
+            match entry {
+                Err(error) => {
+                    let cause = error.io_error().map_or(error.to_string(), ToString::to_string);
+                    if error.depth() == 0 {
+                        return Err(Failure::at(folder, cause));
+                    }
+                    skip(error.path().unwrap_or(folder), cause);
+                }
+                Ok(entry) if entry.depth() == 0 || entry.file_type().is_dir() => {}
+                Ok(entry) if is_expected(&entry.file_name().to_string_lossy()) => {}
+                // Opening a pipe would wait for ever.
+                Ok(entry) if !entry.path().is_file() => skip(entry.path(), "not a file".to_owned()),
+                Ok(entry) => match self.add(entry.path()) {
+                    Ok(()) => reports += 1,
+                    Err(cause) => skip(entry.path(), cause.to_string()),
+                },
+            }
+        }
+        Ok(reports)
+    }
+}
+
+/// Whether this crate itself puts such a file beside its reports.
+fn is_expected(name: &str) -> bool {
+    [run_folder::MARKER, run_folder::LOG].contains(&name)
+        || name.ends_with(run_folder::PROCESS_TRACE)
+}

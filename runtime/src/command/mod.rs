@@ -1,0 +1,92 @@
+//! The `gpu-timed` command: its arguments, and a file for each subcommand. Not a public interface.
+
+mod clean;
+mod diff;
+mod inputs;
+mod run;
+mod show;
+mod signals;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+use clap::error::ErrorKind;
+
+use crate::Report;
+use crate::report::render::printable;
+
+const DEFAULT_RUNS: &str = "runs";
+const BAD_INPUT: u8 = 2;
+
+/// Reads, merges and compares the reports of programs that use #[gpu_timed]
+#[derive(Parser)]
+#[command(name = "gpu-timed", bin_name = "gpu-timed", version)]
+enum Command {
+    /// Run a program or a job, and show the merged reports of all its processes
+    Run(run::Arguments),
+    /// Show reports, merged
+    Show(show::Arguments),
+    /// Compare two runs, and exit with 1 on a regression in time or memory
+    Diff(diff::Arguments),
+    /// Remove your own finished run folders
+    Clean(clean::Arguments),
+}
+
+/// A usage or input error, as the one line that is printed for it.
+#[derive(Debug)]
+struct Failure(String);
+
+impl Failure {
+    fn at(path: &Path, cause: impl Display) -> Self {
+        Self(format!("{}: {cause}", path.display()))
+    }
+}
+
+/// Runs the command with this process's arguments.
+pub fn main() -> ExitCode {
+    let outcome = match Command::try_parse() {
+        Ok(Command::Run(arguments)) => run::run(arguments),
+        Ok(Command::Show(arguments)) => show::show(arguments),
+        Ok(Command::Diff(arguments)) => diff::diff(arguments),
+        Ok(Command::Clean(arguments)) => clean::clean(arguments),
+        Err(error) => Err(usage_failure(error)),
+    };
+    outcome.unwrap_or_else(|Failure(line)| {
+        tell(line);
+        ExitCode::from(BAD_INPUT)
+    })
+}
+
+/// Merges reports as `show` does, for the benchmark.
+pub fn merge(reports: &[Report]) -> Report {
+    crate::report::merge::merge(reports)
+}
+
+fn usage_failure(error: clap::Error) -> Failure {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        error.exit();
+    }
+    let text = error.to_string();
+    let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    Failure(format!("{} (see --help)", Vec::from_iter(cause.lines().map(str::trim)).join(" ")))
+}
+
+/// Prints one line to stderr.
+fn tell(line: impl Display) {
+    // With stderr gone there is nobody left to tell.
+    let _ = writeln!(io::stderr(), "gpu-timed: {}", printable(&line.to_string()));
+}
+
+/// Prints a result. A reader that has seen enough, such as `head`, is no error.
+fn print(text: &str) -> Result<(), Failure> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure(format!("stdout: {error}")))
+        }
+        _ => Ok(()),
+    }
+}

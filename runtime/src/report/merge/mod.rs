@@ -1,0 +1,149 @@
+//! Merges reports by name and label, in time linear in their size and the same in any order.
+
+mod notes;
+mod row;
+mod times;
+mod tree;
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::model::{Member, Part, Straggler};
+use super::view::{Clock, Slowest};
+use super::{Function, Machine, Process, Report};
+use row::RowSum;
+use tree::TreeSum;
+
+/// A process, and its part of each row by that row's number.
+type Contribution = (Member, Vec<(usize, Part)>);
+
+pub(crate) fn merge(reports: &[Report]) -> Report {
+    // Rows are numbered as they come, and put in order of name at the end.
+    let mut numbers: HashMap<(&str, Option<&str>), usize> = HashMap::new();
+    let mut sums: Vec<RowSum> = Vec::new();
+    let mut tree = TreeSum::default();
+    let mut contributions: Vec<Contribution> = Vec::new();
+    for report in reports {
+        let mut rows: Vec<usize> = Vec::with_capacity(report.functions.len());
+        for function in &report.functions {
+            let key = (function.name.as_str(), function.label.as_deref());
+            let number = *numbers.entry(key).or_insert(sums.len());
+            if number == sums.len() {
+                sums.push(RowSum::new(function));
+            }
+            sums[number].add(function);
+            rows.push(number);
+        }
+        tree.add(report, &rows);
+        contributions.extend(contributions_of(report, &rows));
+    }
+
+    let is_approximate = sums.iter().any(RowSum::is_approximate);
+    let mut rows: Vec<(usize, Function)> =
+        sums.into_iter().map(RowSum::finish).enumerate().collect();
+    rows.sort_by(|(_, a), (_, b)| (&a.name, &a.label).cmp(&(&b.name, &b.label)));
+    let mut places: Vec<usize> = vec![0; rows.len()];
+    rows.iter().enumerate().for_each(|(place, (number, _))| places[*number] = place);
+
+    let mut merged = Report {
+        machine: shared_machine(reports),
+        functions: rows.into_iter().map(|(_, function)| function).collect(),
+        tree: tree.finish(&places),
+        notes: notes::merge(reports, is_approximate),
+        ..Report::default()
+    };
+    add_processes(&mut merged, contributions, &places);
+    merged
+}
+
+/// The processes behind a report, which is one unless it was merged before.
+fn members(report: &Report) -> Vec<Member> {
+    if !report.processes.is_empty() {
+        return report.processes.clone();
+    }
+    let Process { pid, rank, program, wall_ns } = report.process.clone();
+    vec![Member { rank, host: report.machine.host.clone(), pid, program, wall_ns }]
+}
+
+fn contributions_of(report: &Report, rows: &[usize]) -> Vec<Contribution> {
+    let mut all: Vec<Contribution> = members(report).into_iter().map(|it| (it, vec![])).collect();
+    for (function, &row) in report.functions.iter().zip(rows) {
+        let [gpu_ns, host_ns] = Clock::BOTH.map(|clock| Some(clock.estimate(function)?.total_ns));
+        let peak_bytes = function.memory.as_ref().map(|memory| memory.peak_bytes);
+        let own = [Part { process: 0, calls: function.calls, gpu_ns, host_ns, peak_bytes }];
+        let parts = if report.processes.is_empty() { &own[..] } else { &function.by_process };
+        for part in parts.iter().filter(|part| part.calls > 0) {
+            if let Some((_, parts)) = all.get_mut(part.process) {
+                parts.push((row, Part { process: 0, ..*part }));
+            }
+        }
+    }
+    all
+}
+
+fn add_processes(merged: &mut Report, mut contributions: Vec<Contribution>, places: &[usize]) {
+    for (_, parts) in &mut contributions {
+        parts.iter_mut().for_each(|(row, _)| *row = places[*row]);
+        parts.sort_unstable();
+        // One process has several rows of a name if it used several devices.
+        parts.dedup_by(|(row, part), (kept_row, kept)| {
+            if row == kept_row {
+                kept.calls = kept.calls.saturating_add(part.calls);
+                kept.gpu_ns = add_known(kept.gpu_ns, part.gpu_ns);
+                kept.host_ns = add_known(kept.host_ns, part.host_ns);
+                kept.peak_bytes = kept.peak_bytes.max(part.peak_bytes);
+            }
+            row == kept_row
+        });
+    }
+    contributions.sort_unstable();
+    for (process, (member, parts)) in contributions.into_iter().enumerate() {
+        merged.processes.push(member);
+        for (row, part) in parts {
+            merged.functions[row].by_process.push(Part { process, ..part });
+        }
+    }
+
+    for row in 0..merged.functions.len() {
+        merged.functions[row].slowest = Slowest::of(merged, &merged.functions[row])
+            .map(|it| Straggler { rank: it.member.rank, pid: it.member.pid, ratio: it.ratio() });
+    }
+    let members = &merged.processes;
+    let programs: BTreeSet<&str> = members.iter().map(|member| &*member.program).collect();
+    merged.process = Process {
+        pid: members.first().map_or(0, |member| member.pid),
+        rank: shared(members, |member| &member.rank),
+        program: Vec::from_iter(programs).join(", "),
+        wall_ns: members.iter().map(|member| member.wall_ns).max().unwrap_or(0),
+    };
+}
+
+/// What all the machines have in common, and every distinct device.
+fn shared_machine(reports: &[Report]) -> Machine {
+    let mut devices = Vec::from_iter(reports.iter().flat_map(|report| &report.machine.devices));
+    devices.sort_by_key(|it| (it.index, &it.name, it.compute_capability, it.total_bytes));
+    devices.dedup();
+    Machine {
+        host: shared(reports, |report| &report.machine.host),
+        os: shared(reports, |report| &report.machine.os),
+        cpu: shared(reports, |report| &report.machine.cpu),
+        rustc: shared(reports, |report| &report.machine.rustc),
+        gpu_timed: shared(reports, |report| &report.machine.gpu_timed),
+        driver: shared(reports, |report| &report.machine.driver),
+        devices: devices.into_iter().cloned().collect(),
+        cuda_visible_devices: shared(reports, |report| &report.machine.cuda_visible_devices),
+    }
+}
+
+/// The value that all items agree on, or else the empty one.
+fn shared<I, T: Clone + Default + PartialEq>(items: &[I], field: fn(&I) -> &T) -> T {
+    let first = items.first().map(field);
+    first
+        .filter(|&first| items.iter().all(|item| field(item) == first))
+        .cloned()
+        .unwrap_or_default()
+}
+
+/// A sum that is absent only if both figures are.
+fn add_known(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    a.into_iter().chain(b).reduce(u64::saturating_add)
+}

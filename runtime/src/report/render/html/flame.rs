@@ -1,0 +1,64 @@
+//! The call tree as a flame graph, callers on top.
+
+use super::super::{escape::html, sheet::Name, units};
+use super::caption;
+use crate::report::view::{Clock, Path, View};
+
+const MOST_FRAMES: usize = 5_000;
+
+pub(super) fn render(view: &View) -> String {
+    let (clock, paths) = (view.clock(), &view.paths.0);
+    let (mut chosen, left_out) = view.paths.longest(MOST_FRAMES);
+    chosen.retain(|&index| paths[index].weight(clock) > 0);
+    let weight = |index: usize| paths[index].weight(clock) as f64;
+    let whole: f64 = chosen.iter().filter(|&&at| paths[at].depth == 0).map(|&at| weight(at)).sum();
+
+    // Where the next frame at each depth starts.
+    let mut next: Vec<f64> = vec![0.0];
+    let mut frames = String::new();
+    for &index in &chosen {
+        let (path, width) = (&paths[index], weight(index) / whole);
+        next.resize(path.depth + 1, 0.0);
+        let left = next[path.depth];
+        next[path.depth] += width;
+        next.push(left);
+        frames += &frame(view, path, clock, left, width);
+    }
+    let Some(deepest) = chosen.iter().map(|&index| paths[index].depth).max() else {
+        return String::new();
+    };
+    let mut about =
+        format!("Width is {} time. Click a frame to zoom in, and again to zoom out.", clock.name());
+    if left_out > 0 {
+        about += &format!(" Not drawn: the shortest {}.", units::counted(left_out, "path"));
+    }
+    format!(
+        "{}<div class=\"flame\" style=\"--rows:{}\">\n{frames}</div>\n",
+        caption(&about),
+        deepest + 1
+    )
+}
+
+fn frame(view: &View, path: &Path, clock: Clock, left: f64, width: f64) -> String {
+    let name = Name::of(path.function);
+    let mut details = vec![format!("{} calls", units::count(path.node.calls))];
+    match path.estimate(clock) {
+        Some(estimate) => {
+            details.push(format!("{} total", units::time(estimate.total_ns)));
+            details.extend(view.share(clock, estimate.total_ns).map(units::percent));
+            details.extend(estimate.self_ns.map(|ns| format!("{} self", units::time(ns))));
+        }
+        None => details.push(format!("no {} time of its own", clock.name())),
+    }
+    // By name, so that a function has one colour wherever it is called from.
+    let hue = name.name.bytes().fold(0, |hash, byte| (hash * 31 + u32::from(byte)) % 1_009) % 8;
+    format!(
+        "<button type=\"button\" class=\"hue{hue}\" \
+         style=\"--left:{left:.8};--width:{width:.8};--depth:{}\" title=\"{}: {}\">{}{}</button>\n",
+        path.depth,
+        html(&name.whole()),
+        html(&details.join(", ")),
+        html(name.name.rsplit("::").next().unwrap_or_default()),
+        html(&name.suffix),
+    )
+}

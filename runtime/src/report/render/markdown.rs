@@ -1,0 +1,46 @@
+//! The report as GitHub-flavoured Markdown.
+
+use super::escape::{markdown as prose, markdown_name};
+use super::sheet::{Name, Sheet};
+use super::{tables, words};
+use crate::report::view::View;
+
+pub(super) fn render(view: &View) -> String {
+    let heading = [vec!["gpu-timed".to_owned()], words::heading(view)].concat();
+    let mut blocks = vec![format!("## {}\n", prose(&heading.join(" · ")))];
+    if view.rows.is_empty() && view.hidden_rows == 0 {
+        blocks.push(format!("{}\n", words::NO_CALLS));
+    }
+    blocks.extend(tables::all(view).iter().map(table));
+    if let Some((size, path)) = words::memory_peak(view) {
+        blocks.push(format!("Memory peak: **{size}**, set in {}\n", markdown_name(&path)));
+    }
+    let remark = |remark: &words::Remark| match remark.symbol {
+        Some(symbol) => format!("- `{symbol}` {}\n", prose(&remark.text)),
+        None => format!("- {}\n", prose(&remark.text)),
+    };
+    blocks.push(words::remarks(view).iter().map(remark).collect());
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n")
+}
+
+pub(super) fn table(sheet: &Sheet) -> String {
+    let line = |first: &str, rest: Vec<String>| {
+        format!("| {} |\n", [vec![first.to_owned()], rest].concat().join(" | "))
+    };
+    let columns = || sheet.columns.iter();
+    let mut out = format!("{}\n\n", sheet.title);
+    out += &line(sheet.subject, columns().map(|column| column.heading.clone()).collect());
+    let rules = columns().map(|column| if column.is_prose { ":--" } else { "--:" }.to_owned());
+    out += &line(":--", rules.collect());
+    for (row, name) in sheet.names.iter().enumerate() {
+        out +=
+            &line(&first_cell(name), columns().map(|column| prose(&column.cells[row])).collect());
+    }
+    out
+}
+
+fn first_cell(name: &Name) -> String {
+    let cell = name.indent.replace(' ', "&nbsp;") + &markdown_name(&name.whole());
+    if name.marks.is_empty() { cell } else { format!("{cell} {}", prose(&name.marks)) }
+}
