@@ -1,6 +1,7 @@
 //! GPU time and memory peaks for each function.
 
 mod interop;
+mod macros;
 #[cfg(recording)]
 mod registry;
 pub mod report;
@@ -17,6 +18,7 @@ pub mod __command;
 #[path = "private.rs"]
 pub mod __private;
 
+pub use macros::gpu_timed;
 pub use report::Report;
 pub use span::Span;
 pub use stream::{Stream, StreamSource};

@@ -7,7 +7,10 @@ use cudarc::driver::{
     UnifiedViewMut,
 };
 
-use crate::stream::{LentStream, Share, Stream, StreamSource};
+use crate::{
+    span::probe::Lends,
+    stream::{LentStream, Share, Stream, StreamSource},
+};
 
 fn context_of(stream: &CudaStream) -> Share {
     stream.context().clone()
@@ -28,6 +31,13 @@ impl<'a> From<&'a CudaStream> for LentStream<'a> {
         let (stream, context) = (object.cu_stream().cast(), object.context().cu_ctx().cast());
         // SAFETY: as above; the borrow keeps the last `Arc` from going.
         unsafe { Self::new(object, stream, context, context_of) }
+    }
+}
+
+impl<'a, 'stream: 'a> Lends<'a> for &'stream CudaStream {
+    #[inline]
+    fn lend(&self) -> Option<LentStream<'a>> {
+        Some(LentStream::from(*self))
     }
 }
 

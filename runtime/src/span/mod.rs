@@ -4,7 +4,8 @@ pub(crate) mod call;
 #[cfg(recording)]
 mod guard;
 #[cfg(not(recording))]
-mod off;
+pub(crate) mod off;
+pub(crate) mod probe;
 
 #[cfg(recording)]
 pub use guard::{Guard, Span, Task, is_on};

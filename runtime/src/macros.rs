@@ -1,0 +1,86 @@
+//! The macros as users see them. This crate's features choose what they expand to.
+
+mod chosen {
+    #[cfg(recording)]
+    pub use gpu_timed_macros::gpu_timed;
+    #[cfg(not(recording))]
+    pub use gpu_timed_macros::gpu_timed_off as gpu_timed;
+}
+
+/// Records the GPU time and the memory peak of each call of a function.
+///
+/// It goes on a `fn` (free, method, default trait method, `async`) or on an `impl` block.
+///
+/// ```
+/// use gpu_timed::gpu_timed;
+///
+/// #[gpu_timed(label = values.len(), bytes = 4 * values.len())]
+/// fn sum(values: &[f32]) -> f32 {
+///     values.iter().sum()
+/// }
+///
+/// assert_eq!(sum(&[1.0, 2.0]), 3.0);
+/// ```
+///
+/// | option | meaning |
+/// |---|---|
+/// | `name = "…"` | replaces the default name, `module::[Type::]function` |
+/// | `stream = expr` | the stream to time on; borrowed, not moved |
+/// | `label = expr` | any `Display` value; each label gets a row, up to 256 for a function |
+/// | `memory = false` | time only |
+/// | `every = N` | time one call in N; all calls are counted |
+/// | `skip_first = N` | the first N calls count as warm-up |
+/// | `flops = expr`, `bytes = expr` | the work of this call, as any primitive number |
+/// | `crate = path` | where gpu-timed is, if it was renamed or re-exported |
+/// | `skip` | leaves out one method of an annotated `impl` block |
+///
+/// Expressions can use the function's arguments. They are evaluated as the call starts, and only
+/// while recording is on. Without `stream`, the call is timed on the first argument that the body
+/// mentions and that is a [`StreamSource`](crate::StreamSource) or a `&CudaStream`.
+///
+/// On an `impl` block it times every method that is not `const`. A method's own options replace
+/// the block's, one by one.
+///
+/// ```
+/// use gpu_timed::gpu_timed;
+///
+/// struct Layer { index: usize }
+///
+/// #[gpu_timed(label = self.index)]
+/// impl Layer {
+///     fn forward(&self, x: f32) -> f32 { x * 2.0 }
+///
+///     #[gpu_timed(skip)]
+///     fn index(&self) -> usize { self.index }
+/// }
+///
+/// let layer = Layer { index: 3 };
+/// assert_eq!((layer.forward(1.0), layer.index()), (2.0, 3));
+/// ```
+#[doc(inline)]
+pub use chosen::gpu_timed;
+
+/// Times the rest of a block: the span ends when the [`Span`](crate::Span) that this returns drops.
+///
+/// The name is a constant string. After it come the options of [`#[gpu_timed]`](macro@gpu_timed):
+/// `stream`, `label`, `memory`, `every`, `skip_first`, `flops` and `bytes`.
+///
+/// ```
+/// use gpu_timed::span;
+///
+/// for layer in 0..4 {
+///     let span = span!("layer", label = layer, memory = false);
+///     let was_cached = layer == 2;
+///     if was_cached {
+///         span.discard();
+///     }
+/// }
+/// ```
+///
+/// Bind it to a name such as `_span`: `let _ = span!(…)` ends it at once.
+#[macro_export]
+macro_rules! span {
+    ($($name_and_options:tt)*) => {
+        $crate::__private::span!($crate $($name_and_options)*)
+    };
+}
