@@ -1,0 +1,276 @@
+//! The environment variables, parsed once.
+
+use std::{env, ffi::OsString, sync::OnceLock, time::Duration};
+
+use wildmatch::WildMatchPattern;
+
+type Glob = WildMatchPattern<'*', '\0'>;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Config {
+    pub enabled: bool,
+    pub outputs: Vec<Output>,
+    pub memory: MemoryMode,
+    pub every: u64,
+    pub filter: Filter,
+    pub interval: Option<Duration>,
+    pub rank: Option<u32>,
+    /// One for each bad value.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Output {
+    Stderr,
+    Stdout,
+    /// A path whose placeholders are not yet filled in.
+    File(String, FileKind),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FileKind {
+    Text,
+    Markdown,
+    Csv,
+    Json,
+    Html,
+    Trace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum MemoryMode {
+    Pool,
+    Device,
+    Off,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Filter {
+    include: Vec<Glob>,
+    exclude: Vec<Glob>,
+}
+
+impl Filter {
+    pub fn admits(&self, name: &str) -> bool {
+        let any = |globs: &[Glob]| globs.iter().any(|glob| glob.matches(name));
+        (self.include.is_empty() || any(&self.include)) && !any(&self.exclude)
+    }
+}
+
+/// The innermost launcher comes first: torchrun or mpirun may run inside one Slurm task.
+const RANK_VARIABLES: [&str; 5] =
+    ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
+
+/// `.trace.json` comes before `.json`, in which it ends.
+const ENDINGS: [(&str, FileKind); 6] = [
+    (".trace.json", FileKind::Trace),
+    (".json", FileKind::Json),
+    (".txt", FileKind::Text),
+    (".md", FileKind::Markdown),
+    (".csv", FileKind::Csv),
+    (".html", FileKind::Html),
+];
+
+#[inline]
+pub(crate) fn config() -> &'static Config {
+    static CONFIG: OnceLock<Config> = OnceLock::new();
+    CONFIG.get_or_init(|| Config::parse(&|name| env::var_os(name)))
+}
+
+impl Config {
+    fn parse(lookup: &dyn Fn(&str) -> Option<OsString>) -> Self {
+        let mut reader = Reader { lookup, warnings: Vec::new() };
+        Self {
+            enabled: reader.value("GPU_TIMED", "1 or 0", parse_switch).unwrap_or(true),
+            outputs: reader.outputs(),
+            memory: reader
+                .value("GPU_TIMED_MEMORY", "pool, device or off", parse_memory)
+                .unwrap_or(MemoryMode::Pool),
+            every: reader
+                .value("GPU_TIMED_EVERY", "a whole number from 1", |text| {
+                    text.parse().ok().filter(|&every: &u64| every > 0)
+                })
+                .unwrap_or(1),
+            filter: reader
+                .value("GPU_TIMED_FILTER", "globs such as app::*,-*::load", parse_filter)
+                .unwrap_or_default(),
+            interval: reader.value("GPU_TIMED_INTERVAL", "a time such as 30s", |text| {
+                humantime::parse_duration(&text.to_lowercase()).ok().filter(|time| !time.is_zero())
+            }),
+            rank: RANK_VARIABLES
+                .iter()
+                .find_map(|name| lookup(name)?.to_str()?.trim().parse().ok()),
+            warnings: reader.warnings,
+        }
+    }
+
+    pub fn wants_timeline(&self) -> bool {
+        self.outputs.iter().any(|output| matches!(output, Output::File(_, FileKind::Trace)))
+    }
+}
+
+struct Reader<'a> {
+    lookup: &'a dyn Fn(&str) -> Option<OsString>,
+    warnings: Vec<String>,
+}
+
+impl Reader<'_> {
+    /// `None` for a variable that is unset, blank or bad.
+    fn value<T>(
+        &mut self,
+        name: &str,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Option<T> {
+        let raw = (self.lookup)(name)?;
+        let text = raw.to_str().map(str::trim);
+        if text == Some("") {
+            return None;
+        }
+        let value = text.and_then(parse);
+        if value.is_none() {
+            self.warnings.push(format!("ignoring {raw:?} in {name}: expected {expected}"));
+        }
+        value
+    }
+
+    /// A bad item costs only itself: the default takes its place.
+    fn outputs(&mut self) -> Vec<Output> {
+        const NAME: &str = "GPU_TIMED_OUTPUT";
+        const EXPECTED: &str = "stderr, stdout, none, or a path that ends in .txt, .md, .csv, \
+                                .json, .html or .trace.json";
+        let list = self.value(NAME, EXPECTED, |text| items(text).next().map(|_| text.to_owned()));
+        let (mut outputs, mut bad) = (Vec::new(), Vec::new());
+        for item in items(list.as_deref().unwrap_or("stderr")) {
+            let output = match item.to_lowercase().as_str() {
+                "none" => continue,
+                "stderr" => Output::Stderr,
+                "stdout" => Output::Stdout,
+                path => match ENDINGS.iter().find(|(ending, _)| path.ends_with(ending)) {
+                    Some(&(_, kind)) => Output::File(item.to_owned(), kind),
+                    None => {
+                        bad.push(format!("{item:?}"));
+                        Output::Stderr
+                    }
+                },
+            };
+            if !outputs.contains(&output) {
+                outputs.push(output);
+            }
+        }
+        if !bad.is_empty() {
+            let bad = bad.join(" and ");
+            self.warnings.push(format!("ignoring {bad} in {NAME}: expected {EXPECTED}"));
+        }
+        outputs
+    }
+}
+
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+fn parse_switch(text: &str) -> Option<bool> {
+    match text.to_lowercase().as_str() {
+        "1" | "on" | "true" | "yes" => Some(true),
+        "0" | "off" | "false" | "no" => Some(false),
+        _ => None,
+    }
+}
+
+fn parse_memory(text: &str) -> Option<MemoryMode> {
+    match text.to_lowercase().as_str() {
+        "pool" => Some(MemoryMode::Pool),
+        "device" => Some(MemoryMode::Device),
+        "off" => Some(MemoryMode::Off),
+        _ => None,
+    }
+}
+
+fn parse_filter(text: &str) -> Option<Filter> {
+    let mut filter = Filter::default();
+    for item in items(text) {
+        match item.strip_prefix('-').map(str::trim) {
+            Some("") => return None,
+            Some(glob) => filter.exclude.push(Glob::new(glob)),
+            None => filter.include.push(Glob::new(item)),
+        }
+    }
+    Some(filter)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(variables: &[(&str, &str)]) -> Config {
+        Config::parse(&|name| variables.iter().find(|v| v.0 == name).map(|v| v.1.into()))
+    }
+
+    #[test]
+    fn spaces_and_the_case_of_keywords_are_ignored() {
+        let config = parse(&[
+            ("GPU_TIMED", " No "),
+            ("GPU_TIMED_OUTPUT", " STDOUT , Out/A.Trace.JSON,, b.json ,stdout,None"),
+            ("GPU_TIMED_MEMORY", "Device"),
+            ("GPU_TIMED_EVERY", " 8"),
+            ("GPU_TIMED_INTERVAL", "1M 30S"),
+        ]);
+        let outputs = vec![
+            Output::Stdout,
+            Output::File("Out/A.Trace.JSON".into(), FileKind::Trace),
+            Output::File("b.json".into(), FileKind::Json),
+        ];
+        let interval = Some(Duration::from_secs(90));
+        let memory = MemoryMode::Device;
+        assert_eq!(
+            config,
+            Config { enabled: false, outputs, memory, every: 8, interval, ..parse(&[]) }
+        );
+    }
+
+    #[test]
+    fn a_bad_value_gets_one_warning_and_the_default() {
+        for (name, value) in [
+            ("GPU_TIMED", "maybe"),
+            ("GPU_TIMED_OUTPUT", "report.pdf"),
+            ("GPU_TIMED_OUTPUT", ","),
+            ("GPU_TIMED_MEMORY", "heap"),
+            ("GPU_TIMED_EVERY", "0"),
+            ("GPU_TIMED_EVERY", "-3"),
+            ("GPU_TIMED_FILTER", "a,-"),
+            ("GPU_TIMED_INTERVAL", "30"),
+            ("GPU_TIMED_INTERVAL", "0s"),
+        ] {
+            let mut config = parse(&[(name, value)]);
+            let warning = config.warnings.pop().unwrap();
+            assert!(warning.contains(name) && warning.contains(value), "{warning}");
+            assert_eq!(config, parse(&[]));
+        }
+    }
+
+    #[test]
+    fn a_bad_output_leaves_the_good_ones() {
+        let config = parse(&[("GPU_TIMED_OUTPUT", "a.pdf,b.csv,c")]);
+        assert_eq!(config.outputs, [Output::Stderr, Output::File("b.csv".into(), FileKind::Csv)]);
+        assert_eq!(config.warnings.len(), 1);
+    }
+
+    #[test]
+    fn a_star_crosses_modules_and_an_exclusion_wins() {
+        let filter = parse(&[("GPU_TIMED_FILTER", "-*::load, app::*")]).filter;
+        let names = ["app::a::b", "app::a::load", "lib::b"];
+        assert_eq!(names.map(|name| filter.admits(name)), [true, false, false]);
+        let filter = parse(&[("GPU_TIMED_FILTER", "-*::load")]).filter;
+        assert_eq!(names.map(|name| filter.admits(name)), [true, false, true]);
+    }
+
+    #[test]
+    fn the_innermost_launcher_gives_the_rank() {
+        for name in ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK"] {
+            assert_eq!(parse(&[("SLURM_PROCID", "0"), (name, "3")]).rank, Some(3));
+        }
+        assert_eq!(parse(&[("RANK", "high"), ("SLURM_PROCID", "5")]).rank, Some(5));
+        assert_eq!(parse(&[]).rank, None);
+    }
+}

@@ -1,0 +1,169 @@
+//! Finds the driver's library, and holds the table of its functions.
+
+use std::{
+    ffi::{c_char, c_int, c_uint, c_void},
+    fmt,
+    sync::OnceLock,
+};
+
+use libloading::Library;
+
+use super::DriverError;
+
+/// Any of the driver's opaque pointers.
+pub(super) type Handle = usize;
+
+/// Plain `libcuda.so` comes only with development files, and may be the toolkit's stub.
+const LIBRARY_NAMES: &[&str] =
+    if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so.1", "libcuda.so"] };
+
+/// Why there is no driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Missing {
+    NotFound,
+    Stub,
+}
+
+impl fmt::Display for Missing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = LIBRARY_NAMES[0];
+        match self {
+            Self::NotFound => write!(f, "no driver found (looked for {name})"),
+            Self::Stub => write!(f, "no driver found (only the toolkit's stub for {name})"),
+        }
+    }
+}
+
+/// Declares the table, and for each function a wrapper of the same name. Results are integers,
+/// since a newer driver may return codes that no enum knows. A missing symbol fails only its calls.
+macro_rules! functions {
+    ($($name:ident($($argument:ident: $type:ty),*);)*) => {
+        #[allow(non_snake_case)]
+        struct Table {
+            $($name: Option<unsafe extern "system" fn($($type),*) -> c_int>,)*
+        }
+
+        impl Table {
+            /// # Safety
+            /// `library` is the CUDA driver, and is never unloaded.
+            unsafe fn of(library: &Library) -> Self {
+                // SAFETY: each signature is that of cuda.h.
+                unsafe { Self { $($name: library.get(stringify!($name)).ok().map(|f| *f),)* } }
+            }
+        }
+
+        $(
+            /// # Safety
+            /// Handles are alive and pointers are valid, as cuda.h demands of this function.
+            #[allow(non_snake_case)]
+            #[inline]
+            pub(super) unsafe fn $name($($argument: $type),*) -> Result<(), DriverError> {
+                let code = match table().ok().and_then(|table| table.$name) {
+                    // SAFETY: the caller's promise.
+                    Some(function) => unsafe { function($($argument),*) },
+                    None => DriverError::NOT_FOUND,
+                };
+                if code == 0 { Ok(()) } else { Err(DriverError { call: stringify!($name), code }) }
+            }
+        )*
+    };
+}
+
+functions! {
+    cuDriverGetVersion(version: *mut c_int);
+    cuGetErrorName(code: c_int, name: *mut *const c_char);
+
+    cuDeviceGetCount(count: *mut c_int);
+    cuDeviceGet(device: *mut c_int, ordinal: c_int);
+    cuDeviceGetName(name: *mut c_char, length: c_int, device: c_int);
+    cuDeviceGetAttribute(value: *mut c_int, attribute: c_int, device: c_int);
+    cuDeviceTotalMem_v2(bytes: *mut usize, device: c_int);
+
+    cuDevicePrimaryCtxGetState(device: c_int, flags: *mut c_uint, active: *mut c_int);
+    cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
+    cuDevicePrimaryCtxRelease_v2(device: c_int);
+    cuCtxGetCurrent(context: *mut Handle);
+    cuCtxGetDevice(device: *mut c_int);
+    cuCtxPushCurrent_v2(context: Handle);
+    cuCtxPopCurrent_v2(context: *mut Handle);
+
+    cuStreamCreate(stream: *mut Handle, flags: c_uint);
+    cuStreamDestroy_v2(stream: Handle);
+    cuStreamIsCapturing(stream: Handle, status: *mut c_int);
+    cuThreadExchangeStreamCaptureMode(mode: *mut c_int);
+
+    cuEventCreate(event: *mut Handle, flags: c_uint);
+    cuEventRecord(event: Handle, stream: Handle);
+    cuEventQuery(event: Handle);
+    cuEventElapsedTime(milliseconds: *mut f32, start: Handle, end: Handle);
+    cuEventElapsedTime_v2(milliseconds: *mut f32, start: Handle, end: Handle);
+    cuEventDestroy_v2(event: Handle);
+
+    cuDeviceGetMemPool(pool: *mut Handle, device: c_int);
+    cuMemPoolGetAttribute(pool: Handle, attribute: c_int, value: *mut c_void);
+    cuMemPoolSetAttribute(pool: Handle, attribute: c_int, value: *mut c_void);
+    cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
+}
+
+/// Runs a call that has one out-parameter, and gives its value.
+#[inline]
+pub(super) fn out<T: Default>(
+    call: impl FnOnce(*mut T) -> Result<(), DriverError>,
+) -> Result<T, DriverError> {
+    let mut value = T::default();
+    call(&raw mut value).map(|()| value)
+}
+
+/// Loads the driver's library if there is one. That does not start CUDA.
+#[inline]
+pub(crate) fn present() -> Result<(), Missing> {
+    table().map(|_| ())
+}
+
+/// True from CUDA 12.8.
+#[inline]
+pub(super) fn has_elapsed_time_v2() -> bool {
+    table().is_ok_and(|table| table.cuEventElapsedTime_v2.is_some())
+}
+
+#[inline]
+fn table() -> Result<&'static Table, Missing> {
+    static TABLE: OnceLock<Result<Table, Missing>> = OnceLock::new();
+    TABLE.get_or_init(load).as_ref().map_err(|&missing| missing)
+}
+
+#[cold]
+fn load() -> Result<Table, Missing> {
+    let mut missing = Missing::NotFound;
+    for &name in LIBRARY_NAMES {
+        // SAFETY: the driver's initialisers have no preconditions.
+        let Ok(library) = (unsafe { Library::new(name) }) else { continue };
+        // SAFETY: it has the driver's name, and it is leaked.
+        let table = unsafe { Table::of(Box::leak(Box::new(library))) };
+        let Some(get_version) = table.cuDriverGetVersion else { continue };
+        // SAFETY: the pointer is to an integer.
+        if unsafe { get_version(&mut 0) } != DriverError::STUB_LIBRARY {
+            return Ok(table);
+        }
+        missing = Missing::Stub;
+    }
+    Err(missing)
+}
+
+/// Whether the program opened the driver at run time, as it does just before it starts CUDA. This
+/// calls nothing in the driver, so it is safe while the driver's own fork handlers hold its locks.
+pub(crate) fn loaded_by_hand() -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        use libloading::os::unix::Library;
+        // SAFETY: the symbol is looked up and never used.
+        let linked = unsafe { Library::this().get::<*const c_void>("cuInit") }.is_ok();
+        let is_open = |name: &&str| {
+            // SAFETY: with `RTLD_NOLOAD` no initialiser runs.
+            unsafe { Library::open(Some(*name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok()
+        };
+        !linked && LIBRARY_NAMES.iter().any(is_open)
+    }
+    #[cfg(not(target_os = "linux"))]
+    false
+}

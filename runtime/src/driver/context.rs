@@ -1,0 +1,181 @@
+//! A context that is kept alive, and making it current for a moment.
+
+use std::{any::Any, ffi::c_int, marker::PhantomData, sync::Arc};
+
+use super::{
+    DriverError, Relaxed,
+    api::{self, Handle, out},
+};
+
+/// A context that lives for as long as this value does.
+pub(crate) struct Context {
+    raw: Handle,
+    device: c_int,
+    keeper: Keeper,
+}
+
+enum Keeper {
+    /// The binding's own handle, such as cudarc's `Arc<CudaContext>`.
+    Binding { _share: Arc<dyn Any + Send + Sync> },
+    /// A reference to a primary context.
+    Retained,
+    /// The promise made to `Stream::from_raw`.
+    Promise,
+}
+
+/// The handle of this thread's context, if it has one. It may be that of a dead context.
+#[inline]
+pub(crate) fn current_context() -> Result<Option<Handle>, DriverError> {
+    // SAFETY: `out` gives a valid pointer.
+    match out(|context| unsafe { api::cuCtxGetCurrent(context) }) {
+        Ok(context) => Ok((context != 0).then_some(context)),
+        Err(error) if error.means_no_context() => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+impl Context {
+    /// Keeps a context alive by `share`, or without one by retaining it if it is a primary context.
+    ///
+    /// # Safety
+    /// `raw` is alive now, and for as long as `share` is. Without a share, one that is not primary
+    /// outlives the result.
+    pub unsafe fn adopt(
+        raw: Handle,
+        share: Option<Arc<dyn Any + Send + Sync>>,
+    ) -> Result<Self, DriverError> {
+        // SAFETY: the caller's promise.
+        let _current = unsafe { Current::enter(raw) }?;
+        let device = current_device()?;
+        let keeper = match share {
+            Some(share) => Keeper::Binding { _share: share },
+            None if retain_if_primary(raw, device)? => Keeper::Retained,
+            None => Keeper::Promise,
+        };
+        Ok(Self { raw, device, keeper })
+    }
+
+    /// Retains this thread's context, or gives `None` if it is not a primary one.
+    pub fn retain_current() -> Result<Option<Self>, DriverError> {
+        let device = current_device()?;
+        let Some(raw) = current_context()? else { return Ok(None) };
+        Ok(retain_if_primary(raw, device)?.then(|| Self { raw, device, keeper: Keeper::Retained }))
+    }
+
+    #[inline]
+    pub fn raw(&self) -> Handle {
+        self.raw
+    }
+
+    #[inline]
+    pub fn device(&self) -> u32 {
+        self.device as u32
+    }
+
+    /// Whether it would outlive its owner's attempt to destroy it.
+    pub fn is_held(&self) -> bool {
+        !matches!(self.keeper, Keeper::Promise)
+    }
+
+    #[inline]
+    pub fn enter(&self) -> Result<Current<'_>, DriverError> {
+        // SAFETY: `self` keeps it alive.
+        unsafe { Current::enter(self.raw) }
+    }
+
+    /// The device's free and total bytes, other processes included. It can take milliseconds.
+    pub fn memory_info(&self, _: &Relaxed) -> Result<(u64, u64), DriverError> {
+        let _current = self.enter()?;
+        let (mut free, mut total): (usize, usize) = (0, 0);
+        // SAFETY: both pointers are to sizes.
+        unsafe { api::cuMemGetInfo_v2(&raw mut free, &raw mut total) }?;
+        Ok((free as u64, total as u64))
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        match std::mem::replace(&mut self.keeper, Keeper::Promise) {
+            Keeper::Promise => {}
+            Keeper::Retained => release_primary(self.device),
+            // SAFETY: the binding keeps the context alive.
+            binding @ Keeper::Binding { .. } => unsafe { drop_in_context(self.raw, binding) },
+        }
+    }
+}
+
+/// Drops a binding's stream or context without changing the thread's current context. A binding
+/// makes its own context current in order to destroy something, and leaves it so.
+///
+/// # Safety
+/// The context is alive until `value` is dropped.
+pub(crate) unsafe fn drop_in_context<T>(context: Handle, value: T) {
+    // SAFETY: the caller's promise.
+    let current = unsafe { Current::enter(context) };
+    drop(value);
+    // Destroying a context has popped it already.
+    if current_context() != Ok(Some(context)) {
+        std::mem::forget(current);
+    }
+}
+
+fn current_device() -> Result<c_int, DriverError> {
+    // SAFETY: `out` gives a valid pointer.
+    out(|device| unsafe { api::cuCtxGetDevice(device) })
+}
+
+fn retain_if_primary(raw: Handle, device: c_int) -> Result<bool, DriverError> {
+    // Retaining an inactive primary context would create it, at a cost of hundreds of megabytes.
+    // SAFETY: both pointers are to integers.
+    if out(|active| unsafe { api::cuDevicePrimaryCtxGetState(device, &mut 0, active) })? == 0 {
+        return Ok(false);
+    }
+    // SAFETY: `out` gives a valid pointer.
+    let primary = out(|context| unsafe { api::cuDevicePrimaryCtxRetain(context, device) })?;
+    if primary != raw {
+        release_primary(device);
+    }
+    Ok(primary == raw)
+}
+
+fn release_primary(device: c_int) {
+    // SAFETY: each caller gives up a reference of its own.
+    let _ = unsafe { api::cuDevicePrimaryCtxRelease_v2(device) };
+}
+
+/// A context made current on this thread; dropping it brings back the one before.
+pub(crate) struct Current<'a> {
+    pushed: Option<Handle>,
+    on_this_thread: PhantomData<(&'a Context, *const ())>,
+}
+
+impl Current<'_> {
+    /// # Safety
+    /// `raw` is alive.
+    #[inline]
+    unsafe fn enter(raw: Handle) -> Result<Self, DriverError> {
+        // SAFETY: `out` gives a valid pointer.
+        let current = out(|context| unsafe { api::cuCtxGetCurrent(context) })?;
+        if current != raw {
+            // SAFETY: the caller's promise.
+            unsafe { api::cuCtxPushCurrent_v2(raw) }?;
+        }
+        Ok(Self { pushed: (current != raw).then_some(raw), on_this_thread: PhantomData })
+    }
+
+    pub(super) fn switched(&self) -> bool {
+        self.pushed.is_some()
+    }
+}
+
+impl Drop for Current<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: `out` gives a valid pointer.
+        let pop = || out(|context| unsafe { api::cuCtxPopCurrent_v2(context) });
+        // Leaving ours current would send the application's work to another device.
+        if self.pushed.is_some() && pop().is_err() && current_context() == Ok(self.pushed) {
+            let _ = pop();
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Facts about the driver and its devices. None of these calls starts CUDA or needs a context.
+
+use std::ffi::{CStr, c_int};
+
+use super::{
+    DriverError,
+    api::{self, out},
+};
+
+const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
+const COMPUTE_CAPABILITY_MINOR: c_int = 76;
+
+/// The major and minor CUDA version that the driver implements.
+pub(crate) fn driver_version() -> Result<(u32, u32), DriverError> {
+    // SAFETY: `out` gives a valid pointer.
+    let version = out(|version| unsafe { api::cuDriverGetVersion(version) })? as u32;
+    Ok((version / 1000, version % 1000 / 10))
+}
+
+/// Fails until CUDA has started.
+pub(crate) fn count() -> Result<u32, DriverError> {
+    // SAFETY: `out` gives a valid pointer.
+    out(|count| unsafe { api::cuDeviceGetCount(count) }).map(|count| count as u32)
+}
+
+pub(crate) fn name(index: u32) -> Result<String, DriverError> {
+    let mut name: [u8; 256] = [0; 256];
+    // SAFETY: the length leaves the buffer's last zero in place.
+    unsafe { api::cuDeviceGetName(name.as_mut_ptr().cast(), 255, handle(index)?) }?;
+    Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
+}
+
+pub(crate) fn compute_capability(index: u32) -> Result<(u32, u32), DriverError> {
+    let major = attribute(index, COMPUTE_CAPABILITY_MAJOR)?;
+    Ok((major as u32, attribute(index, COMPUTE_CAPABILITY_MINOR)? as u32))
+}
+
+pub(crate) fn total_bytes(index: u32) -> Result<u64, DriverError> {
+    let device = handle(index)?;
+    // SAFETY: `out` gives a valid pointer.
+    out(|bytes| unsafe { api::cuDeviceTotalMem_v2(bytes, device) }).map(|bytes| bytes as u64)
+}
+
+pub(super) fn attribute(index: u32, attribute: c_int) -> Result<c_int, DriverError> {
+    let device = handle(index)?;
+    // SAFETY: `out` gives a valid pointer.
+    out(|value| unsafe { api::cuDeviceGetAttribute(value, attribute, device) })
+}
+
+fn handle(index: u32) -> Result<c_int, DriverError> {
+    // SAFETY: `out` gives a valid pointer.
+    out(|device| unsafe { api::cuDeviceGet(device, index as c_int) })
+}

@@ -1,0 +1,21 @@
+//! The CUDA driver behind safe handles. Every call into it is made here.
+//!
+//! cudarc's own safe layer is unfit for a span: it synchronises, changes the current context,
+//! consumes the application's pending error, and panics on a missing library or symbol.
+
+mod api;
+mod capture;
+mod context;
+pub(crate) mod device;
+mod error;
+mod event;
+mod pool;
+mod stream;
+
+pub(crate) use api::{loaded_by_hand, present};
+pub(crate) use capture::Relaxed;
+pub(crate) use context::{Context, current_context, drop_in_context};
+pub(crate) use error::DriverError;
+pub(crate) use event::Event;
+pub(crate) use pool::Pool;
+pub(crate) use stream::{OwnedStream, StreamId, StreamRef};

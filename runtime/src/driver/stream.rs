@@ -1,0 +1,138 @@
+//! Streams: the application's, borrowed, and our own.
+
+use std::sync::Arc;
+
+use super::{
+    Context, DriverError, Event,
+    api::{self, Handle, out},
+};
+
+const LEGACY: Handle = 1;
+const PER_THREAD: Handle = 2;
+const NON_BLOCKING: u32 = 1;
+
+/// A stream's handle together with its context's, which the handles 0 to 2 need to mean anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct StreamId {
+    pub stream: Handle,
+    pub context: Handle,
+}
+
+impl StreamId {
+    #[inline]
+    pub fn new(stream: Handle, context: Handle) -> Self {
+        // 0 is a second name for the legacy stream.
+        Self { stream: stream.max(LEGACY), context }
+    }
+
+    #[inline]
+    pub fn legacy(context: Handle) -> Self {
+        Self::new(LEGACY, context)
+    }
+
+    /// Whether it is one of the streams that come with a context and last as long.
+    #[inline]
+    pub fn is_built_in(self) -> bool {
+        self.stream <= PER_THREAD
+    }
+
+    /// Whether it means another stream on each thread.
+    #[inline]
+    pub fn is_per_thread(self) -> bool {
+        self.stream == PER_THREAD
+    }
+}
+
+/// A stream that is alive for `'a`.
+#[derive(Clone, Copy)]
+pub(crate) struct StreamRef<'a> {
+    raw: Handle,
+    context: &'a Context,
+}
+
+impl<'a> StreamRef<'a> {
+    /// # Safety
+    /// `raw` is a stream of `context`, and is alive for `'a`.
+    #[inline]
+    pub unsafe fn new(raw: Handle, context: &'a Context) -> Self {
+        Self { raw, context }
+    }
+
+    /// Records `event`, unless that would put it in a graph or break a capture: then gives `false`.
+    /// Like a launch, it blocks while the stream's queue is full.
+    #[inline]
+    pub fn record(self, event: &Event) -> Result<bool, DriverError> {
+        self.record_after(event, || ())
+    }
+
+    /// As [`record`](Self::record), but runs `before` once if no capture is under way.
+    #[inline]
+    pub fn record_after(self, event: &Event, before: impl FnOnce()) -> Result<bool, DriverError> {
+        let mut before = Some(before);
+        self.in_context(|| {
+            if self.is_capturing()? {
+                return Ok(false);
+            }
+            if let Some(before) = before.take() {
+                before();
+            }
+            // SAFETY: both are alive. The driver refuses an event of another context.
+            unsafe { api::cuEventRecord(event.raw(), self.raw) }.map(|()| true)
+        })
+    }
+
+    #[inline]
+    fn is_capturing(self) -> Result<bool, DriverError> {
+        // SAFETY: the stream is alive, and `out` gives a valid pointer.
+        match out(|status| unsafe { api::cuStreamIsCapturing(self.raw, status) }) {
+            Ok(status) => Ok(status != 0),
+            // A blocking stream is capturing, and any work on the legacy stream would break that.
+            Err(error) if error.code == DriverError::STREAM_CAPTURE_IMPLICIT => Ok(true),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// A built-in handle means a stream of the current context. A created stream knows its own, so
+    /// that is made current only if the driver objects, which saves a call.
+    #[inline]
+    fn in_context<T>(
+        self,
+        mut work: impl FnMut() -> Result<T, DriverError>,
+    ) -> Result<T, DriverError> {
+        if self.raw <= PER_THREAD {
+            let _current = self.context.enter()?;
+            return work();
+        }
+        work().or_else(|error| match self.context.enter() {
+            Ok(current) if current.switched() => work(),
+            _ => Err(error),
+        })
+    }
+}
+
+/// A non-blocking stream of our own.
+pub(crate) struct OwnedStream {
+    raw: Handle,
+    context: Arc<Context>,
+}
+
+impl OwnedStream {
+    pub fn new(context: &Arc<Context>) -> Result<Self, DriverError> {
+        let _current = context.enter()?;
+        // SAFETY: `out` gives a valid pointer.
+        let raw = out(|stream| unsafe { api::cuStreamCreate(stream, NON_BLOCKING) })?;
+        Ok(Self { raw, context: context.clone() })
+    }
+
+    pub fn as_ref(&self) -> StreamRef<'_> {
+        StreamRef { raw: self.raw, context: &self.context }
+    }
+}
+
+impl Drop for OwnedStream {
+    fn drop(&mut self) {
+        let _current = self.context.enter();
+        // SAFETY: the stream is ours, and its context is alive.
+        let _ = unsafe { api::cuStreamDestroy_v2(self.raw) };
+    }
+}
