@@ -1,7 +1,21 @@
 //! GPU time and memory peaks for each function.
 
+#[cfg(feature = "_output")]
+mod atomic_file;
+#[cfg(recording)]
+mod config;
+mod control;
+#[cfg(feature = "_driver")]
+mod driver;
 mod interop;
+#[cfg(feature = "_driver")]
+mod machine;
 mod macros;
+mod memory_source;
+#[cfg(recording)]
+mod output;
+#[cfg(recording)]
+mod record;
 #[cfg(recording)]
 mod registry;
 pub mod report;
@@ -9,6 +23,8 @@ pub mod report;
 mod run_folder;
 mod span;
 mod stream;
+#[cfg(feature = "_driver")]
+mod sync;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -18,7 +34,11 @@ pub mod __command;
 #[path = "private.rs"]
 pub mod __private;
 
+pub use control::{
+    report, reset, set_default_stream, set_enabled, set_memory_source, shutdown, snapshot,
+};
 pub use macros::gpu_timed;
+pub use memory_source::{MemoryReading, MemorySource};
 pub use report::Report;
 pub use span::Span;
 pub use stream::{Stream, StreamSource};

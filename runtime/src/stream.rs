@@ -28,6 +28,12 @@ impl Handles {
         Self { stream, context, binding: Some((std::ptr::from_ref(object) as usize, erased)) }
     }
 
+    #[cfg(recording)]
+    #[inline]
+    pub fn id(&self) -> crate::driver::StreamId {
+        crate::driver::StreamId::new(self.stream, self.context)
+    }
+
     /// The address of the binding's object, which tells a stream from a later one that reuses its
     /// handle.
     pub fn object(&self) -> Option<usize> {
@@ -89,6 +95,24 @@ impl Stream {
     ) -> Self {
         let handles = Handles::of(&*owner, stream as usize, context as usize, context_of);
         Self { handles, owner: Some(owner) }
+    }
+}
+
+#[cfg(recording)]
+impl Stream {
+    /// Whether dropping this destroys the stream.
+    #[inline]
+    pub(crate) fn is_last_share(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| Arc::strong_count(owner) == 1)
+    }
+
+    /// Drops it, leaving the thread's current context as it is.
+    #[inline]
+    pub(crate) fn release(self) {
+        if self.is_last_share() {
+            // SAFETY: a stream keeps its context alive.
+            unsafe { crate::driver::drop_in_context(self.handles.context, self) };
+        }
     }
 }
 

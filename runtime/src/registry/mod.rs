@@ -1,19 +1,53 @@
 //! The annotated sites, collected by inventory.
 
+mod labels;
 mod name;
+mod turns;
 
+use std::sync::OnceLock;
+
+pub(crate) use labels::{LabelId, LabelText, Labels, MAX_LABELS, OTHER_LABEL};
 pub use name::SiteName;
+use turns::Turns;
+
+use crate::config::config;
 
 /// One attribute or `span!` in the program's source.
 pub struct Site {
     name: SiteName,
     pub(crate) file: &'static str,
     pub(crate) line: u32,
+    pub(crate) labels: Labels,
+    pub(crate) turns: Turns,
+    admitted: OnceLock<bool>,
 }
 
 impl Site {
     pub const fn new(name: SiteName, file: &'static str, line: u32) -> Self {
-        Self { name, file, line }
+        Self {
+            name,
+            file,
+            line,
+            labels: Labels::new(),
+            turns: Turns::new(),
+            admitted: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn name(&self) -> String {
+        self.name.resolve()
+    }
+
+    /// Tells this site from every other.
+    #[inline]
+    pub(crate) fn id(&'static self) -> usize {
+        std::ptr::from_ref(self) as usize
+    }
+
+    /// Whether `GPU_TIMED_FILTER` lets its calls count.
+    #[inline]
+    pub(crate) fn is_admitted(&self) -> bool {
+        *self.admitted.get_or_init(|| config().filter.admits(&self.name()))
     }
 }
 
@@ -21,3 +55,7 @@ impl Site {
 pub struct Registered(pub &'static Site);
 
 inventory::collect!(Registered);
+
+pub(crate) fn sites() -> impl Iterator<Item = &'static Site> {
+    inventory::iter::<Registered>.into_iter().map(|registered| registered.0)
+}

@@ -1,0 +1,113 @@
+//! Where reports are written.
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    io::Write,
+    path::{self, PathBuf},
+};
+
+use super::{
+    console::{self, Console},
+    signals,
+};
+use crate::{
+    atomic_file,
+    config::{FileKind, Output, config},
+    machine,
+    report::{
+        Report,
+        render::{Format, render},
+    },
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    Everywhere,
+    Files,
+    /// For the rewrites at intervals: a file that fails is complained of once.
+    FilesQuietly,
+}
+
+#[derive(Default)]
+pub(super) struct Targets {
+    consoles: Vec<Console>,
+    files: Vec<File>,
+}
+
+struct File {
+    path: PathBuf,
+    format: Format,
+    has_failed: bool,
+}
+
+impl Targets {
+    pub fn from_config() -> Self {
+        let id = format!("{:016x}", RandomState::new().hash_one(std::process::id()));
+        let mut targets = Self::default();
+        for output in &config().outputs {
+            match output {
+                Output::Stderr => targets.consoles.push(Console::Stderr),
+                Output::Stdout => targets.consoles.push(Console::Stdout),
+                Output::File(pattern, kind) => {
+                    targets.add_file(fill_in(pattern, &id), format_of(*kind))
+                }
+            }
+        }
+        targets
+    }
+
+    pub fn add_file(&mut self, path: PathBuf, format: Format) {
+        let path = path::absolute(&path).unwrap_or(path);
+        self.files.push(File { path, format, has_failed: false });
+    }
+
+    pub fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.consoles.is_empty()
+    }
+
+    /// If a file cannot be written, the table goes to stderr instead, so that nothing is lost.
+    pub fn write(&mut self, report: &Report, reach: Reach) {
+        let mut consoles =
+            if reach == Reach::Everywhere { self.consoles.clone() } else { Vec::new() };
+        for file in &mut self.files {
+            let text = render(report, file.format);
+            let save = || atomic_file::write(&file.path, |draft| draft.write_all(text.as_bytes()));
+            let Err(error) = signals::without_write_signals(save) else { continue };
+            let has_failed_before = std::mem::replace(&mut file.has_failed, true);
+            if reach != Reach::FilesQuietly || !has_failed_before {
+                console::warn(&format!("cannot write {}: {error}", file.path.display()));
+            }
+            if reach == Reach::Everywhere && !consoles.contains(&Console::Stderr) {
+                consoles.push(Console::Stderr);
+            }
+        }
+        if !consoles.is_empty() {
+            let table = render(report, Format::Text);
+            consoles.iter().for_each(|console| console.write(&table));
+        }
+    }
+}
+
+fn fill_in(pattern: &str, id: &str) -> PathBuf {
+    let path = pattern
+        .replace("{pid}", &std::process::id().to_string())
+        .replace("{rank}", &config().rank.unwrap_or(0).to_string())
+        .replace("{host}", &machine::host_name().replace(path::is_separator, "_"))
+        .replace("{id}", id);
+    path.into()
+}
+
+fn format_of(kind: FileKind) -> Format {
+    match kind {
+        FileKind::Text => Format::Text,
+        FileKind::Markdown => Format::Markdown,
+        FileKind::Csv => Format::Csv,
+        FileKind::Json => Format::Json,
+        FileKind::Html => Format::Html,
+        FileKind::Trace => Format::Trace,
+    }
+}

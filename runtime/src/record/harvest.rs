@@ -1,0 +1,187 @@
+//! Reads the events of closed calls, in batches and without waiting.
+
+use std::collections::VecDeque;
+
+use super::{
+    calls::Calls,
+    events::{Pair, PoolId},
+    incidents::driver_failed,
+    slot::{LaneId, SlotKey},
+    tally::{Fact, Spent},
+    timeline,
+};
+use crate::{
+    driver::{DriverError, Relaxed},
+    report::Untimed,
+};
+
+/// The exits between two readings.
+const BATCH: u64 = 64;
+/// The most calls that one step reads from a lane, which bounds what an exit can cost.
+const STEP: usize = 128;
+
+/// A queue for each stream, so that a slow stream holds up no other. A call is queued after the
+/// calls inside it, and so is read after them.
+#[derive(Default)]
+pub(super) struct Lanes {
+    lanes: Vec<Lane>,
+    /// The calls ever queued.
+    pub queued: u64,
+}
+
+struct Lane {
+    id: LaneId,
+    pool: PoolId,
+    /// Each with the value that `queued` had before it.
+    queue: VecDeque<(SlotKey, u64)>,
+}
+
+impl Lanes {
+    #[inline]
+    fn push(&mut self, id: LaneId, pool: PoolId, key: SlotKey) {
+        let index = self.lanes.iter().position(|lane| lane.id == id).unwrap_or_else(|| {
+            // Streams come and go, so an empty lane serves the next one.
+            self.lanes.iter().position(|lane| lane.queue.is_empty()).unwrap_or_else(|| {
+                self.lanes.push(Lane { id, pool, queue: VecDeque::with_capacity(STEP) });
+                self.lanes.len() - 1
+            })
+        });
+        let lane = &mut self.lanes[index];
+        (lane.id, lane.pool) = (id, pool);
+        lane.queue.push_back((key, self.queued));
+        self.queued += 1;
+    }
+
+    /// Whether any of the first `count` calls that were queued is still unread.
+    pub fn holds_any_of_first(&self, count: u64) -> bool {
+        self.lanes.iter().any(|lane| lane.queue.front().is_some_and(|&(_, order)| order < count))
+    }
+}
+
+impl Calls {
+    #[inline]
+    pub(super) fn enqueue(&mut self, key: SlotKey) {
+        let slot = &self.slots[key];
+        let (Some(timing), Some(pool)) = (&slot.timing, slot.place.pool) else { return };
+        let lane = timing.lane;
+        let outer = self
+            .chain(slot.parent)
+            .find(|(_, outer)| outer.timing.as_ref().is_some_and(|timing| timing.lane == lane))
+            .map(|(outer, _)| outer);
+        if let Some(timing) = &mut self.slots[key].timing {
+            timing.outer = outer;
+        }
+        self.lanes.push(lane, pool, key);
+        if self.lanes.queued.is_multiple_of(BATCH) {
+            self.harvest_step();
+        }
+    }
+
+    /// Reads all that is done.
+    pub(super) fn harvest(&mut self) {
+        while self.harvest_step() {}
+    }
+
+    /// Whether there may be more to read.
+    #[inline(never)]
+    fn harvest_step(&mut self) -> bool {
+        if !self.lanes.holds_any_of_first(u64::MAX) {
+            return false;
+        }
+        let relaxed = Relaxed::new();
+        let mut more = false;
+        for lane in 0..self.lanes.lanes.len() {
+            let mut times: [i64; STEP] = [0; STEP];
+            let read = relaxed.as_ref().map_err(|&error| error);
+            match read.and_then(|relaxed| self.read_lane(lane, &mut times, relaxed)) {
+                Ok(count) => {
+                    for &ns in &times[..count] {
+                        self.settle_front(lane, Ok(ns.max(0) as u64), relaxed.as_ref().ok());
+                    }
+                    more |= count == STEP;
+                }
+                // What was read beside a fault may be the time of work that never finished.
+                Err(error) => {
+                    driver_failed(error);
+                    self.give_up_lane(lane, Untimed::Error);
+                }
+            }
+        }
+        more
+    }
+
+    /// Fills `times` for the calls at the front that are done, and gives their number.
+    fn read_lane(
+        &self,
+        lane: usize,
+        times: &mut [i64],
+        relaxed: &Relaxed,
+    ) -> Result<usize, DriverError> {
+        let lane = &self.lanes.lanes[lane];
+        if lane.queue.is_empty() {
+            return Ok(0);
+        }
+        let _current = self.pools.context(lane.pool).enter()?;
+        let (mut count, mut last): (usize, Option<&Pair>) = (0, None);
+        for (&(key, _), time) in lane.queue.iter().zip(times) {
+            let slot = &self.slots[key];
+            let pair = slot.timing.as_ref().and_then(|timing| timing.pair.as_ref());
+            // The end of an untimed call was never recorded, and holds an old time.
+            if let Some(pair) = pair.filter(|_| slot.untimed.is_none()) {
+                last = Some(pair);
+                let Some(ns) = pair.end.since(&pair.start, relaxed)? else { break };
+                *time = ns;
+            }
+            count += 1;
+        }
+        if let Some(pair) = last {
+            pair.end.is_done(relaxed)?;
+        }
+        Ok(count)
+    }
+
+    pub(super) fn give_up_all(&mut self, reason: Untimed) {
+        (0..self.lanes.lanes.len()).for_each(|lane| self.give_up_lane(lane, reason));
+    }
+
+    fn give_up_lane(&mut self, lane: usize, reason: Untimed) {
+        while !self.lanes.lanes[lane].queue.is_empty() {
+            self.settle_front(lane, Err(reason), None);
+        }
+    }
+
+    #[inline]
+    fn settle_front(&mut self, lane: usize, time: Result<u64, Untimed>, relaxed: Option<&Relaxed>) {
+        let lane = &mut self.lanes.lanes[lane];
+        let Some((key, _)) = lane.queue.pop_front() else { return };
+        let (slot, pool) = (&mut self.slots[key], self.pools.get(lane.pool));
+        let Some(timing) = &mut slot.timing else { return };
+
+        // A call without a time of its own hands on the time of the calls inside it.
+        let mut covered_ns = timing.inner_ns;
+        match time {
+            _ if !slot.counted || slot.untimed.is_some() => {}
+            Err(reason) => self.tallies.push(slot.path, Fact::Lost(reason)),
+            Ok(ns) => {
+                covered_ns = ns;
+                self.tallies.push(slot.path, Fact::Timed(Spent::new(ns, timing.inner_ns)));
+                if timing.work.flops.is_some() || timing.work.bytes.is_some() {
+                    self.tallies.push(slot.path, Fact::Did(timing.work, ns));
+                }
+                if self.keeps_timeline
+                    && let Some(relaxed) = relaxed
+                {
+                    timeline::add_gpu_work(slot.path, timing, ns, &pool.shared, relaxed);
+                }
+            }
+        }
+        if let Some(pair) = timing.pair.take() {
+            pool.give_back(pair);
+        }
+        let outer = timing.outer;
+        self.slots.remove(key);
+        if let Some(outer) = outer.and_then(|outer| self.slots.get_mut(outer)?.timing.as_mut()) {
+            outer.inner_ns = outer.inner_ns.saturating_add(covered_ns);
+        }
+    }
+}

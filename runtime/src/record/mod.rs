@@ -1,0 +1,38 @@
+//! Measuring calls, and keeping what was measured.
+//!
+//! Each thread has a [`Recorder`], whose lock no other thread takes on a normal call. It holds the
+//! open calls, and the closed ones whose events are not yet read. What it learns goes to the one
+//! ledger in batches.
+//!
+//! Locks are taken in this order: recorder, contexts, watermark or anchors, ledger, the rest. Nothing
+//! that can block, such as recording an event, is done under a recorder's lock.
+
+mod anchors;
+mod busy;
+mod calls;
+mod clock;
+mod collect;
+mod contexts;
+mod distribution;
+mod events;
+mod gauge;
+mod harvest;
+mod incidents;
+mod ledger;
+mod notes;
+mod paths;
+mod recorder;
+mod slot;
+pub(crate) mod switch;
+mod tally;
+pub(crate) mod timeline;
+pub(crate) mod watermark;
+
+pub(crate) use busy::Busy;
+pub(crate) use calls::Calls;
+pub(crate) use collect::{Activity, Patience, activity, release, reset, snapshot};
+pub(crate) use contexts::ever_tracked as contexts_ever_tracked;
+pub(crate) use events::PoolId;
+pub(crate) use incidents::{buffer_disagreed, driver_failed};
+pub(crate) use recorder::{Opening, Recorder};
+pub(crate) use slot::{Place, Slot, SlotKey, Target, Tenure, ThreadId, Work};

@@ -1,0 +1,56 @@
+//! What a recorder has learnt, on its way to the ledger in batches.
+
+use super::{ledger, paths::Path, slot::Work, watermark::Usage};
+use crate::report::{StreamChoice, Untimed};
+
+const BATCH: usize = 128;
+
+#[derive(Clone, Copy)]
+pub(super) struct Spent {
+    pub total_ns: u64,
+    pub self_ns: u64,
+}
+
+impl Spent {
+    /// Calls inside can overlap each other, and clocks round, so `inner_ns` may be the larger.
+    #[inline]
+    pub fn new(total_ns: u64, inner_ns: u64) -> Self {
+        Self { total_ns, self_ns: total_ns.saturating_sub(inner_ns) }
+    }
+}
+
+/// Each call gets exactly one `Timed`, or one `Exit` or `Lost` with a reason.
+pub(super) enum Fact {
+    Exit { choice: Option<StreamChoice>, host: Option<Spent>, untimed: Option<Untimed> },
+    Timed(Spent),
+    Lost(Untimed),
+    Did(Work, u64),
+    Used(Usage),
+}
+
+pub(super) struct Tallies(Vec<(Path, Fact)>);
+
+impl Default for Tallies {
+    fn default() -> Self {
+        Self(Vec::with_capacity(BATCH))
+    }
+}
+
+impl Tallies {
+    #[inline]
+    pub fn push(&mut self, path: Path, fact: Fact) {
+        if self.0.len() == BATCH {
+            self.flush(&mut ledger::open());
+        }
+        self.0.push((path, fact));
+    }
+
+    pub fn flush(&mut self, ledger: &mut ledger::Ledger) {
+        self.0.iter().for_each(|(path, fact)| ledger.enter(*path, fact));
+        self.0.clear();
+    }
+
+    pub fn forget(&mut self) {
+        self.0.clear();
+    }
+}

@@ -1,0 +1,61 @@
+//! Which of a site's calls are warm-up, and which are in the sample.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// The fractional part of the golden ratio, in units of 2^-64.
+const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+
+pub(crate) struct Turns {
+    warmed: AtomicU64,
+    offered: AtomicU64,
+}
+
+impl Turns {
+    pub const fn new() -> Self {
+        Self { warmed: AtomicU64::new(0), offered: AtomicU64::new(0) }
+    }
+
+    #[inline]
+    pub fn is_warmup(&self, skip_first: u64) -> bool {
+        let next = |warmed: u64| (warmed < skip_first).then(|| warmed + 1);
+        skip_first > 0 && self.warmed.fetch_update(Relaxed, Relaxed, next).is_ok()
+    }
+
+    /// Picks exactly one of each `every` calls. Its place moves by the golden ratio from block to
+    /// block, which visits every phase of a periodic program evenly: a fixed stride would see one
+    /// phase only, and a random place needs far more calls for the same error.
+    #[inline]
+    pub fn is_sampled(&self, every: u64) -> bool {
+        if every <= 1 {
+            return true;
+        }
+        let call = self.offered.fetch_add(1, Relaxed);
+        let fraction = (call / every).wrapping_mul(GOLDEN);
+        u128::from(call % every) == (u128::from(fraction) * u128::from(every)) >> 64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_call_of_each_block_is_sampled_and_no_phase_is_favoured() {
+        for (every, period) in [(8, 8), (8, 16), (4, 2), (10, 5), (3, 7)] {
+            let turns = Turns::new();
+            let sampled: Vec<u64> = (0..every * 1000).filter(|_| turns.is_sampled(every)).collect();
+            assert_eq!(sampled[0], 0);
+            assert!(sampled.iter().map(|call| call / every).eq(0..1000));
+            for phase in 0..period {
+                let hits = sampled.iter().filter(|&call| call % period == phase).count() as f64;
+                assert!((hits * period as f64 / 1000.0 - 1.0).abs() < 0.08, "{every} {period}");
+            }
+        }
+    }
+
+    #[test]
+    fn only_the_first_calls_are_warmup() {
+        let turns = Turns::new();
+        assert_eq!([2; 4].map(|n| turns.is_warmup(n)), [true, true, false, false]);
+    }
+}

@@ -1,0 +1,162 @@
+//! Opens and closes a span, for every kind of guard.
+
+use super::{
+    call::Call,
+    choice,
+    thread::{self, Open},
+};
+use crate::{
+    config::config,
+    output,
+    record::{Busy, Calls, Opening, SlotKey, Work, switch},
+    registry::{LabelId, LabelText, Site},
+    report::Untimed,
+};
+
+/// How far a guard can be trusted to end where it began.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// The attribute's guard, which the body cannot name, leak or reorder.
+    Function,
+    /// A guard in the program's hands.
+    Free,
+    /// A future's guard, which sees to the innermost span itself, poll by poll.
+    Task,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Ending {
+    Returned,
+    /// Returned, after having run on more than one thread.
+    Moved,
+    Discarded,
+    Cancelled,
+}
+
+/// Opens a span, and makes it the thread's innermost unless it is a task's.
+///
+/// # Safety
+/// If `call` lends a stream, the span is closed while that borrow lasts, or never. With
+/// [`Scope::Function`] it is sure to be closed.
+#[inline]
+pub(crate) unsafe fn open(site: &'static Site, call: Call<'_, '_>, scope: Scope) -> Option<Open> {
+    let label = call.label.map_or(LabelId::NONE, |label| label_id(site, label));
+    let busy = Busy::new();
+    if busy.was_already {
+        return None;
+    }
+    let (own, this_thread) = thread::own();
+    let counted = site.is_admitted();
+    let enclosing = thread::innermost();
+    let recorder = enclosing.map_or(own, |enclosing| enclosing.recorder);
+    let mut calls = recorder.lock();
+    // Checked again under the lock, so that no span slips in behind a shutdown.
+    if !switch::is_on() {
+        return None;
+    }
+    let parent =
+        enclosing.map(|enclosing| enclosing.key).filter(|&key| calls.open_slot(key).is_some());
+    let inherited = parent.and_then(|parent| calls.open_slot(parent)?.skipped);
+    let skipped =
+        if counted { skip(site, &call, inherited, calls.is_outermost(parent)) } else { inherited };
+    let place = choice::choose(&mut calls, site, call.stream, parent, this_thread);
+    let is_on_device = place.pool.is_some();
+    let opening = Opening {
+        site,
+        label,
+        counted,
+        parent,
+        place,
+        skipped,
+        lends: scope == Scope::Function,
+        memory: call.memory,
+        work: Work { flops: call.flops, bytes: call.bytes },
+        thread: this_thread,
+    };
+    // SAFETY: `choose` gives a stream that is owned, lent to this very call, or lent by a call that
+    // is running on this thread.
+    let key = unsafe { recorder.open(calls, opening) };
+    if is_on_device {
+        output::stay_ahead_of_driver();
+    }
+    let span = Open { recorder, key: key? };
+    if scope != Scope::Task {
+        thread::replace_innermost(Some(span));
+    }
+    Some(span)
+}
+
+#[inline(never)]
+fn label_id(site: &'static Site, label: &dyn std::fmt::Display) -> LabelId {
+    // The label's `Display` is the program's code, and may itself make annotated calls.
+    let (text, busy) = (LabelText::of(label), Busy::new());
+    if busy.was_already {
+        return LabelId::NONE;
+    }
+    // The fork handler must be in place before the table's lock is first taken.
+    thread::own();
+    site.labels.id(&text)
+}
+
+/// A step is timed whole or not at all, so a call follows its parent out of the measurement.
+#[inline]
+fn skip(
+    site: &Site,
+    call: &Call<'_, '_>,
+    inherited: Option<Untimed>,
+    is_outermost: bool,
+) -> Option<Untimed> {
+    // Asked first, since a site warms up on every call, measured or not.
+    let is_warmup = site.turns.is_warmup(call.skip_first);
+    if inherited.is_some() {
+        return inherited;
+    }
+    if is_warmup {
+        return Some(Untimed::Warmup);
+    }
+    let every = call.every.unwrap_or_else(|| if is_outermost { config().every } else { 1 });
+    (!site.turns.is_sampled(every)).then_some(Untimed::SampledOut)
+}
+
+/// Closes a span, on any thread.
+#[inline]
+pub(crate) fn close(span: Open, scope: Scope, ending: Ending) {
+    if switch::is_halted() {
+        return;
+    }
+    let _busy = Busy::new();
+    let (_, this_thread) = thread::own();
+    let mut calls = span.recorder.lock();
+    let Some(slot) = calls.open_slot(span.key) else { return };
+    let parent = slot.parent;
+    let spoiled = match ending {
+        Ending::Discarded => Some(Untimed::Discarded),
+        Ending::Cancelled => Some(Untimed::Cancelled),
+        Ending::Moved => choice::why_spoiled(&calls, slot, this_thread, true),
+        Ending::Returned => {
+            choice::why_spoiled(&calls, slot, this_thread, slot.thread != this_thread)
+        }
+    };
+    // Whatever a function's body left open stops being the innermost span with the function.
+    if scope == Scope::Function || scope == Scope::Free && unlink(&mut calls, span, parent) {
+        thread::replace_innermost(parent.map(|key| Open { key, ..span }));
+    }
+    // SAFETY: an owned stream is alive, a lent one is by `open`'s contract, and `why_spoiled` has
+    // checked one that an enclosing call lends.
+    unsafe { span.recorder.close(calls, span.key, spoiled) };
+}
+
+/// Whether `span` is the innermost. If it is further out, the span inside it passes to its parent.
+#[inline]
+fn unlink(calls: &mut Calls, span: Open, parent: Option<SlotKey>) -> bool {
+    let innermost = thread::innermost().filter(|open| std::ptr::eq(open.recorder, span.recorder));
+    let innermost = innermost.map(|open| open.key);
+    if innermost == Some(span.key) {
+        return true;
+    }
+    let child = calls.chain(innermost).find(|(_, slot)| slot.parent == Some(span.key));
+    if let Some(child) = child.map(|(key, _)| key).and_then(|key| calls.open_slot_mut(key)) {
+        child.parent = parent;
+    }
+    false
+}
