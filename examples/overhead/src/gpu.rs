@@ -1,0 +1,221 @@
+//! Spans on a GPU or on the simulator, against the least that any event timer must do.
+
+use std::{hint::black_box, sync::Arc, thread};
+
+use cudarc::driver::{CudaEvent, CudaStream, result::event, sys::CUevent_flags::CU_EVENT_DEFAULT};
+use gpu_timed::gpu_timed;
+use gpu_timed_tests::{Gpu, simulator};
+
+use crate::rounds::{Contender, heading, race, row};
+
+const ROUNDS: usize = 301;
+/// Few enough that a stream's queue does not fill, and a whole number of a recorder's batches.
+const CALLS: u32 = 384;
+
+#[gpu_timed(memory = false)]
+#[inline(never)]
+fn time_only(stream: &Arc<CudaStream>) {
+    black_box(stream);
+}
+
+#[gpu_timed(memory = false, label = layer)]
+#[inline(never)]
+fn labelled(stream: &Arc<CudaStream>, layer: u32) {
+    black_box(stream);
+}
+
+#[gpu_timed(memory = false)]
+#[inline(never)]
+fn guessed() {
+    black_box(());
+}
+
+#[gpu_timed]
+#[inline(never)]
+fn with_peaks(stream: &Arc<CudaStream>, body: impl FnOnce()) {
+    black_box(stream);
+    body();
+}
+
+#[gpu_timed(every = 1 << 40)]
+#[inline(never)]
+fn sampled_out(stream: &Arc<CudaStream>) {
+    black_box(stream);
+}
+
+/// Two records and one reading, on events that exist already.
+struct Floor<'a> {
+    stream: &'a CudaStream,
+    recorded: [CudaEvent; 2],
+    finished: [CudaEvent; 2],
+}
+
+impl<'a> Floor<'a> {
+    fn new(gpu: &'a Gpu) -> Self {
+        let event = || gpu.stream.record_event(Some(CU_EVENT_DEFAULT)).expect("an event");
+        let floor = Self {
+            stream: &gpu.stream,
+            recorded: [event(), event()],
+            finished: [event(), event()],
+        };
+        gpu.synchronize();
+        floor
+    }
+
+    fn record(&self, index: usize) {
+        // SAFETY: the event and the stream are alive, and of one context.
+        unsafe { event::record(self.recorded[index].cu_event(), self.stream.cu_stream()) }
+            .expect("a record");
+    }
+
+    fn call(&self) {
+        self.record(0);
+        self.record(1);
+        let [start, end] = &self.finished;
+        // SAFETY: both events are alive.
+        black_box(unsafe { event::elapsed(start.cu_event(), end.cu_event()) }.expect("a time"));
+    }
+}
+
+fn by_hand(stream: &CudaStream, body: impl FnOnce()) {
+    let event = || stream.record_event(Some(CU_EVENT_DEFAULT)).expect("an event");
+    let (start, (), end) = (event(), body(), event());
+    black_box(start.elapsed_ms(&end).expect("a time"));
+}
+
+pub fn run() {
+    let gpu = Gpu::new();
+    if simulator::is_present() {
+        println!("GPU rows: the simulator, charging an RTX 4090's published costs");
+    } else {
+        println!("GPU rows: {}", gpu.context().name().expect("the device's name"));
+    }
+    let _weights = gpu.alloc_mib(64);
+    single_calls(&gpu);
+    pipeline(&gpu);
+    two_threads(&gpu);
+    per_thread_stream(&gpu.on_per_thread_stream());
+
+    // A cheap span proves nothing if it was cheap by going untimed.
+    for row in gpu_timed::snapshot().functions.iter().filter(|row| row.calls > 0) {
+        let timed = row.gpu.as_ref().map_or(0, |gpu| gpu.count);
+        let expected = if row.name.ends_with("sampled_out") { 1 } else { row.calls };
+        assert_eq!(timed, expected, "{}: {:?}", row.name, row.untimed);
+    }
+}
+
+fn single_calls(gpu: &Gpu) {
+    let (stream, bare) = (&gpu.stream, Floor::new(gpu));
+    let temporary = || drop(gpu.alloc_mib(1));
+    let mut layer: u32 = 0;
+    let [floor, time, label, guess, peaks, body, new_peaks, sampled, off, hand] = race(
+        ROUNDS,
+        CALLS,
+        || gpu.synchronize(),
+        [
+            Contender::each("the floor: two records and one reading", || bare.call()),
+            Contender::each("a span, memory = false", || time_only(stream)),
+            Contender::each("a span, memory = false, with one of 32 labels", || {
+                layer = (layer + 1) % 32;
+                labelled(stream, layer);
+            }),
+            Contender::each("a span, memory = false, stream guessed", guessed),
+            Contender::each("a span with memory peaks", || with_peaks(stream, || ())),
+            Contender::each("a temporary buffer", temporary),
+            Contender::each("a span with memory peaks, each setting a new mark", || {
+                with_peaks(stream, temporary)
+            }),
+            Contender::each("a sampled-out call", || sampled_out(stream)),
+            Contender::whole("turned off at run time", |calls| {
+                gpu_timed::set_enabled(false);
+                (0..calls).for_each(|_| time_only(stream));
+                gpu_timed::set_enabled(true);
+            }),
+            Contender::each("by hand: two new cudarc events and elapsed_ms", || {
+                by_hand(stream, || ())
+            }),
+        ],
+    );
+    heading("One call, on a created stream", "× floor");
+    row(&floor, &floor, None);
+    row(&time, &floor, Some(1.10));
+    row(&label, &floor, None);
+    row(&guess, &floor, None);
+    row(&peaks, &floor, Some(1.20));
+    row(&new_peaks.less(&body), &floor, Some(1.20));
+    row(&sampled, &floor, Some(0.05));
+    row(&off, &floor, None);
+    row(&hand, &floor, None);
+}
+
+fn per_thread_stream(gpu: &Gpu) {
+    let bare = Floor::new(gpu);
+    let [floor, time, peaks] = race(
+        ROUNDS,
+        CALLS,
+        || gpu.synchronize(),
+        [
+            Contender::each("the floor", || bare.call()),
+            Contender::each("a span, memory = false", || time_only(&gpu.stream)),
+            Contender::each("a span with memory peaks", || with_peaks(&gpu.stream, || ())),
+        ],
+    );
+    heading("One call, on the per-thread stream that candle uses", "× floor");
+    row(&time, &floor, Some(1.10));
+    row(&peaks, &floor, Some(1.20));
+}
+
+fn pipeline(gpu: &Gpu) {
+    let (bare, kernel) = (Floor::new(gpu), || gpu.spin_us(50));
+    let between_records = || {
+        bare.record(0);
+        kernel();
+        bare.record(1);
+    };
+    let steps: [(&str, &dyn Fn()); 4] = [
+        ("bare kernels", &kernel),
+        ("two bare records around each", &between_records),
+        ("each annotated, with memory peaks", &|| with_peaks(&gpu.stream, kernel)),
+        ("each timed by hand", &|| by_hand(&gpu.stream, kernel)),
+    ];
+    let contenders = steps.map(|(name, step)| {
+        Contender::whole(name, move |calls| {
+            (0..calls).for_each(|_| step());
+            gpu.synchronize();
+        })
+    });
+    let [kernels, records, annotated, hand] = race(15, 1024, || (), contenders);
+    heading("A pipeline of 50 µs kernels, until the last is done", "× records");
+    row(&kernels, &records, None);
+    row(&records, &records, None);
+    row(&annotated, &records, Some(1.01));
+    row(&hand, &records, None);
+}
+
+fn two_threads(gpu: &Gpu) {
+    let gpus = [gpu.on_new_stream(), gpu.on_new_stream()];
+    let on_both = |name: &'static str, work: fn(&Gpu, u32)| {
+        let gpus = &gpus;
+        Contender::whole(name, move |calls| {
+            thread::scope(|scope| {
+                for gpu in gpus {
+                    scope.spawn(move || work(gpu, calls / 2));
+                }
+            });
+        })
+    };
+    let floors = |gpu: &Gpu, calls: u32| {
+        let bare = Floor::new(gpu);
+        (0..calls).for_each(|_| bare.call());
+    };
+    let spans = |gpu: &Gpu, calls: u32| (0..calls).for_each(|_| time_only(&gpu.stream));
+    let [floor, time] = race(
+        21,
+        16_384,
+        || gpus.iter().for_each(Gpu::synchronize),
+        [on_both("the floor", floors), on_both("a span, memory = false", spans)],
+    );
+    heading("Two threads at once, each on its own stream", "× floor");
+    row(&floor, &floor, None);
+    row(&time, &floor, None);
+}
