@@ -24,11 +24,14 @@ pub(super) struct Name {
     pub marks: String,
 }
 
+#[derive(Default)]
 pub(super) struct Column {
     pub heading: String,
     pub cells: Vec<String>,
     /// Where room is short, the columns that have this go, the lowest first.
     pub spare: Option<u8>,
+    /// Where room is shorter still, the rates move to a table of their own.
+    pub is_rate: bool,
     pub is_prose: bool,
 }
 
@@ -58,13 +61,16 @@ impl Column {
         figures.iter().any(Option::is_some).then(|| Self {
             heading: heading.to_owned(),
             cells: figures.into_iter().map(or_absent).collect(),
-            spare: None,
-            is_prose: false,
+            ..Self::default()
         })
     }
 
     pub fn spare(self, order: u8) -> Self {
         Self { spare: Some(order), ..self }
+    }
+
+    pub fn rate(self) -> Self {
+        Self { is_rate: true, ..self }
     }
 
     pub fn prose(self) -> Self {

@@ -41,8 +41,10 @@ fn functions(view: &View, clock: Clock) -> Option<Sheet> {
             .map(|column| column.spare(1)),
         column("peak mem", &|row| words::memory(row.function, |memory| memory.peak_bytes)),
         column("growth", &|row| words::memory(row.function, |memory| memory.growth_bytes)),
-        column("TFLOP/s", &|row| Some(units::number(row.function.flops_per_s? / 1e12))),
-        column("GB/s", &|row| Some(units::number(row.function.bytes_per_s? / 1e9))),
+        column("TFLOP/s", &|row| Some(units::number(row.function.flops_per_s? / 1e12)))
+            .map(Column::rate),
+        column("GB/s", &|row| Some(units::number(row.function.bytes_per_s? / 1e9)))
+            .map(Column::rate),
     ];
     Some(Sheet {
         title: words::section(view, clock),

@@ -8,17 +8,20 @@ use tabled::settings::object::Columns;
 use tabled::settings::{Alignment, Padding, Style};
 
 use super::sheet::{Column, Name, Sheet};
+use super::units::ABSENT;
 
 const WIDTH: usize = 120;
 const GAP: usize = 2;
 /// Spare columns go until names have this much room, if they need it.
-const ROOM_FOR_NAMES: usize = 36;
+const ROOM_FOR_NAMES: usize = 44;
+/// The rates move out if names would have less.
+const LEAST_FOR_NAMES: usize = 28;
 
 pub(super) fn table(sheet: Sheet) -> String {
     let Sheet { title, subject, names, mut columns } = sheet;
     if names.iter().any(|name| !name.marks.is_empty()) {
         let cells = names.iter().map(|name| name.marks.clone()).collect();
-        columns.insert(0, Column { heading: String::new(), cells, spare: None, is_prose: true });
+        columns.insert(0, Column { cells, ..Column::default() }.prose());
     }
     let needed = names.iter().map(|name| width(&name.indent) + width(&name.whole())).max();
     while room_beside(&columns) < needed.unwrap_or(0).min(ROOM_FOR_NAMES)
@@ -26,6 +29,10 @@ pub(super) fn table(sheet: Sheet) -> String {
     {
         columns.retain(|column| column.spare != Some(first));
     }
+    let is_cramped =
+        room_beside(&columns) < needed.unwrap_or(0).clamp(subject.len(), LEAST_FOR_NAMES);
+    let moved = Vec::from_iter(columns.extract_if(.., |column| is_cramped && column.is_rate));
+    let beneath = rates(subject, &names, &moved);
 
     let mut builder = Builder::new();
     let names = fit_names(&names, room_beside(&columns));
@@ -47,7 +54,21 @@ pub(super) fn table(sheet: Sheet) -> String {
             out.extend([&"─".repeat(width(line)), "\n"]);
         }
     }
-    out
+    out + &beneath
+}
+
+/// A table of the rows that have one of these rates, or nothing.
+fn rates(subject: &'static str, names: &[Name], columns: &[Column]) -> String {
+    let has_rate = |&row: &usize| columns.iter().any(|column| column.cells[row] != ABSENT);
+    let rows = Vec::from_iter((0..names.len()).filter(has_rate));
+    if rows.is_empty() {
+        return String::new();
+    }
+    let names =
+        rows.iter().map(|&row| Name { marks: String::new(), ..names[row].clone() }).collect();
+    let cut = |it: &Column| Column::of(&it.heading, &rows, |&row| Some(it.cells[row].clone()));
+    let columns = columns.iter().filter_map(cut).collect();
+    format!("\n{}", table(Sheet { title: "Throughput".to_owned(), subject, names, columns }))
 }
 
 fn room_beside(columns: &[Column]) -> usize {

@@ -8,8 +8,9 @@ use super::{json::to_lines, sheet::Name};
 use crate::report::Report;
 use crate::report::timeline::{Timeline, Track};
 
-/// Twice the resolution of CUDA's events. A thread's slices come from one clock, and need none.
-const STREAM_SLACK_NS: u64 = 1_000;
+/// Neighbours on a stream may be placed from different anchors, which disagree by a few
+/// microseconds. A thread's slices come from one clock, and need none.
+const STREAM_SLACK_NS: u64 = 5_000;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -66,7 +67,7 @@ fn title(report: &Report, timeline: &Timeline) -> String {
     }
     let Timeline { dropped_slices: slices, dropped_samples: samples, .. } = *timeline;
     if slices > 0 || samples > 0 {
-        title += &format!(" (dropped the oldest {slices} slices and {samples} memory samples)");
+        title += &format!(" (dropped {slices} slices and {samples} memory samples)");
     }
     title
 }
@@ -84,7 +85,7 @@ fn tracks<'a>(timeline: &Timeline, names: &'a [String]) -> Vec<Event<'a>> {
     let mut first_tid: u32 = 1;
     for (track, mut slices) in timeline.tracks.iter().zip(by_track) {
         let (title, cat, slack_ns) = match track {
-            Track::Thread { name } => (format!("thread {name}"), "host", 0),
+            Track::Thread { name } => (name.clone(), "host", 0),
             Track::Stream { device, name } => {
                 (format!("GPU {device} {name}"), "gpu", STREAM_SLACK_NS)
             }
@@ -161,7 +162,7 @@ mod tests {
         );
         let titles = of("M", &["tid", "args"]);
         assert_eq!(titles[2], json!([2, { "name": "GPU 1 stream 1" }]));
-        assert!(titles[0].to_string().contains("dropped the oldest 7 slices"));
+        assert!(titles[0].to_string().contains("dropped 7 slices"));
         assert_eq!(trace["otherData"]["dropped_slices"], 7);
     }
 }

@@ -53,7 +53,7 @@ impl Mark {
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Guessed => {
-                "nothing named the stream, so work on another is missed. Add `stream = …`."
+                "nothing named the stream, so work on another is missed. Name it with the stream option."
             }
             Self::Sampled => "only some calls were timed. The total is scaled up to all of them.",
             Self::Overlapped => {
