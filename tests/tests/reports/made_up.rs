@@ -1,0 +1,109 @@
+//! Reports with chosen figures, built from `docs/format.md` rather than by the code under test.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+pub const US: u64 = 1_000;
+pub const MS: u64 = 1_000_000;
+pub const MIB: u64 = 1 << 20;
+
+pub fn percentile(sorted: &[u64], percent: usize) -> u64 {
+    sorted[(sorted.len() * percent).div_ceil(100) - 1]
+}
+
+pub fn times(durations: &[u64]) -> Value {
+    let mut sorted = durations.to_vec();
+    sorted.sort_unstable();
+    let mut histogram: BTreeMap<u64, u64> = BTreeMap::new();
+    for &ns in &sorted {
+        let shift = u64::from(ns.max(64).ilog2() - 6);
+        *histogram.entry(64 * shift + (ns >> shift)).or_default() += 1;
+    }
+    let (count, total) = (sorted.len() as u64, sorted.iter().sum::<u64>());
+    json!({
+        "count": count, "total_ns": total, "self_ns": total, "mean_ns": total / count,
+        "min_ns": sorted[0], "max_ns": percentile(&sorted, 100), "p50_ns": percentile(&sorted, 50),
+        "p95_ns": percentile(&sorted, 95), "p99_ns": percentile(&sorted, 99),
+        "sum_ns": total, "histogram": Vec::from_iter(histogram),
+    })
+}
+
+/// A row whose calls took these GPU times, and 1 µs each on the host.
+pub fn gpu_row(name: &str, durations: &[u64]) -> Value {
+    json!({
+        "name": name, "label": null, "file": "src/main.rs", "line": 1, "device": 0,
+        "stream": "argument", "calls": durations.len(), "untimed": {},
+        "gpu": times(durations), "host": times(&vec![US; durations.len()]), "memory": null,
+    })
+}
+
+pub fn host_row(name: &str, durations: &[u64]) -> Value {
+    gpu_row(name, durations).with(json!({
+        "device": null, "stream": null, "untimed": { "no_device": durations.len() },
+        "gpu": null, "host": times(durations),
+    }))
+}
+
+pub fn memory(source: &str, peak_bytes: u64, growth_bytes: u64) -> Value {
+    json!({ "memory": {
+        "source": source, "count": 1, "peak_bytes": peak_bytes, "growth_bytes": growth_bytes,
+        "retained_bytes": -1,
+    } })
+}
+
+/// A report in which no row calls another.
+pub fn report(rows: &[Value]) -> Value {
+    nested(&Vec::from_iter(rows.iter().map(|row| (None, row.clone()))))
+}
+
+/// A report of rows, each with the index of the one that calls it.
+pub fn nested(rows: &[(Option<usize>, Value)]) -> Value {
+    let node = |(index, (parent, row)): (usize, &(Option<usize>, Value))| {
+        let count = |value: &Value| value.as_u64().unwrap_or(0);
+        json!({
+            "function": index, "parent": parent, "calls": row["calls"],
+            "sampled_out": count(&row["untimed"]["sampled_out"]),
+            "gpu_count": count(&row["gpu"]["count"]), "host_count": count(&row["host"]["count"]),
+            "gpu_total_ns": row["gpu"]["total_ns"], "gpu_self_ns": row["gpu"]["self_ns"],
+            "host_total_ns": row["host"]["total_ns"], "host_self_ns": row["host"]["self_ns"],
+            "peak_bytes": row["memory"]["peak_bytes"],
+        })
+    };
+    json!({
+        "format": "gpu-timed", "version": 1,
+        "process": { "pid": 7, "rank": null, "program": "app", "wall_ns": 2_000 * MS },
+        "machine": { "host": "node", "driver": null, "devices": [], "cuda_visible_devices": null },
+        "functions": Vec::from_iter(rows.iter().map(|(_, row)| row)),
+        "tree": Vec::from_iter(rows.iter().enumerate().map(node)),
+        "notes": [],
+    })
+}
+
+pub trait Edit {
+    /// This value with `changes` laid over it, object by object.
+    fn with(self, changes: Value) -> Value;
+    fn on_rank(self, rank: usize) -> Value;
+    /// The report as a program prints it at exit.
+    fn text(&self) -> String;
+}
+
+impl Edit for Value {
+    fn with(mut self, changes: Value) -> Value {
+        match changes {
+            Value::Object(fields) if self.is_object() => {
+                fields.into_iter().for_each(|(key, new)| self[&key] = self[&key].take().with(new));
+                self
+            }
+            other => other,
+        }
+    }
+
+    fn on_rank(self, rank: usize) -> Value {
+        self.with(json!({ "process": { "rank": rank, "pid": 100 + rank } }))
+    }
+
+    fn text(&self) -> String {
+        serde_json::from_value::<gpu_timed::Report>(self.clone()).unwrap().to_string()
+    }
+}
