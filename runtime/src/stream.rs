@@ -28,7 +28,7 @@ impl Handles {
         Self { stream, context, binding: Some((std::ptr::from_ref(object) as usize, erased)) }
     }
 
-    #[cfg(recording)]
+    #[cfg(feature = "_driver")]
     #[inline]
     pub fn id(&self) -> crate::driver::StreamId {
         crate::driver::StreamId::new(self.stream, self.context)
@@ -78,7 +78,8 @@ impl Stream {
     /// # Safety
     /// `stream` belongs to `context`, and stays alive for as long as this value, its clones, or any
     /// span or timer that was given one. A context that is not a device's primary context stays
-    /// alive until [`shutdown`](crate::shutdown) or the end of the process, exit handlers included.
+    /// alive until [`shutdown`](crate::shutdown) or the end of the process, exit handlers included,
+    /// and for as long as any such timer.
     pub unsafe fn from_raw(stream: *mut c_void, context: *mut c_void) -> Self {
         Self { handles: Handles::raw(stream as usize, context as usize), owner: None }
     }
@@ -98,7 +99,7 @@ impl Stream {
     }
 }
 
-#[cfg(recording)]
+#[cfg(feature = "_driver")]
 impl Stream {
     /// Whether dropping this destroys the stream.
     #[inline]

@@ -8,7 +8,6 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-#[cfg(recording)]
 pub(crate) fn try_lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
     match mutex.try_lock() {
         Ok(guard) => Some(guard),
@@ -19,13 +18,11 @@ pub(crate) fn try_lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
 
 /// For reports, which must end even if the holder is stuck in the driver, or is this very thread,
 /// exiting from a signal handler.
-#[cfg(recording)]
 pub(crate) fn lock_or_give_up<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
     poll(std::time::Duration::from_secs(5), || try_lock(mutex))
 }
 
 /// Repeats `attempt` until it gives a value or `patience` runs out.
-#[cfg(recording)]
 pub(crate) fn poll<T>(
     patience: std::time::Duration,
     mut attempt: impl FnMut() -> Option<T>,

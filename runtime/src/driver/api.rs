@@ -70,6 +70,7 @@ macro_rules! functions {
 }
 
 functions! {
+    cuInit(flags: c_uint);
     cuDriverGetVersion(version: *mut c_int);
     cuGetErrorName(code: c_int, name: *mut *const c_char);
 
@@ -86,6 +87,7 @@ functions! {
     cuCtxGetDevice(device: *mut c_int);
     cuCtxPushCurrent_v2(context: Handle);
     cuCtxPopCurrent_v2(context: *mut Handle);
+    cuCtxSynchronize();
 
     cuStreamCreate(stream: *mut Handle, flags: c_uint);
     cuStreamDestroy_v2(stream: Handle);
@@ -102,7 +104,11 @@ functions! {
     cuDeviceGetMemPool(pool: *mut Handle, device: c_int);
     cuMemPoolGetAttribute(pool: Handle, attribute: c_int, value: *mut c_void);
     cuMemPoolSetAttribute(pool: Handle, attribute: c_int, value: *mut c_void);
+    cuMemPoolTrimTo(pool: Handle, keep: usize);
     cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
+    cuMemAlloc_v2(address: *mut u64, bytes: usize);
+    cuMemFree_v2(address: u64);
+    cuMemsetD8Async(address: u64, value: u8, bytes: usize, stream: Handle);
 }
 
 /// Runs a call that has one out-parameter, and gives its value.

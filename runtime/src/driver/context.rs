@@ -62,6 +62,13 @@ impl Context {
         Ok(retain_if_primary(raw, device)?.then(|| Self { raw, device, keeper: Keeper::Retained }))
     }
 
+    /// Retains a device's primary context, which creates it if it is not active.
+    pub(super) fn primary(device: c_int) -> Result<Self, DriverError> {
+        // SAFETY: `out` gives a valid pointer.
+        let raw = out(|context| unsafe { api::cuDevicePrimaryCtxRetain(context, device) })?;
+        Ok(Self { raw, device, keeper: Keeper::Retained })
+    }
+
     #[inline]
     pub fn raw(&self) -> Handle {
         self.raw
@@ -86,10 +93,7 @@ impl Context {
     /// The device's free and total bytes, other processes included. It can take milliseconds.
     pub fn memory_info(&self, _: &Relaxed) -> Result<(u64, u64), DriverError> {
         let _current = self.enter()?;
-        let (mut free, mut total): (usize, usize) = (0, 0);
-        // SAFETY: both pointers are to sizes.
-        unsafe { api::cuMemGetInfo_v2(&raw mut free, &raw mut total) }?;
-        Ok((free as u64, total as u64))
+        current_memory_info()
     }
 }
 
@@ -119,15 +123,26 @@ pub(crate) unsafe fn drop_in_context<T>(context: Handle, value: T) {
     }
 }
 
-fn current_device() -> Result<c_int, DriverError> {
+pub(super) fn current_device() -> Result<c_int, DriverError> {
     // SAFETY: `out` gives a valid pointer.
     out(|device| unsafe { api::cuCtxGetDevice(device) })
 }
 
+pub(super) fn current_memory_info() -> Result<(u64, u64), DriverError> {
+    let (mut free, mut total): (usize, usize) = (0, 0);
+    // SAFETY: both pointers are to sizes.
+    unsafe { api::cuMemGetInfo_v2(&raw mut free, &raw mut total) }?;
+    Ok((free as u64, total as u64))
+}
+
+pub(super) fn primary_is_active(device: c_int) -> Result<bool, DriverError> {
+    // SAFETY: both pointers are to integers.
+    Ok(out(|active| unsafe { api::cuDevicePrimaryCtxGetState(device, &mut 0, active) })? != 0)
+}
+
 fn retain_if_primary(raw: Handle, device: c_int) -> Result<bool, DriverError> {
     // Retaining an inactive primary context would create it, at a cost of hundreds of megabytes.
-    // SAFETY: both pointers are to integers.
-    if out(|active| unsafe { api::cuDevicePrimaryCtxGetState(device, &mut 0, active) })? == 0 {
+    if !primary_is_active(device)? {
         return Ok(false);
     }
     // SAFETY: `out` gives a valid pointer.

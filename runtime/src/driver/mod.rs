@@ -10,12 +10,15 @@ pub(crate) mod device;
 mod error;
 mod event;
 mod pool;
+mod scratch;
 mod stream;
+pub(crate) mod whole_device;
 
-pub(crate) use api::{loaded_by_hand, present};
+pub(crate) use api::{Missing, loaded_by_hand, present};
 pub(crate) use capture::Relaxed;
 pub(crate) use context::{Context, current_context, drop_in_context};
 pub(crate) use error::DriverError;
 pub(crate) use event::Event;
 pub(crate) use pool::Pool;
+pub(crate) use scratch::Scratch;
 pub(crate) use stream::{OwnedStream, StreamId, StreamRef};

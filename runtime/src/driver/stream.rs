@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::{
-    Context, DriverError, Event,
+    Context, DriverError, Event, Scratch,
     api::{self, Handle, out},
 };
 
-const LEGACY: Handle = 1;
+pub(super) const LEGACY: Handle = 1;
 const PER_THREAD: Handle = 2;
 const NON_BLOCKING: u32 = 1;
 
@@ -78,6 +78,18 @@ impl<'a> StreamRef<'a> {
             }
             // SAFETY: both are alive. The driver refuses an event of another context.
             unsafe { api::cuEventRecord(event.raw(), self.raw) }.map(|()| true)
+        })
+    }
+
+    /// Queues a write to all of `scratch`, unless a capture is under way: then gives `false`.
+    pub fn overwrite(self, scratch: &Scratch) -> Result<bool, DriverError> {
+        self.in_context(|| {
+            if self.is_capturing()? {
+                return Ok(false);
+            }
+            let (address, bytes) = scratch.range();
+            // SAFETY: the range is the buffer's, which nothing reads and whose free waits for this.
+            unsafe { api::cuMemsetD8Async(address, 0, bytes, self.raw) }.map(|()| true)
         })
     }
 

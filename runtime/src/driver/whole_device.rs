@@ -1,0 +1,50 @@
+//! The calls that a span must never make: they start CUDA, create a context, or wait.
+
+use super::{
+    Context, DriverError, Relaxed,
+    api::{self, out},
+    context::{current_device, current_memory_info, primary_is_active},
+    device,
+    stream::LEGACY,
+};
+
+/// Starts CUDA, which creates no context. A child that is forked afterwards cannot use it.
+pub(crate) fn start() -> Result<(), DriverError> {
+    // SAFETY: the flags must be 0.
+    unsafe { api::cuInit(0) }
+}
+
+/// The device's free and total bytes. They can only be read in a context, so where the program has
+/// none, one exists for the length of the call.
+pub(crate) fn memory_info(index: u32, relaxed: &Relaxed) -> Result<(u64, u64), DriverError> {
+    let device = device::handle(index)?;
+    if current_device() == Ok(device) {
+        return current_memory_info();
+    }
+    Context::primary(device)?.memory_info(relaxed)
+}
+
+/// Waits for the device's primary context, and for this thread's if that is another on the device.
+/// Gives `false` instead if it can tell that this would break a capture.
+pub(crate) fn synchronize(index: u32, _: &Relaxed) -> Result<bool, DriverError> {
+    let device = device::handle(index)?;
+    if current_device() == Ok(device) && !synchronize_current()? {
+        return Ok(false);
+    }
+    if !primary_is_active(device)? {
+        return Ok(true);
+    }
+    let primary = Context::primary(device)?;
+    let current = primary.enter()?;
+    if current.switched() { synchronize_current() } else { Ok(true) }
+}
+
+fn synchronize_current() -> Result<bool, DriverError> {
+    // The legacy stream tells of a capture on any blocking stream. Nothing tells of the others.
+    // SAFETY: every context has that stream, and `out` gives a valid pointer.
+    match out(|status| unsafe { api::cuStreamIsCapturing(LEGACY, status) }) {
+        Err(error) if error.code == DriverError::STREAM_CAPTURE_IMPLICIT => Ok(false),
+        // SAFETY: it has no preconditions.
+        _ => unsafe { api::cuCtxSynchronize() }.map(|()| true),
+    }
+}
