@@ -175,6 +175,12 @@ impl Gauge {
         Some(info.map(|(free, total)| total.saturating_sub(free)))
     }
 
+    /// Whether the readings so far are of another pool, which the application has replaced.
+    #[cfg(feature = "toolkit")]
+    pub fn is_behind(&self, current: Pool) -> bool {
+        self.pool.is_some_and(|pool| pool != current)
+    }
+
     pub fn release(&mut self) {
         (self.context, self.pool) = (None, None);
     }

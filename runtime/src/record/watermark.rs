@@ -6,6 +6,8 @@ use super::{
     gauge::{Gauge, PoolFacts, Source},
     incidents::noted,
 };
+#[cfg(feature = "toolkit")]
+use crate::driver::{DriverError, Pool};
 use crate::{
     MemorySource,
     driver::{Context, Relaxed},
@@ -149,6 +151,28 @@ pub(crate) fn set_source(source: Arc<dyn MemorySource>) {
         state.open.clear();
     }
     devices.custom = Some(source);
+}
+
+/// The pool's high mark as it would stand had no span lowered it.
+#[cfg(feature = "toolkit")]
+pub(crate) fn true_peak(device: u32, pool: Pool, relaxed: &Relaxed) -> Result<u64, DriverError> {
+    let _busy = super::Busy::new();
+    let State { gauge, .. } = &*lock(&Watermark::of(device).state);
+    let lowered_from = if gauge.is_behind(pool) { 0 } else { gauge.lowered_from };
+    Ok(pool.used_high(relaxed)?.max(lowered_from))
+}
+
+/// Restarts [`true_peak`]. The spans that are open keep the peak that they have seen.
+#[cfg(feature = "toolkit")]
+pub(crate) fn restart_peak(device: u32, pool: Pool, relaxed: &Relaxed) -> Result<(), DriverError> {
+    let _busy = super::Busy::new();
+    let State { gauge, open, .. } = &mut *lock(&Watermark::of(device).state);
+    if gauge.source() == Source::Pool && !gauge.is_behind(pool) {
+        raise_last(open, pool.used_high(relaxed)?);
+    }
+    pool.restart_used_high(relaxed)?;
+    gauge.lowered_from = 0;
+    Ok(())
 }
 
 fn for_each(mut visit: impl FnMut(u32, &mut State)) {
