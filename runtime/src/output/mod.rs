@@ -101,6 +101,22 @@ pub(crate) fn report() {
     }
 }
 
+/// Has every report written to `path` too, while its folder exists, and one at exit even if there
+/// were no calls. That comes before any exit handler installed so far. `false` if recording is off.
+#[cfg(feature = "run")]
+pub(crate) fn add_run_report(path: std::path::PathBuf) -> bool {
+    if switch::is_halted() {
+        return false;
+    }
+    let _busy = Busy::new();
+    start();
+    if config().enabled {
+        lock(&WRITER).targets.add_run_report(path);
+        install_exit_handler();
+    }
+    config().enabled
+}
+
 fn install_exit_handler() {
     // SAFETY: the handler does not unwind.
     unsafe { libc::atexit(at_exit) };
@@ -118,7 +134,8 @@ extern "C" fn at_exit() {
         let now = record::activity();
         if now.entered != writer.reported.entered && !writer.targets.is_empty() {
             writer.write(Patience::WaitForDevice, Reach::Everywhere);
-        } else if now != writer.reported && writer.targets.has_files() {
+        } else if now != writer.reported && writer.targets.has_files() || writer.targets.owes_run()
+        {
             // Only calls that were open at the last report have ended: no reason to print it twice.
             writer.write(Patience::WaitForDevice, Reach::Files);
         }

@@ -3,7 +3,7 @@
 use std::{
     hash::{BuildHasher, RandomState},
     io::Write,
-    path::{self, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
 use super::{
@@ -38,6 +38,8 @@ struct File {
     path: PathBuf,
     format: Format,
     has_failed: bool,
+    /// A run's folder that has been removed is not made again.
+    is_of_run: bool,
 }
 
 impl Targets {
@@ -58,7 +60,17 @@ impl Targets {
 
     pub fn add_file(&mut self, path: PathBuf, format: Format) {
         let path = path::absolute(&path).unwrap_or(path);
-        self.files.push(File { path, format, has_failed: false });
+        self.files.push(File { path, format, has_failed: false, is_of_run: false });
+    }
+
+    #[cfg(feature = "run")]
+    pub fn add_run_report(&mut self, path: PathBuf) {
+        self.files.push(File { path, format: Format::Json, has_failed: false, is_of_run: true });
+    }
+
+    /// Whether a run's folder is still without its report.
+    pub fn owes_run(&self) -> bool {
+        self.files.iter().any(|file| file.is_of_run && !file.has_failed && !file.path.exists())
     }
 
     pub fn has_files(&self) -> bool {
@@ -73,6 +85,7 @@ impl Targets {
     pub fn write(&mut self, report: &Report, reach: Reach) {
         let mut consoles =
             if reach == Reach::Everywhere { self.consoles.clone() } else { Vec::new() };
+        self.files.retain(|file| !file.is_of_run || file.path.parent().is_some_and(Path::exists));
         for file in &mut self.files {
             let text = render(report, file.format);
             let save = || atomic_file::write(&file.path, |draft| draft.write_all(text.as_bytes()));
