@@ -36,7 +36,7 @@ pub(super) fn markdown_name(text: &str) -> String {
 }
 
 /// Prose for Markdown.
-pub(super) fn markdown(text: &str) -> String {
+pub(crate) fn markdown(text: &str) -> String {
     let text = printable(text);
     let mut out = String::with_capacity(text.len());
     for (at, character) in text.char_indices() {

@@ -24,7 +24,7 @@ pub(super) fn render(view: &View) -> String {
     blocks.join("\n")
 }
 
-pub(super) fn table(sheet: &Sheet) -> String {
+pub(crate) fn table(sheet: &Sheet) -> String {
     let line = |first: &str, rest: Vec<String>| {
         format!("| {} |\n", [vec![first.to_owned()], rest].concat().join(" | "))
     };

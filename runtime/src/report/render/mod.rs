@@ -3,17 +3,17 @@
 #[cfg(feature = "cli")]
 pub(crate) mod comparison;
 mod csv;
-mod escape;
+pub(crate) mod escape;
 mod html;
 mod json;
 mod lanes;
-mod markdown;
-mod sheet;
+pub(crate) mod markdown;
+pub(crate) mod sheet;
 mod tables;
-mod terminal;
+pub(crate) mod terminal;
 mod text;
 mod trace;
-mod units;
+pub(crate) mod units;
 mod words;
 
 use super::{Report, view::View};

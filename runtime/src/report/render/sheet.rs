@@ -4,7 +4,7 @@ use super::escape::printable;
 use super::units::or_absent;
 use crate::report::Function;
 
-pub(super) struct Sheet {
+pub(crate) struct Sheet {
     /// A line above the table.
     pub title: String,
     /// The heading of the first column.
@@ -15,7 +15,7 @@ pub(super) struct Sheet {
 
 /// The first cell of a row. Its parts are already printable.
 #[derive(Clone, Default)]
-pub(super) struct Name {
+pub(crate) struct Name {
     /// The branches of a tree.
     pub indent: String,
     pub name: String,
@@ -25,7 +25,7 @@ pub(super) struct Name {
 }
 
 #[derive(Default)]
-pub(super) struct Column {
+pub(crate) struct Column {
     pub heading: String,
     pub cells: Vec<String>,
     /// Where room is short, the columns that have this go, the lowest first.

@@ -17,7 +17,7 @@ const ROOM_FOR_NAMES: usize = 44;
 /// The rates move out if names would have less.
 const LEAST_FOR_NAMES: usize = 28;
 
-pub(super) fn table(sheet: Sheet) -> String {
+pub(crate) fn table(sheet: Sheet) -> String {
     let Sheet { title, subject, names, mut columns } = sheet;
     if names.iter().any(|name| !name.marks.is_empty()) {
         let cells = names.iter().map(|name| name.marks.clone()).collect();
@@ -155,7 +155,7 @@ fn pieces(mut text: &str, room: usize) -> Vec<&str> {
 }
 
 /// `text` after `lead`, wrapped so that it hangs clear of it.
-pub(super) fn paragraph(lead: &str, text: &str) -> String {
+pub(crate) fn paragraph(lead: &str, text: &str) -> String {
     let hanging = format!("\n{:1$}", "", width(lead));
     format!("{lead}{}\n", pieces(text, WIDTH - width(lead)).join(&hanging))
 }

@@ -7,7 +7,7 @@ pub(super) fn or_absent(figure: Option<String>) -> String {
     figure.unwrap_or_else(|| ABSENT.to_owned())
 }
 
-pub(super) fn number(value: f64) -> String {
+pub(crate) fn number(value: f64) -> String {
     match value.abs() {
         0.0 => "0".to_owned(),
         ..0.001 | 999_999.5.. => format!("{value:.1e}"),
@@ -27,17 +27,17 @@ fn in_units(value: u64, units: &[(&str, f64)]) -> String {
     }
 }
 
-pub(super) fn time(ns: u64) -> String {
+pub(crate) fn time(ns: u64) -> String {
     in_units(ns, &[("ns", 1.0), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("min", 60e9), ("h", 3600e9)])
 }
 
-pub(super) fn bytes(bytes: u64) -> String {
+pub(crate) fn bytes(bytes: u64) -> String {
     let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
     let sized: [(&str, f64); 7] = std::array::from_fn(|at| (units[at], 1024_f64.powi(at as i32)));
     in_units(bytes, &sized)
 }
 
-pub(super) fn count(count: u64) -> String {
+pub(crate) fn count(count: u64) -> String {
     match count {
         ..1_000 => count.to_string(),
         1_000..1_000_000_000 => format!("{},{:03}", self::count(count / 1_000), count % 1_000),
@@ -45,7 +45,7 @@ pub(super) fn count(count: u64) -> String {
     }
 }
 
-pub(super) fn percent(fraction: f64) -> String {
+pub(crate) fn percent(fraction: f64) -> String {
     if fraction > 0.0 && fraction < 0.0005 {
         return "<0.1%".to_owned();
     }
@@ -53,7 +53,7 @@ pub(super) fn percent(fraction: f64) -> String {
 }
 
 /// `1 row`, `2 rows`.
-pub(super) fn counted(how_many: usize, noun: &str) -> String {
+pub(crate) fn counted(how_many: usize, noun: &str) -> String {
     format!("{} {noun}{}", count(how_many as u64), if how_many == 1 { "" } else { "s" })
 }
 
