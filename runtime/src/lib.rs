@@ -25,6 +25,8 @@ mod span;
 mod stream;
 #[cfg(feature = "_driver")]
 mod sync;
+#[cfg(feature = "toolkit")]
+mod toolkit;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -42,3 +44,9 @@ pub use memory_source::{MemoryReading, MemorySource};
 pub use report::Report;
 pub use span::Span;
 pub use stream::{Stream, StreamSource};
+#[cfg(feature = "run")]
+pub use toolkit::Run;
+#[cfg(feature = "toolkit")]
+pub use toolkit::{
+    AsStream, Error, ErrorKind, Lap, Timer, bench, bench::Bench, device, machine_info, memory,
+};

@@ -11,15 +11,24 @@ use crate::{
 pub(crate) fn describe() -> Machine {
     let devices = (0..device::count().unwrap_or(0)).filter_map(|index| describe_device(index).ok());
     Machine {
+        driver: device::driver_version().ok().map(|(major, minor)| format!("{major}.{minor}")),
+        devices: devices.collect(),
+        ..describe_host()
+    }
+}
+
+/// Makes no driver call.
+pub(crate) fn describe_host() -> Machine {
+    Machine {
         host: host_name(),
         os: Some(operating_system()),
         cpu: field("/proc/cpuinfo", "model name", ':')
             .or_else(|| env::var("PROCESSOR_IDENTIFIER").ok()),
         rustc: option_env!("GPU_TIMED_RUSTC_VERSION").map(str::to_owned),
         gpu_timed: Some(env!("CARGO_PKG_VERSION").to_owned()),
-        driver: device::driver_version().ok().map(|(major, minor)| format!("{major}.{minor}")),
-        devices: devices.collect(),
-        cuda_visible_devices: env::var("CUDA_VISIBLE_DEVICES").ok(),
+        cuda_visible_devices: env::var_os("CUDA_VISIBLE_DEVICES")
+            .map(|list| list.to_string_lossy().into_owned()),
+        ..Machine::default()
     }
 }
 

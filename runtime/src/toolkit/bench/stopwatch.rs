@@ -1,0 +1,106 @@
+//! Times one block of calls, on a stream or on the host.
+
+use std::{
+    hint::black_box,
+    time::{Duration, Instant},
+};
+
+use super::TryRunError;
+use crate::{
+    driver::{Relaxed, Scratch, device},
+    sync::poll,
+    toolkit::{Error, ErrorKind, event_pair::EventPair, target::Target},
+};
+
+/// A stream whose time the host took this share of to fill was mostly waiting for the host.
+const HOST_BOUND: f64 = 0.9;
+
+/// Makes that many calls. The loop is inside, so that only a block pays for the indirection.
+pub(super) type Block<'w, E> = &'w mut dyn FnMut(u64) -> Result<(), E>;
+
+pub(super) fn in_blocks<T, E>(
+    mut work: impl FnMut() -> Result<T, E>,
+) -> impl FnMut(u64) -> Result<(), E> {
+    move |calls| (0..calls).try_for_each(|_| work().map(|output| drop(black_box(output))))
+}
+
+/// What a block took.
+pub(super) struct Reading {
+    pub time: Duration,
+    /// How long the calls took to return.
+    pub host: Duration,
+    pub is_host_bound: bool,
+}
+
+pub(super) struct Stopwatch<'t>(Option<OnDevice<'t>>);
+
+struct OnDevice<'t> {
+    target: &'t Target<'t>,
+    events: EventPair,
+    /// Writing all of it leaves nothing else in the L2 cache.
+    evictor: Option<Scratch>,
+}
+
+impl<'t> Stopwatch<'t> {
+    pub fn new(target: Option<&'t Target<'t>>, cold_cache: bool) -> Result<Self, Error> {
+        let Some(target) = target else {
+            let text = "a cold cache needs a GPU stream, and this benchmark is on the host's clock";
+            return if cold_cache {
+                Err(Error::new(ErrorKind::Unsupported, text))
+            } else {
+                Ok(Self(None))
+            };
+        };
+        let context = target.adopt_context()?;
+        let events = EventPair::new(&context)?;
+        // A capture is refused before anything is allocated.
+        events.begin(target)?;
+        let evictor = cold_cache.then(|| {
+            let bytes = 2 * device::l2_cache_bytes(context.device())?;
+            Scratch::new(&context, bytes.max(1), &Relaxed::new()?)
+        });
+        Ok(Self(Some(OnDevice { target, events, evictor: evictor.transpose()? })))
+    }
+
+    pub fn device(&self) -> Option<u32> {
+        self.0.as_ref().map(|on| on.events.context().device())
+    }
+
+    /// Returns once the work is done.
+    pub fn time<E>(&self, block: Block<E>, calls: u64) -> Result<Reading, TryRunError<E>> {
+        if let Some(device) = &self.0 {
+            device.begin()?;
+        }
+        let start = Instant::now();
+        block(calls).map_err(TryRunError::Work)?;
+        let host = start.elapsed();
+        match &self.0 {
+            Some(device) => Ok(device.end(host)?),
+            None => Ok(Reading { time: host, host, is_host_bound: false }),
+        }
+    }
+}
+
+impl OnDevice<'_> {
+    fn begin(&self) -> Result<(), Error> {
+        if let Some(evictor) = &self.evictor
+            && !self.target.stream(self.events.context()).overwrite(evictor)?
+        {
+            return Err(Error::captured());
+        }
+        self.events.begin(self.target)
+    }
+
+    fn end(&self, host: Duration) -> Result<Reading, Error> {
+        self.events.end(self.target)?;
+        let relaxed = Relaxed::new()?;
+        // If the device is still evicting, it has not had to wait for the host.
+        let has_begun = self.events.has_begun(&relaxed)?;
+        let time = loop {
+            if let Some(time) = poll(Duration::MAX, || self.events.elapsed(&relaxed).transpose()) {
+                break time?;
+            }
+        };
+        Ok(Reading { time, host, is_host_bound: has_begun && host >= time.mul_f64(HOST_BOUND) })
+    }
+}

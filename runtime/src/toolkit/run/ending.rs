@@ -1,0 +1,86 @@
+//! Completes each run's folder as the process exits.
+
+use std::{
+    env,
+    io::{self, Write},
+    panic::catch_unwind,
+    process,
+    sync::{
+        Mutex,
+        atomic::{AtomicU32, Ordering::SeqCst},
+    },
+};
+
+use super::log;
+use crate::{
+    Report, atomic_file,
+    report::{
+        Machine, Note,
+        render::{Format, render},
+    },
+    run_folder::{REPORT, RunFolder},
+    sync::{lock, lock_or_give_up},
+};
+
+static RUNS: Mutex<Vec<Open>> = Mutex::new(Vec::new());
+/// The process whose runs those are. A forked child inherits both the list and the handler.
+static PROCESS: AtomicU32 = AtomicU32::new(0);
+
+struct Open {
+    folder: RunFolder,
+    /// The report to write, where no span will.
+    empty_report: Option<Report>,
+}
+
+pub(super) fn arrange(folder: &RunFolder, machine: Machine) {
+    let mut runs = lock(&RUNS);
+    if PROCESS.swap(process::id(), SeqCst) != process::id() {
+        runs.clear();
+        // SAFETY: the handler does not unwind.
+        unsafe { libc::atexit(at_exit) };
+    }
+    // This installs a later handler, so the report is there before the run is marked as finished.
+    #[cfg(recording)]
+    let spans_report = crate::output::add_run_report(folder.path().join(REPORT));
+    #[cfg(not(recording))]
+    let spans_report = false;
+    let empty_report = (!spans_report).then(|| empty_report(machine));
+    runs.push(Open { folder: folder.clone(), empty_report });
+}
+
+fn empty_report(machine: Machine) -> Report {
+    let mut report = Report { machine, ..Report::default() };
+    let program = env::current_exe().unwrap_or_default();
+    report.process.pid = process::id();
+    report.process.program = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let text = if cfg!(recording) { "Recording was off." } else { "Spans were compiled out." };
+    report.notes.push(Note { kind: "not_recording".to_owned(), text: text.to_owned() });
+    report
+}
+
+extern "C" fn at_exit() {
+    if PROCESS.load(SeqCst) != process::id() {
+        return;
+    }
+    // A panic here would abort, and replace the program's exit status.
+    let _ = catch_unwind(|| {
+        let runs = lock_or_give_up(&RUNS).map(|mut runs| std::mem::take(&mut *runs));
+        for run in runs.iter().flatten().filter(|run| run.folder.path().exists()) {
+            if let Err(error) = run.finish() {
+                super::warn(&format!("cannot finish {}: {error}", run.folder.path().display()));
+            }
+        }
+    });
+}
+
+impl Open {
+    fn finish(&self) -> io::Result<()> {
+        if let Some(report) = &self.empty_report {
+            let json = render(report, Format::Json);
+            let path = self.folder.path().join(REPORT);
+            atomic_file::write(&path, |file| file.write_all(json.as_bytes()))?;
+        }
+        log::entry(self.folder.path(), "exited");
+        self.folder.finish()
+    }
+}

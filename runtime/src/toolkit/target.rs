@@ -1,0 +1,102 @@
+//! The stream that a timer or a benchmark was given, kept alive or borrowed.
+
+use std::{marker::PhantomData, sync::Arc};
+
+use super::{Error, cuda};
+use crate::{
+    Stream, StreamSource,
+    driver::{Context, StreamId, StreamRef},
+    stream::Handles,
+};
+
+/// What a [`Timer`](crate::Timer) or a [`Bench`](crate::Bench) can time on: any [`StreamSource`],
+/// or a bare `&'a CudaStream`. A source without a stream, such as `None` or a CPU tensor, means the
+/// host's clock. To add a type, implement `StreamSource`.
+///
+/// ```
+/// use gpu_timed::{AsStream, Stream, Timer};
+///
+/// fn step<'a>(timer: &mut Timer, stream: impl AsStream<'a>) {
+///     timer.time_on(stream, || ());
+/// }
+///
+/// step(&mut Timer::new("step"), &None::<Stream>);
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` does not name a CUDA stream",
+    label = "expected a stream, a buffer or another `StreamSource`"
+)]
+pub trait AsStream<'a> {
+    #[doc(hidden)]
+    fn __target(&self) -> Option<Target<'a>>;
+}
+
+impl<'a, T: StreamSource> AsStream<'a> for T {
+    fn __target(&self) -> Option<Target<'a>> {
+        let stream = self.gpu_stream()?;
+        Some(Target { handles: stream.handles, share: Some(stream), loan: PhantomData })
+    }
+}
+
+#[cfg(feature = "cudarc-019")]
+mod lent {
+    use cudarc::driver::CudaStream;
+
+    use super::{AsStream, PhantomData, Target};
+    use crate::stream::LentStream;
+
+    impl<'a, 'stream: 'a> AsStream<'a> for &'stream CudaStream {
+        fn __target(&self) -> Option<Target<'a>> {
+            let handles = LentStream::from(*self).handles;
+            Some(Target { handles, share: None, loan: PhantomData })
+        }
+    }
+
+    impl<'a, 'stream: 'a> AsStream<'a> for &&'stream CudaStream {
+        fn __target(&self) -> Option<Target<'a>> {
+            (**self).__target()
+        }
+    }
+}
+
+/// A stream that is alive for as long as this value can be used. Nothing else keeps its handle for
+/// a later call, so leaking the value is harmless.
+#[derive(Clone)]
+pub struct Target<'a> {
+    handles: Handles,
+    share: Option<Stream>,
+    loan: PhantomData<&'a ()>,
+}
+
+impl Target<'_> {
+    pub(super) fn id(&self) -> StreamId {
+        self.handles.id()
+    }
+
+    /// The stream's context, kept alive so that events can outlive the stream.
+    pub(super) fn adopt_context(&self) -> Result<Arc<Context>, Error> {
+        cuda::check()?;
+        cuda::claim();
+        // SAFETY: the stream is alive, and so its context is. Without a share, `Stream::from_raw`
+        // was promised that the context outlives the timer.
+        let context = unsafe { Context::adopt(self.handles.context, self.handles.share_context()) };
+        Ok(Arc::new(context?))
+    }
+
+    /// `context` is the stream's own.
+    pub(super) fn stream<'r>(&'r self, context: &'r Context) -> StreamRef<'r> {
+        debug_assert_eq!(context.raw(), self.handles.context);
+        // SAFETY: `self` holds a share or a loan of the stream.
+        unsafe { StreamRef::new(self.handles.stream, context) }
+    }
+}
+
+impl Drop for Target<'_> {
+    fn drop(&mut self) {
+        match self.share.take() {
+            Some(last) if last.is_last_share() && cuda::check().is_err() => std::mem::forget(last),
+            Some(share) => share.release(),
+            None => {}
+        }
+    }
+}

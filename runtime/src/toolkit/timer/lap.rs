@@ -1,0 +1,133 @@
+//! The guard of one lap.
+
+use std::{
+    fmt, mem,
+    sync::{Arc, Mutex},
+    thread::{self, ThreadId},
+    time::Instant,
+};
+
+use super::laps::Laps;
+use crate::{
+    sync::lock,
+    toolkit::{Error, ErrorKind, cuda, event_pair::EventPair, target::Target},
+};
+
+/// A lap of a [`Timer`](crate::Timer), which ends when this guard drops.
+///
+/// It does not borrow the timer, so the timer can be printed meanwhile. It keeps its stream alive,
+/// or borrows a bare `&'a CudaStream`. A lap that is leaked, or cut short by a panic, never counts.
+///
+/// ```
+/// let mut timer = gpu_timed::Timer::new("step");
+/// for step in 0..3 {
+///     let _lap = timer.start();
+///     println!("{step}: {timer}");
+/// }
+/// ```
+///
+/// ```compile_fail,E0505
+/// # fn outlive(timer: &mut gpu_timed::Timer, stream: std::sync::Arc<cudarc::driver::CudaStream>) {
+/// let _lap = timer.start_on(&*stream);
+/// drop(stream); // The lap has only borrowed it.
+/// # }
+/// ```
+#[must_use = "the lap ends when this guard drops; write `let _lap = …;`"]
+pub struct Lap<'a> {
+    laps: Arc<Mutex<Laps>>,
+    start: Option<Result<Start<'a>, Error>>,
+    counts: bool,
+    began_in_panic: bool,
+}
+
+enum Start<'a> {
+    Host(Instant),
+    Device(OnDevice<'a>),
+}
+
+struct OnDevice<'a> {
+    events: EventPair,
+    target: Target<'a>,
+    /// The thread, if the stream's handle means another stream on each.
+    thread: Option<ThreadId>,
+}
+
+impl<'a> Lap<'a> {
+    pub(super) fn begin(laps: Arc<Mutex<Laps>>, target: Option<Target<'a>>) -> Self {
+        let start = match target {
+            Some(target) => OnDevice::begin(&laps, target).map(Start::Device),
+            None => Ok(Start::Host(Instant::now())),
+        };
+        Self { laps, start: Some(start), counts: true, began_in_panic: thread::panicking() }
+    }
+
+    /// Ends the lap and drops its time.
+    ///
+    /// ```
+    /// let mut timer = gpu_timed::Timer::new("step");
+    /// timer.start().discard();
+    /// assert_eq!(timer.last(), None);
+    /// ```
+    pub fn discard(mut self) {
+        self.counts = false;
+    }
+}
+
+impl Drop for Lap<'_> {
+    fn drop(&mut self) {
+        let counts = self.counts && (self.began_in_panic || !thread::panicking());
+        let ended = match self.start.take() {
+            Some(Ok(Start::Device(lap))) => lap.end(&self.laps, counts),
+            Some(Ok(Start::Host(start))) if counts => {
+                let time = start.elapsed();
+                return lock(&self.laps).add(time);
+            }
+            Some(Err(error)) => Err(error),
+            _ => Ok(()),
+        };
+        if let (Err(error), true) = (ended, counts) {
+            lock(&self.laps).lose(error);
+        }
+    }
+}
+
+impl fmt::Debug for Lap<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lap").finish_non_exhaustive()
+    }
+}
+
+// A record blocks while the stream's queue is full, so none is made under the lock.
+impl<'a> OnDevice<'a> {
+    fn begin(laps: &Mutex<Laps>, target: Target<'a>) -> Result<Self, Error> {
+        let events = lock(laps).events_for(&target)?;
+        let thread = target.id().is_per_thread().then(|| thread::current().id());
+        if let Err(error) = events.begin(&target) {
+            lock(laps).recycle(events);
+            return Err(error);
+        }
+        Ok(Self { events, target, thread })
+    }
+
+    fn end(self, laps: &Mutex<Laps>, counts: bool) -> Result<(), Error> {
+        if let Err(error) = cuda::check() {
+            mem::forget(self.events);
+            return Err(error);
+        }
+        let recorded = if counts { self.record_end() } else { Ok(()) };
+        if counts && recorded.is_ok() {
+            lock(laps).add_pending(self.target.id(), self.events);
+        } else {
+            lock(laps).recycle(self.events);
+        }
+        recorded
+    }
+
+    fn record_end(&self) -> Result<(), Error> {
+        if self.thread.is_some_and(|began_on| began_on != thread::current().id()) {
+            let text = "a lap on the per-thread stream ended on another thread";
+            return Err(Error::new(ErrorKind::Unsupported, text));
+        }
+        self.events.end(&self.target)
+    }
+}

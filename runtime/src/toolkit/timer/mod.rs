@@ -1,0 +1,221 @@
+//! A rolling timer for a progress line.
+
+mod lap;
+mod laps;
+mod window;
+
+use std::{
+    fmt,
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+pub use lap::Lap;
+use laps::Laps;
+
+use super::{AsStream, Error, figures};
+use crate::{
+    report::render::units::counted,
+    sync::{lock, poll},
+};
+
+const DEFAULT_WINDOW: usize = 10;
+
+/// The mean of the latest laps, on a stream or on the host's clock.
+///
+/// Only [`wait`](Self::wait) waits for the device. Everything else answers from the laps that the
+/// device has finished, so printing a timer does not slow the loop that it times.
+///
+/// ```
+/// # let stream: Option<gpu_timed::Stream> = None;
+/// # fn train() {}
+/// let mut timer = gpu_timed::Timer::new("step").window(20);
+/// for step in 0..100 {
+///     timer.time_on(&stream, || train());
+///     if step % 20 == 0 {
+///         println!("{timer}"); // step: 2.00 ms (mean of 20 laps, window 20)
+///     }
+/// }
+/// timer.wait();
+/// assert!(timer.mean().is_some());
+/// ```
+pub struct Timer {
+    name: String,
+    laps: Arc<Mutex<Laps>>,
+}
+
+impl Timer {
+    /// A timer with a window of 10 laps. It does not touch CUDA until it is given a stream.
+    ///
+    /// ```
+    /// assert_eq!(gpu_timed::Timer::new("step").to_string(), "step: - (no laps, window 10)");
+    /// ```
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), laps: Arc::new(Mutex::new(Laps::new(DEFAULT_WINDOW))) }
+    }
+
+    /// Sets how many of the latest laps the mean covers. The least is 1.
+    ///
+    /// ```
+    /// let timer = gpu_timed::Timer::new("step").window(100);
+    /// ```
+    #[must_use]
+    pub fn window(self, laps: usize) -> Self {
+        lock(&self.laps).finished.resize(laps.max(1));
+        self
+    }
+
+    /// Times `work` on the host's clock, which does not see GPU work that is only queued.
+    ///
+    /// ```
+    /// assert_eq!(gpu_timed::Timer::new("load").time(|| 2 + 2), 4);
+    /// ```
+    pub fn time<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let _lap = self.start();
+        work()
+    }
+
+    /// Times what `work` queues on `stream`. It runs even if the lap cannot be timed: see
+    /// [`untimed`](Self::untimed).
+    ///
+    /// ```
+    /// # let stream: Option<gpu_timed::Stream> = None;
+    /// let loss = gpu_timed::Timer::new("step").time_on(&stream, || 0.25);
+    /// ```
+    pub fn time_on<'a, T>(&mut self, stream: impl AsStream<'a>, work: impl FnOnce() -> T) -> T {
+        let _lap = self.start_on(stream);
+        work()
+    }
+
+    /// Starts a lap on the host's clock.
+    ///
+    /// ```
+    /// let mut timer = gpu_timed::Timer::new("load");
+    /// drop(timer.start());
+    /// assert!(timer.last().is_some());
+    /// ```
+    pub fn start(&mut self) -> Lap<'static> {
+        Lap::begin(self.laps.clone(), None)
+    }
+
+    /// Starts a lap on `stream`.
+    ///
+    /// ```
+    /// # let (stream, batch_is_short) = (None::<gpu_timed::Stream>, true);
+    /// let mut timer = gpu_timed::Timer::new("step");
+    /// let lap = timer.start_on(&stream);
+    /// if batch_is_short {
+    ///     lap.discard();
+    /// }
+    /// ```
+    pub fn start_on<'a>(&mut self, stream: impl AsStream<'a>) -> Lap<'a> {
+        Lap::begin(self.laps.clone(), stream.__target())
+    }
+
+    /// Adds a lap that was measured elsewhere.
+    ///
+    /// ```
+    /// let mut timer = gpu_timed::Timer::new("step");
+    /// timer.record(std::time::Duration::from_millis(3));
+    /// assert_eq!(format!("{timer:.1}"), "step: 3.0 ms (mean of 1 lap, window 10)");
+    /// ```
+    pub fn record(&mut self, time: Duration) {
+        lock(&self.laps).add(time);
+    }
+
+    /// Waits, for as long as it takes, until the device has finished the laps that have ended. It
+    /// does not wait for work that was queued after them.
+    ///
+    /// ```
+    /// # let stream: Option<gpu_timed::Stream> = None;
+    /// let mut timer = gpu_timed::Timer::new("step");
+    /// timer.time_on(&stream, || ());
+    /// timer.wait();
+    /// assert!(timer.last().is_some());
+    /// ```
+    pub fn wait(&mut self) {
+        let ended = lock(&self.laps).ended;
+        poll(Duration::MAX, || (!self.up_to_date().awaits_any_until(ended)).then_some(()));
+    }
+
+    /// The time of the latest finished lap.
+    ///
+    /// ```
+    /// assert_eq!(gpu_timed::Timer::new("step").last(), None);
+    /// ```
+    #[must_use]
+    pub fn last(&self) -> Option<Duration> {
+        self.up_to_date().finished.last()
+    }
+
+    /// The mean of the finished laps in the window, however few they are.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// let mut timer = gpu_timed::Timer::new("step").window(4);
+    /// for ms in [1, 2, 3] {
+    ///     timer.record(Duration::from_millis(ms));
+    /// }
+    /// assert_eq!(timer.mean(), Some(Duration::from_millis(2)));
+    /// ```
+    #[must_use]
+    pub fn mean(&self) -> Option<Duration> {
+        self.up_to_date().finished.mean()
+    }
+
+    /// How many laps could not be timed, as during a graph capture or after a driver error. They are
+    /// in no figure, and the timer's text counts them. Discarded laps are not among them.
+    ///
+    /// ```
+    /// assert_eq!(gpu_timed::Timer::new("step").untimed(), 0);
+    /// ```
+    #[must_use]
+    pub fn untimed(&self) -> u64 {
+        self.up_to_date().untimed
+    }
+
+    /// Why the latest [`untimed`](Self::untimed) lap could not be timed.
+    ///
+    /// ```
+    /// let timer = gpu_timed::Timer::new("step");
+    /// if let Some(error) = timer.error() {
+    ///     eprintln!("{} laps were lost: {error}", timer.untimed());
+    /// }
+    /// ```
+    #[must_use]
+    pub fn error(&self) -> Option<Error> {
+        self.up_to_date().error.clone()
+    }
+
+    fn up_to_date(&self) -> MutexGuard<'_, Laps> {
+        let mut laps = lock(&self.laps);
+        laps.harvest();
+        laps
+    }
+}
+
+/// The name, the mean and the window. A precision, as in `{:.1}`, sets the decimal places.
+impl fmt::Display for Timer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let laps = self.up_to_date();
+        let (mean, count, window) =
+            (laps.finished.mean(), laps.finished.len(), laps.finished.size());
+        let untimed = laps.untimed;
+        drop(laps);
+        match mean.map(|mean| figures::time(mean.as_nanos() as f64, f.precision())) {
+            Some(mean) => write!(f, "{}: {mean} (mean of {}", self.name, counted(count, "lap"))?,
+            None => write!(f, "{}: - (no laps", self.name)?,
+        }
+        match untimed {
+            0 => write!(f, ", window {window})"),
+            _ => write!(f, ", window {window}, {untimed} untimed)"),
+        }
+    }
+}
+
+impl fmt::Debug for Timer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Timer").field(&format_args!("{self}")).finish()
+    }
+}

@@ -1,0 +1,68 @@
+//! The latest finished laps.
+
+use std::{collections::VecDeque, time::Duration};
+
+const NS_PER_S: u128 = 1_000_000_000;
+
+pub(super) struct Window {
+    size: usize,
+    /// Each lap's number and time, by number. The device can finish one after a later lap.
+    laps: VecDeque<(u64, Duration)>,
+}
+
+impl Window {
+    pub fn new(size: usize) -> Self {
+        Self { size, laps: VecDeque::new() }
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn resize(&mut self, size: usize) {
+        self.size = size;
+        self.laps.drain(..self.laps.len().saturating_sub(size));
+    }
+
+    pub fn add(&mut self, number: u64, time: Duration) {
+        let at = self.laps.partition_point(|&(other, _)| other < number);
+        self.laps.insert(at, (number, time));
+        self.resize(self.size);
+    }
+
+    pub fn len(&self) -> usize {
+        self.laps.len()
+    }
+
+    pub fn last(&self) -> Option<Duration> {
+        self.laps.back().map(|&(_, time)| time)
+    }
+
+    pub fn mean(&self) -> Option<Duration> {
+        let total: u128 = self.laps.iter().map(|(_, time)| time.as_nanos()).sum();
+        let mean = total.checked_div(self.laps.len() as u128)?;
+        Some(Duration::new((mean / NS_PER_S) as u64, (mean % NS_PER_S) as u32))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_latest_laps_stay_whatever_order_they_finish_in() {
+        let mut window = Window::new(2);
+        for number in [3, 1, 5, 2] {
+            window.add(number, Duration::from_secs(number));
+        }
+        let expected = [5, 4].map(|seconds| Some(Duration::from_secs(seconds)));
+        assert_eq!([window.last(), window.mean()], expected);
+    }
+
+    #[test]
+    fn the_longest_laps_do_not_overflow() {
+        let mut window = Window::new(usize::MAX);
+        (0..3).for_each(|number| window.add(number, Duration::MAX));
+        assert_eq!(window.mean(), Some(Duration::MAX));
+    }
+}
