@@ -54,6 +54,7 @@ calls! {
 
     cuMemsetD8_v2 cuMemsetD8Async cuMemsetD32_v2 cuMemsetD32Async cuMemcpyHtoD_v2
     cuMemcpyHtoDAsync_v2 cuMemcpyDtoH_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoD_v2 cuMemcpyDtoDAsync_v2
+    cuMemcpyPeerAsync
 
     cuModuleLoad cuModuleLoadData cuModuleUnload cuModuleGetFunction cuFuncSetAttribute
     cuLaunchKernel

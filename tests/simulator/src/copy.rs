@@ -133,4 +133,19 @@ entry_points! {
     fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, len: usize, stream: Handle) {
         state.copy(thread, stream, to, from, len)
     }
+
+    fn cuMemcpyPeerAsync(
+        to: u64,
+        to_context: Handle,
+        from: u64,
+        from_context: Handle,
+        len: usize,
+        stream: Handle,
+    ) {
+        state.check_fault(to_context)?;
+        state.check_fault(from_context)?;
+        state.transfer(thread, stream, len, BUS_BYTES_PER_NS)?;
+        let bytes = state.read(from, len)?;
+        state.write(to, &bytes)
+    }
 }

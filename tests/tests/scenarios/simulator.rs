@@ -277,3 +277,15 @@ fn an_old_driver_lacks_new_symbols_and_an_absent_one_lacks_all() {
         assert_eq!(Scenario::new(program).driver(driver).run().stdout, found);
     }
 }
+
+#[apply(case)]
+fn a_copy_between_devices_keeps_its_bytes() {
+    let program = || {
+        let (first, second) = (Gpu::on_device(0).stream, Gpu::on_device(1).stream);
+        let source = first.clone_htod(&[3_u8, 1, 4]).unwrap();
+        let copy = second.clone_dtod(&source).unwrap();
+        assert_eq!(second.clone_dtoh(&copy).unwrap(), [3, 1, 4]);
+    };
+    let outcome = Scenario::new(program).set(Setting::Devices(2)).run();
+    assert_eq!(outcome.counters()["cuMemcpyPeerAsync"], 1);
+}
