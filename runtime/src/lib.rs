@@ -39,6 +39,8 @@ pub mod __private;
 pub use control::{
     report, reset, set_default_stream, set_enabled, set_memory_source, shutdown, snapshot,
 };
+#[cfg(feature = "tracing")]
+pub use interop::tracing::layer;
 pub use macros::gpu_timed;
 pub use memory_source::{MemoryReading, MemorySource};
 pub use report::Report;

@@ -1,4 +1,8 @@
 //! Other crates' types as sources of a stream: a file for each crate.
 
+#[cfg(feature = "candle-011")]
+mod candle;
 #[cfg(feature = "cudarc-019")]
 pub(crate) mod cudarc;
+#[cfg(feature = "tracing")]
+pub(crate) mod tracing;

@@ -2,7 +2,7 @@
 
 use super::{
     call::Call,
-    choice,
+    choice, strays,
     thread::{self, Open},
 };
 use crate::{
@@ -54,8 +54,10 @@ pub(crate) unsafe fn open(site: &'static Site, call: Call<'_, '_>, scope: Scope)
     if !switch::is_on() {
         return None;
     }
-    let parent =
-        enclosing.map(|enclosing| enclosing.key).filter(|&key| calls.open_slot(key).is_some());
+    let parent = enclosing.and_then(|enclosing| match calls.open_slot(enclosing.key) {
+        Some(_) => Some(enclosing.key),
+        None => step_out_of(&calls, enclosing),
+    });
     let inherited = parent.and_then(|parent| calls.open_slot(parent)?.skipped);
     let skipped =
         if counted { skip(site, &call, inherited, calls.is_outermost(parent)) } else { inherited };
@@ -84,6 +86,14 @@ pub(crate) unsafe fn open(site: &'static Site, call: Call<'_, '_>, scope: Scope)
         thread::replace_innermost(Some(span));
     }
     Some(span)
+}
+
+/// Makes the nearest open span the innermost, in place of one that was closed elsewhere.
+#[cold]
+fn step_out_of(calls: &Calls, closed: Open) -> Option<SlotKey> {
+    let enclosing = strays::take_enclosing(calls, closed);
+    thread::replace_innermost(enclosing);
+    enclosing.map(|enclosing| enclosing.key)
 }
 
 #[inline(never)]
@@ -157,6 +167,8 @@ fn unlink(calls: &mut Calls, span: Open, parent: Option<SlotKey>) -> bool {
     let child = calls.chain(innermost).find(|(_, slot)| slot.parent == Some(span.key));
     if let Some(child) = child.map(|(key, _)| key).and_then(|key| calls.open_slot_mut(key)) {
         child.parent = parent;
+    } else if let Some(parent) = parent {
+        strays::add(calls, span, parent);
     }
     false
 }

@@ -16,12 +16,16 @@ pub(crate) mod off;
 pub(crate) mod probe;
 
 #[cfg(recording)]
+mod strays;
+#[cfg(recording)]
 mod task;
 #[cfg(recording)]
 mod thread;
 
 #[cfg(not(recording))]
 pub use off::Span;
+#[cfg(all(recording, feature = "tracing"))]
+pub(crate) use thread::Open;
 #[cfg(recording)]
 pub use {
     crate::record::switch::is_on,
