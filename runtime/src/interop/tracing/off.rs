@@ -15,7 +15,8 @@ use tracing_subscriber::{
 pub(super) type Off<S> = Layered<Level<S>, Option<Identity>, S>;
 
 pub(super) fn layer<S: Subscriber>() -> Off<S> {
-    None.and_then(Level { stands_alone: AtomicBool::new(false), subscriber: PhantomData })
+    let level = Level { stands_alone: AtomicBool::new(false), subscriber: PhantomData };
+    Layer::and_then(None, level)
 }
 
 /// A bare `None` would not do: on a registry, `logging.and_then(None)` takes the `None`'s level for
