@@ -1,5 +1,8 @@
 //! What was measured, as plain data, and the pure functions that merge, compare and render it.
 
+// The model is the same under every feature set, though only a recording build fills all of it.
+#![cfg_attr(not(recording), allow(dead_code, unused_imports))]
+
 #[cfg(feature = "cli")]
 pub(crate) mod diff;
 mod display;

@@ -60,7 +60,11 @@ fn a_signal_to_the_command_reaches_the_program() {
     for (signal, script, code) in [
         (libc::SIGTERM, "echo ready; exec cat", 128 + 15),
         (libc::SIGINT, "echo ready; exec cat", 128 + 2),
-        (libc::SIGTERM, "trap 'exit 3' TERM; echo ready; while sleep 0.05; do :; done", 3),
+        (
+            libc::SIGTERM,
+            "trap 'exit 3' TERM; echo ready; for _ in $(seq 2000); do sleep 0.05; done",
+            3,
+        ),
     ] {
         let child = start(desk.command(&["run", "--", "sh", "-c", script]));
         // SAFETY: `kill` touches no memory, and the process is this test's own child.

@@ -36,6 +36,7 @@ pub(crate) struct View<'a> {
 
 pub(crate) struct Row<'a> {
     /// An index into the report's rows.
+    #[cfg(feature = "cli")]
     pub index: usize,
     pub function: &'a Function,
     /// Whether only its file and line tell it from another row.
@@ -76,6 +77,7 @@ impl<'a> View<'a> {
 
         let mut rows: Vec<Row<'a>> = ran()
             .map(|(index, function)| Row {
+                #[cfg(feature = "cli")]
                 index,
                 function,
                 has_namesake: sites[&identity(function)] > 1,
