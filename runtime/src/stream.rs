@@ -99,21 +99,23 @@ impl Stream {
     }
 }
 
+/// Whether dropping a stream's owner would destroy the stream.
 #[cfg(feature = "_driver")]
-impl Stream {
-    /// Whether dropping this destroys the stream.
-    #[inline]
-    pub(crate) fn is_last_share(&self) -> bool {
-        self.owner.as_ref().is_some_and(|owner| Arc::strong_count(owner) == 1)
-    }
+#[inline]
+pub(crate) fn is_last_share(owner: &Share) -> bool {
+    Arc::strong_count(owner) == 1
+}
 
-    /// Drops it, leaving the thread's current context as it is.
-    #[inline]
-    pub(crate) fn release(self) {
-        if self.is_last_share() {
-            // SAFETY: a stream keeps its context alive.
-            unsafe { crate::driver::drop_in_context(self.handles.context, self) };
-        }
+/// Drops a stream's owner, and leaves the thread's current context as it is.
+///
+/// # Safety
+/// `owner` keeps `context` alive.
+#[cfg(feature = "_driver")]
+#[inline]
+pub(crate) unsafe fn release_share(owner: Option<Share>, context: usize) {
+    if let Some(last) = owner.filter(is_last_share) {
+        // SAFETY: the caller's promise.
+        unsafe { crate::driver::drop_in_context(context, last) };
     }
 }
 

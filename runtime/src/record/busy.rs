@@ -13,6 +13,11 @@ pub(crate) struct Busy {
 
 impl Busy {
     #[inline]
+    pub fn is_set() -> bool {
+        BUSY.get()
+    }
+
+    #[inline]
     pub fn new() -> Self {
         Self { was_already: BUSY.replace(true) }
     }

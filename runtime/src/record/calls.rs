@@ -1,24 +1,26 @@
-//! One recorder's calls: those that are open, and how each is closed.
+//! One recorder's calls: how each is counted at its entry, and booked at its exit.
 
 use rustc_hash::FxHashMap;
-use slotmap::SlotMap;
 
 use super::{
     events::Pools,
     harvest::Lanes,
     ledger,
     paths::{MAX_NODES, Path, RowKey, Step},
-    slot::{Slot, SlotKey},
+    slot::{SlotKey, Slots, ThreadId},
     tally::{Fact, Spent, Tallies},
     timeline,
     watermark::Usage,
 };
-use crate::report::Untimed;
+use crate::{
+    registry::{LabelId, Site},
+    report::Untimed,
+};
 
 #[derive(Default)]
 pub(crate) struct Calls {
     pub pools: Pools,
-    pub(super) slots: SlotMap<SlotKey, Slot>,
+    pub slots: Slots,
     pub(super) lanes: Lanes,
     pub(super) tallies: Tallies,
     /// The ledger's answers, kept so that a call need not take the ledger's lock.
@@ -34,54 +36,50 @@ pub(crate) struct Calls {
 }
 
 impl Calls {
-    #[inline]
-    pub fn open_slot(&self, key: SlotKey) -> Option<&Slot> {
-        self.slots.get(key).filter(|slot| slot.is_open)
+    /// Makes a slot for a call under the open call `parent`. As it stands, the call only passes on
+    /// its parent's path, and its parent's reason to go unmeasured.
+    #[inline(always)]
+    pub fn begin(&mut self, parent: Option<SlotKey>, thread: ThreadId) -> SlotKey {
+        let outer = parent.map(|parent| &self.slots[parent]);
+        let (path, skipped) = outer.map_or((Path::ROOT, None), |outer| (outer.path, outer.skipped));
+        let key = self.slots.claim(parent, thread);
+        let slot = &mut self.slots[key];
+        (slot.path, slot.skipped) = (path, skipped);
+        self.open_count += 1;
+        key
     }
 
+    /// Whether no call around a call that has just begun counts.
     #[inline]
-    pub fn open_slot_mut(&mut self, key: SlotKey) -> Option<&mut Slot> {
-        self.slots.get_mut(key).filter(|slot| slot.is_open)
+    pub fn is_outermost(&self, key: SlotKey) -> bool {
+        self.slots[key].path.node == Path::ROOT.node
     }
 
-    /// The open calls from `innermost` outwards.
-    #[inline]
-    pub fn chain(&self, innermost: Option<SlotKey>) -> impl Iterator<Item = (SlotKey, &Slot)> {
-        let mut next = innermost;
-        std::iter::from_fn(move || {
-            let key = next?;
-            let slot = self.open_slot(key)?;
-            next = slot.parent;
-            Some((key, slot))
-        })
+    /// Gives a call that has begun, and has its place, a row and a path of its own.
+    #[inline(always)]
+    pub fn count(&mut self, key: SlotKey, site: &'static Site, label: LabelId) {
+        let slot = &self.slots[key];
+        let (parent, device) = (slot.parent, slot.place.pool.map(|pool| self.pools.device(pool)));
+        let mut path = self.descend(slot.path.node, RowKey { site, label, device });
+        if path.node == Path::OFF_TREE {
+            path.repeats_row =
+                self.slots.chain(parent).any(|(_, outer)| outer.path.row == path.row);
+        }
+        self.entered += 1;
+        let slot = &mut self.slots[key];
+        (slot.counted, slot.path) = (true, path);
     }
 
-    /// Whether a call under `parent` would be the outermost that counts.
-    #[inline]
-    pub fn is_outermost(&self, parent: Option<SlotKey>) -> bool {
-        self.path_of(parent).node == Path::ROOT.node
-    }
-
-    #[inline]
-    pub(super) fn path_of(&self, key: Option<SlotKey>) -> Path {
-        key.map_or(Path::ROOT, |key| self.slots[key].path)
-    }
-
-    #[inline]
-    pub(super) fn descend(&mut self, parent: Option<SlotKey>, key: RowKey) -> Path {
-        let from = self.path_of(parent).node;
-        let mut path = match self.steps.get(&key.step_from(from)) {
+    #[inline(always)]
+    pub(super) fn descend(&mut self, from: u16, key: RowKey) -> Path {
+        match self.steps.get(&key.step_from(from)) {
             Some(&path) => path,
             None => self.learn_step(from, key),
-        };
-        if path.node == Path::OFF_TREE {
-            path.repeats_row = self.chain(parent).any(|(_, slot)| slot.path.row == path.row);
         }
-        path
     }
 
     #[cold]
-    fn learn_step(&mut self, from: u32, key: RowKey) -> Path {
+    fn learn_step(&mut self, from: u16, key: RowKey) -> Path {
         // Steps that leave the tree are not bounded by its size.
         if self.steps.len() == 4 * MAX_NODES {
             self.steps.clear();
@@ -92,10 +90,9 @@ impl Calls {
     }
 
     /// Books what is known at a call's exit, and queues it if its events are in a stream.
-    #[inline]
-    pub(super) fn finish(&mut self, key: SlotKey, ended_ns: u64, usage: Option<Usage>) {
-        let slot = &mut self.slots[key];
-        slot.is_open = false;
+    #[inline(always)]
+    pub(super) fn finish(&mut self, key: SlotKey, ended_ns: u64, usage: Option<&Usage>) {
+        let slot = &self.slots[key];
         self.open_count -= 1;
 
         let is_measured = slot.counted
@@ -109,7 +106,7 @@ impl Calls {
             self.tallies.push(slot.path, Fact::Exit { choice, host, untimed });
         }
         let usage = usage.filter(|_| is_measured);
-        if let Some(usage) = usage {
+        if let Some(&usage) = usage {
             self.tallies.push(slot.path, Fact::Used(usage));
         }
         if self.keeps_timeline
@@ -120,14 +117,19 @@ impl Calls {
 
         // A call without a time of its own hands on the time of the calls inside it.
         let covered_ns = host.map_or(slot.inner_host_ns, |host| host.total_ns);
-        let (parent, is_in_stream) = (slot.parent, slot.timing.is_some());
-        if let Some(parent) = parent.and_then(|parent| self.open_slot_mut(parent)) {
-            parent.inner_host_ns = parent.inner_host_ns.saturating_add(covered_ns);
-        }
+        let is_in_stream = slot.is_in_stream;
+        self.add_inner_host_time(slot.parent, covered_ns);
         if is_in_stream {
             self.enqueue(key);
         } else {
-            self.slots.remove(key);
+            self.slots.release(key);
+        }
+    }
+
+    #[inline]
+    pub(super) fn add_inner_host_time(&mut self, key: Option<SlotKey>, ns: u64) {
+        if let Some(slot) = key.and_then(|key| self.slots.open_mut(key)) {
+            slot.inner_host_ns = slot.inner_host_ns.saturating_add(ns);
         }
     }
 }

@@ -12,11 +12,13 @@ use super::{
     ledger::{self, Unfinished},
     notes::{self, Circumstances},
     recorder::{self, Recorder},
-    slot::Place,
+    shortcut::Shortcut,
+    slot::{Phase, Place},
     timeline, watermark,
 };
 use crate::{
     report::{Report, Untimed},
+    stream::release_share,
     sync::{lock, lock_or_give_up, poll, try_lock},
 };
 
@@ -57,11 +59,17 @@ impl Frozen {
     }
 
     fn activity(&self) -> Activity {
-        Activity {
-            entered: self.recorders.iter().map(|calls| calls.entered).sum(),
-            exited: self.recorders.iter().map(|calls| calls.exited).sum(),
-        }
+        let slots = self.recorders.iter().map(|calls| (calls.entered, calls.exited));
+        let counts = slots.chain(shortcuts().map(Shortcut::entered_and_exited));
+        counts.fold(Activity::default(), |sum, (entered, exited)| Activity {
+            entered: sum.entered + entered,
+            exited: sum.exited + exited,
+        })
     }
+}
+
+fn shortcuts() -> impl Iterator<Item = &'static Shortcut> {
+    recorder::all().filter_map(|recorder| recorder.shortcut.as_deref())
 }
 
 pub(crate) fn activity() -> Activity {
@@ -79,10 +87,17 @@ pub(crate) fn snapshot(patience: Patience, with_timeline: bool) -> (Report, Acti
     let (mut unfinished, mut open_calls): (Vec<Unfinished>, u64) = (Vec::new(), 0);
     for calls in &mut frozen.recorders {
         calls.tallies.flush(&mut ledger);
-        let slots = calls.slots.values().filter(|slot| slot.counted);
-        for slot in slots.filter(|slot| slot.is_open || slot.untimed.is_none()) {
+        let slots = calls.slots.all_held().filter(|slot| slot.counted);
+        for slot in slots.filter(|slot| slot.phase == Phase::Open || slot.untimed.is_none()) {
             unfinished.push((slot.path, slot.place.choice));
-            open_calls += u64::from(slot.is_open);
+            open_calls += u64::from(slot.phase == Phase::Open);
+        }
+    }
+    for shortcut in shortcuts() {
+        shortcut.flush(&mut ledger);
+        for path in shortcut.open_paths() {
+            unfinished.push((path, None));
+            open_calls += 1;
         }
     }
     drop(frozen);
@@ -132,9 +147,11 @@ pub(crate) fn reset() {
     let mut frozen = Frozen::new();
     for calls in &mut frozen.recorders {
         calls.tallies.forget();
-        calls.slots.values_mut().for_each(|slot| slot.counted = false);
+        calls.slots.all_held().for_each(|slot| slot.counted = false);
     }
-    ledger::open().clear();
+    let mut ledger = ledger::open();
+    shortcuts().for_each(|shortcut| shortcut.forget(&mut ledger));
+    ledger.clear();
     incidents::forget();
     timeline::forget();
 }
@@ -155,13 +172,12 @@ pub(crate) fn release() {
 
 fn release_calls(calls: &mut Calls) {
     calls.give_up_all(Untimed::Unfinished);
-    for slot in calls.slots.values_mut() {
-        let nowhere = Place { choice: slot.place.choice, ..Place::nowhere(Untimed::NoDevice) };
-        if let Ok(target) = std::mem::replace(&mut slot.place, nowhere).target {
-            target.stream.release();
-        }
+    for slot in calls.slots.all_held() {
+        // SAFETY: it is the owner of a stream of that context.
+        unsafe { release_share(slot.owner.take(), slot.place.stream.context) };
+        slot.place = Place { choice: slot.place.choice, ..Place::NOWHERE };
         slot.untimed = slot.untimed.or(Some(Untimed::Unfinished));
-        (slot.timing, slot.ticket) = (None, None);
+        (slot.is_in_stream, slot.pair, slot.anchor, slot.ticket) = (false, None, None, None);
     }
     calls.pools = Default::default();
 }

@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use super::{anchors::Anchors, events::Pair, watermark::Watermark};
+use super::{anchors::Anchors, events::BoxedPair, watermark::Watermark};
 use crate::{
     driver::{Context, DriverError},
     sync::{lock, lock_or_give_up},
@@ -16,7 +16,7 @@ static EVER_TRACKED: AtomicU64 = AtomicU64::new(0);
 
 pub(super) struct Tracked {
     /// The event pairs that no thread has at hand.
-    pub spare: Mutex<Vec<Pair>>,
+    pub spare: Mutex<Vec<BoxedPair>>,
     pub anchors: Anchors,
     pub watermark: &'static Watermark,
     pub context: Arc<Context>,

@@ -29,7 +29,7 @@ impl Distribution {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, spent: Spent, is_recursive: bool) {
         self.count += 1;
         self.sum_ns = self.sum_ns.saturating_add(spent.total_ns);

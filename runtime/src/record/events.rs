@@ -19,6 +19,9 @@ const REFILL: usize = 32;
 
 static LIVE_PAIRS: AtomicUsize = AtomicUsize::new(0);
 
+/// Boxed, since a call moves it four times.
+pub(super) type BoxedPair = Box<Pair>;
+
 pub(super) struct Pair {
     pub start: Event,
     pub end: Event,
@@ -53,7 +56,10 @@ pub(crate) struct PoolId(u32);
 pub(crate) struct Pools(Vec<Pool>);
 
 pub(super) struct Pool {
-    at_hand: Vec<Pair>,
+    at_hand: Vec<BoxedPair>,
+    /// Copies of the context's handle and device, which every call looks at.
+    raw: usize,
+    device: u32,
     pub shared: Arc<Tracked>,
 }
 
@@ -66,11 +72,25 @@ impl Pools {
         raw: usize,
         adopt: impl FnOnce() -> Result<Option<Context>, DriverError>,
     ) -> Result<Option<PoolId>, DriverError> {
-        if let Some(index) = self.0.iter().position(|pool| pool.shared.context.raw() == raw) {
+        if let Some(index) = self.0.iter().position(|pool| pool.raw == raw) {
             return Ok(Some(PoolId(index as u32)));
         }
+        self.track(raw, adopt)
+    }
+
+    #[cold]
+    fn track(
+        &mut self,
+        raw: usize,
+        adopt: impl FnOnce() -> Result<Option<Context>, DriverError>,
+    ) -> Result<Option<PoolId>, DriverError> {
         Ok(contexts::find_or_track(raw, adopt)?.map(|shared| {
-            self.0.push(Pool { at_hand: Vec::with_capacity(MAX_AT_HAND), shared });
+            self.0.push(Pool {
+                at_hand: Vec::with_capacity(MAX_AT_HAND),
+                raw,
+                device: shared.context.device(),
+                shared,
+            });
             PoolId(self.0.len() as u32 - 1)
         }))
     }
@@ -78,6 +98,11 @@ impl Pools {
     #[inline]
     pub fn context(&self, id: PoolId) -> &Context {
         &self.0[id.0 as usize].shared.context
+    }
+
+    #[inline]
+    pub(super) fn device(&self, id: PoolId) -> u32 {
+        self.0[id.0 as usize].device
     }
 
     #[inline]
@@ -92,32 +117,38 @@ impl Pools {
 
 impl Pool {
     #[inline]
-    pub fn take(&mut self) -> Option<Pair> {
+    pub fn take(&mut self) -> Option<BoxedPair> {
         if self.at_hand.is_empty() {
-            let mut spare = lock(&self.shared.spare);
-            let keep = spare.len().saturating_sub(REFILL);
-            self.at_hand.extend(spare.drain(keep..));
+            self.refill();
         }
         self.at_hand.pop()
     }
 
+    #[cold]
+    fn refill(&mut self) {
+        let mut spare = lock(&self.shared.spare);
+        let keep = spare.len().saturating_sub(REFILL);
+        self.at_hand.extend(spare.drain(keep..));
+    }
+
     /// `None` at the limit.
     #[cold]
-    pub fn create(&self) -> Result<Option<Pair>, DriverError> {
+    pub fn create(&self) -> Result<Option<BoxedPair>, DriverError> {
         let Some(permit) = Permit::take() else { return Ok(None) };
         let (context, relaxed) = (&self.shared.context, driver::Relaxed::new()?);
         let (start, end) = (Event::new(context, &relaxed)?, Event::new(context, &relaxed)?);
-        Ok(Some(Pair { start, end, _permit: permit }))
+        Ok(Some(Box::new(Pair { start, end, _permit: permit })))
     }
 
     #[inline]
-    pub fn give_back(&mut self, pair: Pair) {
+    pub fn give_back(&mut self, pair: BoxedPair) {
         if self.at_hand.len() == MAX_AT_HAND {
             self.share_down_to(MAX_AT_HAND - REFILL);
         }
         self.at_hand.push(pair);
     }
 
+    #[cold]
     fn share_down_to(&mut self, keep: usize) {
         let mut spare = lock(&self.shared.spare);
         spare.extend(self.at_hand.drain(keep..));

@@ -6,7 +6,7 @@ use super::{
     calls::Calls,
     events::{Pair, PoolId},
     incidents::driver_failed,
-    slot::{LaneId, SlotKey},
+    slot::{LaneId, Phase, SlotKey},
     tally::{Fact, Spent},
     timeline,
 };
@@ -62,15 +62,14 @@ impl Calls {
     #[inline]
     pub(super) fn enqueue(&mut self, key: SlotKey) {
         let slot = &self.slots[key];
-        let (Some(timing), Some(pool)) = (&slot.timing, slot.place.pool) else { return };
-        let lane = timing.lane;
+        let (lane, Some(pool)) = (slot.lane(), slot.place.pool) else { return };
         let outer = self
+            .slots
             .chain(slot.parent)
-            .find(|(_, outer)| outer.timing.as_ref().is_some_and(|timing| timing.lane == lane))
-            .map(|(outer, _)| outer);
-        if let Some(timing) = &mut self.slots[key].timing {
-            timing.outer = outer;
-        }
+            .find(|(_, outer)| outer.is_in_stream && outer.lane() == lane);
+        let outer = outer.map(|(outer, _)| outer);
+        let slot = &mut self.slots[key];
+        (slot.phase, slot.outer) = (Phase::Queued, outer);
         self.lanes.push(lane, pool, key);
         if self.lanes.queued.is_multiple_of(BATCH) {
             self.harvest_step();
@@ -125,9 +124,8 @@ impl Calls {
         let (mut count, mut last): (usize, Option<&Pair>) = (0, None);
         for (&(key, _), time) in lane.queue.iter().zip(times) {
             let slot = &self.slots[key];
-            let pair = slot.timing.as_ref().and_then(|timing| timing.pair.as_ref());
             // The end of an untimed call was never recorded, and holds an old time.
-            if let Some(pair) = pair.filter(|_| slot.untimed.is_none()) {
+            if let Some(pair) = slot.pair.as_deref().filter(|_| slot.untimed.is_none()) {
                 last = Some(pair);
                 let Some(ns) = pair.end.since(&pair.start, relaxed)? else { break };
                 *time = ns;
@@ -150,38 +148,38 @@ impl Calls {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn settle_front(&mut self, lane: usize, time: Result<u64, Untimed>, relaxed: Option<&Relaxed>) {
         let lane = &mut self.lanes.lanes[lane];
         let Some((key, _)) = lane.queue.pop_front() else { return };
         let (slot, pool) = (&mut self.slots[key], self.pools.get(lane.pool));
-        let Some(timing) = &mut slot.timing else { return };
 
         // A call without a time of its own hands on the time of the calls inside it.
-        let mut covered_ns = timing.inner_ns;
+        let mut covered_ns = slot.inner_gpu_ns;
         match time {
             _ if !slot.counted || slot.untimed.is_some() => {}
             Err(reason) => self.tallies.push(slot.path, Fact::Lost(reason)),
             Ok(ns) => {
                 covered_ns = ns;
-                self.tallies.push(slot.path, Fact::Timed(Spent::new(ns, timing.inner_ns)));
-                if timing.work.flops.is_some() || timing.work.bytes.is_some() {
-                    self.tallies.push(slot.path, Fact::Did(timing.work, ns));
+                self.tallies.push(slot.path, Fact::Timed(Spent::new(ns, slot.inner_gpu_ns)));
+                if slot.work.flops.is_some() || slot.work.bytes.is_some() {
+                    self.tallies.push(slot.path, Fact::Did(slot.work, ns));
                 }
                 if self.keeps_timeline
                     && let Some(relaxed) = relaxed
                 {
-                    timeline::add_gpu_work(slot.path, timing, ns, &pool.shared, relaxed);
+                    timeline::add_gpu_work(slot, ns, &pool.shared, relaxed);
                 }
             }
         }
-        if let Some(pair) = timing.pair.take() {
+        if let Some(pair) = slot.pair.take() {
             pool.give_back(pair);
         }
-        let outer = timing.outer;
-        self.slots.remove(key);
-        if let Some(outer) = outer.and_then(|outer| self.slots.get_mut(outer)?.timing.as_mut()) {
-            outer.inner_ns = outer.inner_ns.saturating_add(covered_ns);
+        slot.anchor = None;
+        let outer = slot.outer;
+        self.slots.release(key);
+        if let Some(outer) = outer.and_then(|outer| self.slots.held_mut(outer)) {
+            outer.inner_gpu_ns = outer.inner_gpu_ns.saturating_add(covered_ns);
         }
     }
 }

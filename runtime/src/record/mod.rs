@@ -19,13 +19,16 @@ mod gauge;
 mod harvest;
 mod incidents;
 mod ledger;
+mod measure;
 mod notes;
 mod paths;
 mod recorder;
+mod shortcut;
 mod slot;
 pub(crate) mod switch;
 mod tally;
 pub(crate) mod timeline;
+mod totals;
 pub(crate) mod watermark;
 
 pub(crate) use busy::Busy;
@@ -34,5 +37,5 @@ pub(crate) use collect::{Activity, Patience, activity, release, reset, snapshot}
 pub(crate) use contexts::ever_tracked as contexts_ever_tracked;
 pub(crate) use events::PoolId;
 pub(crate) use incidents::{buffer_disagreed, driver_failed};
-pub(crate) use recorder::{Opening, Recorder};
-pub(crate) use slot::{Place, Slot, SlotKey, Target, Tenure, ThreadId, Work};
+pub(crate) use recorder::{Open, Recorder};
+pub(crate) use slot::{Place, SlotKey, Slots, Tenure, ThreadId, Work};

@@ -1,9 +1,15 @@
 //! What a recorder has learnt, on its way to the ledger in batches.
 
-use super::{ledger, paths::Path, slot::Work, watermark::Usage};
+use super::{
+    ledger::{self, Ledger},
+    paths::Path,
+    slot::Work,
+    watermark::Usage,
+};
 use crate::report::{StreamChoice, Untimed};
 
-const BATCH: usize = 128;
+/// From half of this on, the ledger is taken only if it is free, so threads seldom wait for it.
+pub(super) const BATCH: usize = 256;
 
 #[derive(Clone, Copy)]
 pub(super) struct Spent {
@@ -37,15 +43,25 @@ impl Default for Tallies {
 }
 
 impl Tallies {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, path: Path, fact: Fact) {
-        if self.0.len() == BATCH {
-            self.flush(&mut ledger::open());
+        // The test is always true, and lets the fact be built in place.
+        if self.0.len() < self.0.capacity() {
+            self.0.push((path, fact));
         }
-        self.0.push((path, fact));
+        if is_due(self.0.len()) {
+            self.offer();
+        }
     }
 
-    pub fn flush(&mut self, ledger: &mut ledger::Ledger) {
+    #[inline(never)]
+    fn offer(&mut self) {
+        if let Some(mut ledger) = ledger::open_for(self.0.len()) {
+            self.flush(&mut ledger);
+        }
+    }
+
+    pub fn flush(&mut self, ledger: &mut Ledger) {
         self.0.iter().for_each(|(path, fact)| ledger.enter(*path, fact));
         self.0.clear();
     }
@@ -53,4 +69,10 @@ impl Tallies {
     pub fn forget(&mut self) {
         self.0.clear();
     }
+}
+
+/// Whether to offer the ledger this many facts.
+#[inline(always)]
+pub(super) fn is_due(waiting: usize) -> bool {
+    waiting >= BATCH / 2 && waiting.is_multiple_of(BATCH / 8)
 }

@@ -10,8 +10,7 @@ use rustc_hash::FxHashMap;
 use super::{
     contexts::Tracked,
     incidents::noted,
-    paths::Path,
-    slot::{LaneId, Slot, ThreadId, Timing},
+    slot::{LaneId, Slot, ThreadId},
     watermark::Usage,
 };
 use crate::{
@@ -78,7 +77,7 @@ pub(crate) fn name_this_thread(id: ThreadId) {
 }
 
 #[cold]
-pub(super) fn add_call(slot: &Slot, duration_ns: u64, usage: Option<Usage>) {
+pub(super) fn add_call(slot: &Slot, duration_ns: u64, usage: Option<&Usage>) {
     let (mut kept, start_ns) = (lock(&KEPT), slot.started_ns);
     kept.slices.push(Entry {
         row: slot.path.row,
@@ -86,7 +85,7 @@ pub(super) fn add_call(slot: &Slot, duration_ns: u64, usage: Option<Usage>) {
         start_ns,
         duration_ns,
     });
-    if let Some(Usage { device, at_entry, at_exit, .. }) = usage {
+    if let Some(&Usage { device, at_entry, at_exit, .. }) = usage {
         for (at_ns, used_bytes) in [(start_ns, at_entry), (start_ns + duration_ns, at_exit)] {
             kept.memory.push(MemorySample { device, at_ns, used_bytes });
         }
@@ -94,19 +93,13 @@ pub(super) fn add_call(slot: &Slot, duration_ns: u64, usage: Option<Usage>) {
 }
 
 #[cold]
-pub(super) fn add_gpu_work(
-    path: Path,
-    timing: &Timing,
-    duration_ns: u64,
-    shared: &Tracked,
-    relaxed: &Relaxed,
-) {
-    let placed = (timing.anchor.as_ref().zip(timing.pair.as_ref()))
+pub(super) fn add_gpu_work(slot: &Slot, duration_ns: u64, shared: &Tracked, relaxed: &Relaxed) {
+    let placed = (slot.anchor.as_ref().zip(slot.pair.as_ref()))
         .and_then(|(anchor, pair)| noted(shared.anchors.place(anchor, &pair.start, relaxed))?);
-    let on = On::Stream(shared.context.device(), timing.lane);
+    let on = On::Stream(shared.context.device(), slot.lane());
     let slices = &mut lock(&KEPT).slices;
     match placed {
-        Some(start_ns) => slices.push(Entry { row: path.row, on, start_ns, duration_ns }),
+        Some(start_ns) => slices.push(Entry { row: slot.path.row, on, start_ns, duration_ns }),
         None => slices.dropped += 1,
     }
 }

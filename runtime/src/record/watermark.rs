@@ -122,9 +122,9 @@ impl Ticket {
         self.depth
     }
 
-    /// `None` if the reading failed, or if the pool or the source changed during the call.
+    /// Gives up the place. `None` if the reading failed, or if the pool or the source changed during the call.
     #[inline]
-    pub fn exit(self) -> Option<Usage> {
+    pub fn exit(&self) -> Option<Usage> {
         let state = &mut *lock(&self.watermark.state);
         let index = state.open.iter().rposition(|stretch| stretch.entry == self.entry)?;
         let reading = state.gauge.read();

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     record::{Busy, switch},
-    stream::Stream,
+    stream::{Stream, release_share},
     sync::lock,
 };
 
@@ -55,6 +55,7 @@ fn register() -> Own {
 fn replace(cell: &Cell, stream: Option<Stream>) {
     let old = std::mem::replace(&mut *lock(cell), stream);
     if let Some(old) = old {
-        old.release();
+        // SAFETY: it is the owner of a stream of that context.
+        unsafe { release_share(old.owner, old.handles.context) };
     }
 }

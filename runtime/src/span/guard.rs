@@ -5,40 +5,69 @@ use std::marker::PhantomData;
 use super::{
     call::Call,
     lifecycle::{self, Ending, Scope},
-    thread::Open,
+    thread,
 };
-use crate::registry::Site;
+use crate::{
+    record::{Busy, Open, Recorder, SlotKey, switch},
+    registry::Site,
+};
 
 /// Holds a lent stream's borrow, and keeps the guard on the thread whose innermost span it is.
 type OnThisThread<'a> = PhantomData<(&'a (), *const ())>;
 
-/// The attribute's guard.
-pub struct Guard<'a>(Option<Open>, OnThisThread<'a>);
+/// The attribute's guard. Two words, so that it stays in registers.
+pub struct Guard<'a> {
+    recorder: Option<&'static Recorder>,
+    /// Absent for a call on the recorder's shortcut.
+    key: Option<SlotKey>,
+    on_this_thread: OnThisThread<'a>,
+}
 
 impl<'a> Guard<'a> {
     #[inline(always)]
     pub fn __inactive() -> Self {
-        Self(None, PhantomData)
+        Self { recorder: None, key: None, on_this_thread: PhantomData }
     }
 
     /// For the attribute alone, which puts the guard where the program cannot leak it.
     #[inline(never)]
-    pub fn __enter(site: &'static Site, call: Call<'a, '_>) -> Self {
+    pub fn __enter(site: &'static Site, mut call: Call<'a, '_>) -> Self {
+        let label = lifecycle::label_of(site, &call);
+        if let Some(own @ Recorder { shortcut: Some(shortcut), .. }) = thread::with_shortcut()
+            && call.every.is_none()
+            && call.skip_first == 0
+            && !Busy::is_set()
+            && shortcut.enter(own, site, label, thread::innermost())
+        {
+            return Self { recorder: Some(own), key: None, on_this_thread: PhantomData };
+        }
         // SAFETY: the guard holds the borrow, and closes the span when the function ends.
-        Self(unsafe { lifecycle::open(site, call, Scope::Function) }, PhantomData)
+        match unsafe { lifecycle::open_labelled(site, label, &mut call, Scope::Function) } {
+            Some(Open { recorder, key }) => {
+                Self { recorder: Some(recorder), key: Some(key), on_this_thread: PhantomData }
+            }
+            None => Self::__inactive(),
+        }
     }
 }
 
 impl Drop for Guard<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        #[inline(never)]
-        fn leave(span: Open) {
-            lifecycle::close(span, Scope::Function, Ending::Returned);
+        if let Some(recorder) = self.recorder {
+            leave_function(recorder, self.key);
         }
-        if let Some(span) = self.0 {
-            leave(span);
-        }
+    }
+}
+
+#[inline(never)]
+fn leave_function(recorder: &'static Recorder, key: Option<SlotKey>) {
+    let span = match (key, &recorder.shortcut) {
+        (None, Some(shortcut)) if !switch::is_halted() => shortcut.exit(thread::innermost),
+        _ => key.map(|key| Open { recorder, key }),
+    };
+    if let Some(span) = span {
+        lifecycle::close(span, Scope::Function, Ending::Returned);
     }
 }
 
@@ -64,7 +93,7 @@ impl<'a> Span<'a> {
     #[inline]
     pub fn discard(mut self) {
         if let Some(span) = self.0.take() {
-            leave_block(span, Ending::Discarded);
+            lifecycle::close(span, Scope::Free, Ending::Discarded);
         }
     }
 }
@@ -73,12 +102,7 @@ impl Drop for Span<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some(span) = self.0 {
-            leave_block(span, Ending::Returned);
+            lifecycle::close(span, Scope::Free, Ending::Returned);
         }
     }
-}
-
-#[inline(never)]
-fn leave_block(span: Open, ending: Ending) {
-    lifecycle::close(span, Scope::Free, ending);
 }

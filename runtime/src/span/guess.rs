@@ -11,7 +11,7 @@ use std::{
 
 use crate::{
     driver::StreamId,
-    stream::{Handles, Stream},
+    stream::{Handles, Share},
 };
 
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ enum Seen {
 
 pub(super) enum Guess {
     NoneNamed,
-    Stream(Stream),
+    Created(StreamId, Share),
     BuiltIn(StreamId),
     /// There are several, or the one is gone or was only lent.
     Unknown {
@@ -31,11 +31,32 @@ pub(super) enum Guess {
     },
 }
 
+/// All that `learn` looks at, in words that compare quickly.
+#[derive(Clone, Copy, PartialEq)]
+struct Naming {
+    id: StreamId,
+    object: usize,
+    has_owner: bool,
+    era: u32,
+}
+
+impl Naming {
+    const NONE: Self =
+        Self { id: StreamId { stream: 0, context: 0 }, object: 0, has_owner: false, era: 0 };
+
+    #[inline(always)]
+    fn of(named: &Handles, owner: Option<&Share>) -> Self {
+        let object = named.object().unwrap_or(0);
+        Self { id: named.id(), object, has_owner: owner.is_some(), era: ERA.load(Relaxed) }
+    }
+}
+
 /// The number of shutdowns, after each of which the old handles mean nothing.
 static ERA: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
     static SEEN: Cell<(Seen, u32)> = const { Cell::new((Seen::Nothing, 0)) };
+    static LAST: Cell<Naming> = const { Cell::new(Naming::NONE) };
     /// Weak, so that a guess does not keep the program's stream alive.
     static OWNER: RefCell<Option<Weak<dyn Any + Send + Sync>>> = const { RefCell::new(None) };
 }
@@ -50,9 +71,17 @@ pub(crate) fn forget_on_every_thread() {
     ERA.fetch_add(1, Relaxed);
 }
 
-#[inline]
-pub(super) fn learn(stream: &Stream) {
-    let named = stream.handles;
+#[inline(always)]
+pub(super) fn learn(named: &Handles, owner: Option<&Share>) {
+    // Nearly every call names what the call before it named.
+    if LAST.get() != Naming::of(named, owner) {
+        learn_anew(*named, owner);
+    }
+}
+
+#[inline(never)]
+fn learn_anew(named: Handles, owner: Option<&Share>) {
+    LAST.set(Naming::of(&named, owner));
     // A created stream's handle may be that of an earlier, destroyed one.
     let is_same = |known: Handles| {
         known.id() == named.id() && (known.object() == named.object() || named.id().is_built_in())
@@ -63,11 +92,10 @@ pub(super) fn learn(stream: &Stream) {
     let next = match seen() {
         Seen::One { handles, .. } if !is_same(handles) => several(Some(handles.context)),
         Seen::Several { shared_context } => several(shared_context),
-        Seen::One { has_owner, .. } if has_owner || stream.owner.is_none() => return,
+        Seen::One { has_owner, .. } if has_owner || owner.is_none() => return,
         Seen::One { .. } | Seen::Nothing => {
-            let _ =
-                OWNER.try_with(|owner| owner.replace(stream.owner.as_ref().map(Arc::downgrade)));
-            Seen::One { handles: named, has_owner: stream.owner.is_some() }
+            let _ = OWNER.try_with(|weak| weak.replace(owner.map(Arc::downgrade)));
+            Seen::One { handles: named, has_owner: owner.is_some() }
         }
     };
     SEEN.set((next, ERA.load(Relaxed)));
@@ -80,7 +108,7 @@ pub(super) fn guess() -> Guess {
         Seen::One { handles, .. } if handles.id().is_built_in() => Guess::BuiltIn(handles.id()),
         Seen::One { handles, .. } => {
             match OWNER.try_with(|owner| owner.borrow().as_ref()?.upgrade()) {
-                Ok(owner @ Some(_)) => Guess::Stream(Stream { handles, owner }),
+                Ok(Some(owner)) => Guess::Created(handles.id(), owner),
                 _ => Guess::Unknown { context: Some(handles.context) },
             }
         }

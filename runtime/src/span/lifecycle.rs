@@ -1,14 +1,10 @@
 //! Opens and closes a span, for every kind of guard.
 
-use super::{
-    call::Call,
-    choice, strays,
-    thread::{self, Open},
-};
+use super::{call::Call, choice, strays, thread};
 use crate::{
     config::config,
     output,
-    record::{Busy, Calls, Opening, SlotKey, Work, switch},
+    record::{Busy, Open, SlotKey, Slots, Work, switch},
     registry::{LabelId, LabelText, Site},
     report::Untimed,
 };
@@ -38,15 +34,32 @@ pub(crate) enum Ending {
 /// # Safety
 /// If `call` lends a stream, the span is closed while that borrow lasts, or never. With
 /// [`Scope::Function`] it is sure to be closed.
-#[inline]
-pub(crate) unsafe fn open(site: &'static Site, call: Call<'_, '_>, scope: Scope) -> Option<Open> {
-    let label = call.label.map_or(LabelId::NONE, |label| label_id(site, label));
+#[inline(always)]
+pub(crate) unsafe fn open(
+    site: &'static Site,
+    mut call: Call<'_, '_>,
+    scope: Scope,
+) -> Option<Open> {
+    let label = label_of(site, &call);
+    // SAFETY: the caller's promise.
+    unsafe { open_labelled(site, label, &mut call, scope) }
+}
+
+/// # Safety
+/// As for [`open`].
+#[inline(never)]
+pub(super) unsafe fn open_labelled(
+    site: &'static Site,
+    label: LabelId,
+    call: &mut Call<'_, '_>,
+    scope: Scope,
+) -> Option<Open> {
     let busy = Busy::new();
     if busy.was_already {
         return None;
     }
-    let (own, this_thread) = thread::own();
-    let counted = site.is_admitted();
+    let (own, this_thread) = thread::leave_shortcut();
+    let is_admitted = site.is_admitted();
     let enclosing = thread::innermost();
     let recorder = enclosing.map_or(own, |enclosing| enclosing.recorder);
     let mut calls = recorder.lock();
@@ -54,46 +67,45 @@ pub(crate) unsafe fn open(site: &'static Site, call: Call<'_, '_>, scope: Scope)
     if !switch::is_on() {
         return None;
     }
-    let parent = enclosing.and_then(|enclosing| match calls.open_slot(enclosing.key) {
+    let parent = enclosing.and_then(|enclosing| match calls.slots.open(enclosing.key) {
         Some(_) => Some(enclosing.key),
-        None => step_out_of(&calls, enclosing),
+        None => step_out_of(&calls.slots, enclosing),
     });
-    let inherited = parent.and_then(|parent| calls.open_slot(parent)?.skipped);
-    let skipped =
-        if counted { skip(site, &call, inherited, calls.is_outermost(parent)) } else { inherited };
-    let place = choice::choose(&mut calls, site, call.stream, parent, this_thread);
-    let is_on_device = place.pool.is_some();
-    let opening = Opening {
-        site,
-        label,
-        counted,
-        parent,
-        place,
-        skipped,
-        lends: scope == Scope::Function,
-        memory: call.memory,
-        work: Work { flops: call.flops, bytes: call.bytes },
-        thread: this_thread,
-    };
+    let key = calls.begin(parent, this_thread);
+    choice::choose(&mut calls, key, site, &mut call.stream);
+    if is_admitted {
+        let skipped = skip(site, call, calls.slots[key].skipped, calls.is_outermost(key));
+        calls.slots[key].skipped = skipped;
+        calls.count(key, site, label);
+    }
+    let slot = &mut calls.slots[key];
+    slot.lending_to = (scope == Scope::Function).then_some(this_thread);
+    let is_on_device = slot.place.pool.is_some();
+    let work = Work { flops: call.flops, bytes: call.bytes };
     // SAFETY: `choose` gives a stream that is owned, lent to this very call, or lent by a call that
     // is running on this thread.
-    let key = unsafe { recorder.open(calls, opening) };
+    let span =
+        unsafe { recorder.start(calls, key, call.memory, work) }.then_some(Open { recorder, key });
     if is_on_device {
         output::stay_ahead_of_driver();
     }
-    let span = Open { recorder, key: key? };
-    if scope != Scope::Task {
-        thread::replace_innermost(Some(span));
+    if span.is_some() && scope != Scope::Task {
+        thread::replace_innermost(span);
     }
-    Some(span)
+    span
 }
 
 /// Makes the nearest open span the innermost, in place of one that was closed elsewhere.
 #[cold]
-fn step_out_of(calls: &Calls, closed: Open) -> Option<SlotKey> {
-    let enclosing = strays::take_enclosing(calls, closed);
+fn step_out_of(slots: &Slots, closed: Open) -> Option<SlotKey> {
+    let enclosing = strays::take_enclosing(slots, closed);
     thread::replace_innermost(enclosing);
     enclosing.map(|enclosing| enclosing.key)
+}
+
+#[inline(always)]
+pub(super) fn label_of(site: &'static Site, call: &Call<'_, '_>) -> LabelId {
+    call.label.map_or(LabelId::NONE, |label| label_id(site, label))
 }
 
 #[inline(never)]
@@ -129,46 +141,46 @@ fn skip(
 }
 
 /// Closes a span, on any thread.
-#[inline]
+#[inline(never)]
 pub(crate) fn close(span: Open, scope: Scope, ending: Ending) {
     if switch::is_halted() {
         return;
     }
     let _busy = Busy::new();
-    let (_, this_thread) = thread::own();
+    let (_, this_thread) = thread::leave_shortcut();
     let mut calls = span.recorder.lock();
-    let Some(slot) = calls.open_slot(span.key) else { return };
+    let Some(slot) = calls.slots.open(span.key) else { return };
     let parent = slot.parent;
     let spoiled = match ending {
         Ending::Discarded => Some(Untimed::Discarded),
         Ending::Cancelled => Some(Untimed::Cancelled),
-        Ending::Moved => choice::why_spoiled(&calls, slot, this_thread, true),
-        Ending::Returned => {
-            choice::why_spoiled(&calls, slot, this_thread, slot.thread != this_thread)
+        Ending::Returned | Ending::Moved => {
+            let moved = matches!(ending, Ending::Moved) || slot.thread != this_thread;
+            choice::why_spoiled(&calls.slots, &slot.place, this_thread, moved)
         }
     };
     // Whatever a function's body left open stops being the innermost span with the function.
-    if scope == Scope::Function || scope == Scope::Free && unlink(&mut calls, span, parent) {
+    if scope == Scope::Function || scope == Scope::Free && unlink(&mut calls.slots, span, parent) {
         thread::replace_innermost(parent.map(|key| Open { key, ..span }));
     }
     // SAFETY: an owned stream is alive, a lent one is by `open`'s contract, and `why_spoiled` has
     // checked one that an enclosing call lends.
-    unsafe { span.recorder.close(calls, span.key, spoiled) };
+    unsafe { span.recorder.stop(calls, span.key, spoiled) };
 }
 
 /// Whether `span` is the innermost. If it is further out, the span inside it passes to its parent.
 #[inline]
-fn unlink(calls: &mut Calls, span: Open, parent: Option<SlotKey>) -> bool {
+fn unlink(slots: &mut Slots, span: Open, parent: Option<SlotKey>) -> bool {
     let innermost = thread::innermost().filter(|open| std::ptr::eq(open.recorder, span.recorder));
     let innermost = innermost.map(|open| open.key);
     if innermost == Some(span.key) {
         return true;
     }
-    let child = calls.chain(innermost).find(|(_, slot)| slot.parent == Some(span.key));
-    if let Some(child) = child.map(|(key, _)| key).and_then(|key| calls.open_slot_mut(key)) {
-        child.parent = parent;
+    let child = slots.chain(innermost).find(|(_, slot)| slot.parent == Some(span.key));
+    if let Some((child, _)) = child {
+        slots[child].parent = parent;
     } else if let Some(parent) = parent {
-        strays::add(calls, span, parent);
+        strays::add(slots, span, parent);
     }
     false
 }

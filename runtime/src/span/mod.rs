@@ -24,8 +24,6 @@ mod thread;
 
 #[cfg(not(recording))]
 pub use off::Span;
-#[cfg(all(recording, feature = "tracing"))]
-pub(crate) use thread::Open;
 #[cfg(recording)]
 pub use {
     crate::record::switch::is_on,

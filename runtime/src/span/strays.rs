@@ -5,9 +5,8 @@
 
 use std::{collections::BTreeMap, sync::Mutex};
 
-use super::thread::Open;
 use crate::{
-    record::{Calls, SlotKey},
+    record::{Open, SlotKey, Slots},
     sync::lock,
 };
 
@@ -22,13 +21,13 @@ fn recorder_of(span: Open) -> usize {
 
 /// Notes the parent of `span`, and forgets the strays that no longer lead to an open span.
 #[cold]
-pub(super) fn add(calls: &Calls, span: Open, parent: SlotKey) {
+pub(super) fn add(slots: &Slots, span: Open, parent: SlotKey) {
     let (mut parents, recorder) = (lock(&PARENTS), recorder_of(span));
     parents.insert((recorder, span.key), parent);
     let leads_nowhere = |&(owner, stray): &(usize, SlotKey)| {
         let mut outward =
             std::iter::successors(Some(stray), |&key| parents.get(&(owner, key)).copied());
-        owner == recorder && outward.all(|key| key == span.key || calls.open_slot(key).is_none())
+        owner == recorder && outward.all(|key| key == span.key || slots.open(key).is_none())
     };
     for dead_end in parents.keys().copied().filter(leads_nowhere).collect::<Vec<_>>() {
         parents.remove(&dead_end);
@@ -37,10 +36,10 @@ pub(super) fn add(calls: &Calls, span: Open, parent: SlotKey) {
 
 /// The nearest open span around the closed `span`. It is given once.
 #[cold]
-pub(super) fn take_enclosing(calls: &Calls, span: Open) -> Option<Open> {
+pub(super) fn take_enclosing(slots: &Slots, span: Open) -> Option<Open> {
     let (mut parents, recorder) = (lock(&PARENTS), recorder_of(span));
     let mut key = span.key;
-    while calls.open_slot(key).is_none() {
+    while slots.open(key).is_none() {
         key = parents.remove(&(recorder, key))?;
     }
     Some(Open { key, ..span })

@@ -9,10 +9,10 @@ use std::{
 use super::{
     call::{Call, Held, Named},
     lifecycle::{self, Ending, Scope},
-    thread::{self, Open},
+    thread,
 };
 use crate::{
-    record::{Busy, ThreadId, switch},
+    record::{Busy, Open, ThreadId, switch},
     registry::Site,
 };
 
@@ -113,7 +113,7 @@ impl<'a> Polling<'a> {
             return None;
         }
         let _busy = Busy::new();
-        let (_, this_thread) = thread::own();
+        let (_, this_thread) = thread::leave_shortcut();
         running.moved |= this_thread != running.first_thread;
         running.lend_to(Some(this_thread));
         Some(Self { interrupted: thread::replace_innermost(running.innermost), running })
@@ -132,7 +132,7 @@ impl Running {
     fn lend_to(&self, thread: Option<ThreadId>) {
         if self.lends
             && !switch::is_halted()
-            && let Some(slot) = self.span.recorder.lock().open_slot_mut(self.span.key)
+            && let Some(slot) = self.span.recorder.lock().slots.open_mut(self.span.key)
         {
             slot.lending_to = thread;
         }

@@ -6,7 +6,7 @@ use super::{Error, cuda};
 use crate::{
     Stream, StreamSource,
     driver::{Context, StreamId, StreamRef},
-    stream::Handles,
+    stream::{Handles, is_last_share, release_share},
 };
 
 /// What a [`Timer`](crate::Timer) or a [`Bench`](crate::Bench) can time on: any [`StreamSource`],
@@ -93,10 +93,11 @@ impl Target<'_> {
 
 impl Drop for Target<'_> {
     fn drop(&mut self) {
-        match self.share.take() {
-            Some(last) if last.is_last_share() && cuda::check().is_err() => std::mem::forget(last),
-            Some(share) => share.release(),
-            None => {}
+        let owner = self.share.take().and_then(|share| share.owner);
+        if owner.as_ref().is_some_and(is_last_share) && cuda::check().is_err() {
+            return std::mem::forget(owner);
         }
+        // SAFETY: it is the owner of a stream of that context.
+        unsafe { release_share(owner, self.handles.context) };
     }
 }

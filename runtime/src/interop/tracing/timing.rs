@@ -11,9 +11,9 @@ use tracing_subscriber::{Layer, layer::Context, registry::LookupSpan};
 
 use super::sites::site_of;
 use crate::{
+    record::Open,
     record::switch,
     span::{
-        Open,
         call::{Call, Named},
         lifecycle::{self, Ending, Scope},
     },
