@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cudarc::{
     driver::{
-        CudaContext, CudaFunction, CudaSlice, CudaStream, DriverError, LaunchConfig, PushKernelArg,
+        CudaContext, CudaFunction, CudaSlice, CudaStream, DriverError, LaunchConfig, PushKernelArg, sys,
     },
     nvrtc::Ptx,
 };
@@ -36,6 +36,21 @@ impl Gpu {
 
     pub fn on_device(ordinal: usize) -> Self {
         Self::in_context(&CudaContext::new(ordinal).expect("a context"))
+    }
+
+    /// In a new context on device 0 that is not the primary one, and is destroyed with its owners.
+    pub fn in_created_context() -> Self {
+        cudarc::driver::result::init().expect("CUDA starts");
+        // SAFETY: the signature is the driver's, and cudarc becomes the context's only owner. Its
+        // own constructor exists for some CUDA versions only.
+        let context = unsafe {
+            type Create = unsafe extern "C" fn(*mut sys::CUcontext, u32, i32) -> sys::CUresult;
+            let create = sys::culib().get::<Create>(b"cuCtxCreate_v2").expect("the symbol");
+            let mut handle = std::ptr::null_mut();
+            create(&mut handle, 0, 0).result().expect("a context");
+            CudaContext::from_raw_context(0, 0, handle).expect("a context")
+        };
+        Self::in_context(&context)
     }
 
     pub fn in_context(context: &Arc<CudaContext>) -> Self {

@@ -46,5 +46,9 @@ pub fn main() -> ExitCode {
     };
     let mut trials: Vec<Trial> = inventory::iter::<Case>().map(trial).collect();
     trials.sort_by(|a, b| a.name().cmp(b.name()));
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    let mut arguments = Arguments::from_args();
+    // Many scenarios only wait, for a kernel or a time limit.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    arguments.test_threads.get_or_insert(cores + 2);
+    libtest_mimic::run(&arguments, trials).exit_code()
 }

@@ -1,18 +1,18 @@
 //! What the driver keeps for each thread. It has no destructor, so exit handlers still have it.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
+    mem::ManuallyDrop,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use crate::{call::Call, capture::Mode, process::violation, table::Handle};
-
-const STACK_LIMIT: usize = 64;
+use crate::{call::Call, capture::Mode, table::Handle};
 
 pub struct Thread {
     id: Cell<u64>,
-    contexts: [Cell<Handle>; STACK_LIMIT],
-    depth: Cell<usize>,
+    context: Cell<Option<Handle>>,
+    /// The rest of the stack. It is leaked with the thread, if it was ever used.
+    below: RefCell<ManuallyDrop<Vec<Handle>>>,
     pub capture_mode: Cell<Mode>,
     /// Whether injected failures pass this thread's calls by.
     pub shielded: Cell<bool>,
@@ -24,8 +24,8 @@ thread_local! {
     pub static THREAD: Thread = const {
         Thread {
             id: Cell::new(0),
-            contexts: [const { Cell::new(0) }; STACK_LIMIT],
-            depth: Cell::new(0),
+            context: Cell::new(None),
+            below: RefCell::new(ManuallyDrop::new(Vec::new())),
             capture_mode: Cell::new(Mode::Global),
             shielded: Cell::new(false),
             call: Cell::new(Call::cuInit),
@@ -43,22 +43,18 @@ impl Thread {
     }
 
     pub fn context(&self) -> Option<Handle> {
-        Some(self.contexts[self.depth.get().checked_sub(1)?].get())
+        self.context.get()
     }
 
     pub fn context_depth(&self) -> usize {
-        self.depth.get()
+        self.below.borrow().len() + usize::from(self.context().is_some())
     }
 
     pub fn push(&self, context: Handle) {
-        let Some(top) = self.contexts.get(self.depth.get()) else {
-            violation(format_args!("{STACK_LIMIT} contexts were pushed and never popped"))
-        };
-        top.set(context);
-        self.depth.set(self.depth.get() + 1);
+        self.below.borrow_mut().extend(self.context.replace(Some(context)));
     }
 
     pub fn pop(&self) -> Option<Handle> {
-        self.context().inspect(|_| self.depth.set(self.depth.get() - 1))
+        self.context.replace(self.below.borrow_mut().pop())
     }
 }
