@@ -213,6 +213,30 @@ fn failures_come_at_the_nth_use_and_spare_shielded_calls() {
 }
 
 #[apply(case)]
+fn a_new_stream_takes_a_destroyed_ones_handle_unless_told_not_to() {
+    for reuse in [true, false] {
+        let program = |reuse: bool| {
+            let gpu = Gpu::new();
+            let [first, second] = [(); 2].map(|()| gpu.on_new_stream().stream.cu_stream());
+            assert_eq!(first == second, reuse);
+        };
+        Scenario::with(reuse, program).set(Setting::ReuseHandles(reuse)).run();
+    }
+}
+
+/// Only a lower bound, which no load on the machine can break.
+#[apply(case)]
+fn a_charged_record_takes_its_published_time() {
+    let program = || {
+        let gpu = Gpu::new();
+        let (event, start) = (mark(&gpu), std::time::Instant::now());
+        (0..1_000).for_each(|_| event.record(&gpu.stream).unwrap());
+        assert!(start.elapsed() > Duration::from_micros(1_150));
+    };
+    Scenario::new(program).set(Setting::Costs(true)).run();
+}
+
+#[apply(case)]
 fn undefined_behaviour_ends_the_process() {
     fn dead_stream() {
         let stream = Gpu::new().stream.cu_stream();
@@ -288,4 +312,18 @@ fn a_copy_between_devices_keeps_its_bytes() {
     };
     let outcome = Scenario::new(program).set(Setting::Devices(2)).run();
     assert_eq!(outcome.counters()["cuMemcpyPeerAsync"], 1);
+}
+
+#[apply(case)]
+fn the_simulate_command_passes_the_status_on_and_says_whose_figures_they_are() {
+    let program = Scenario::program_command(|| {
+        println!("{}", Gpu::new().context().name().unwrap());
+        std::process::exit(3);
+    });
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_simulate"));
+    command.arg(program.get_program());
+    command.envs(program.get_envs().map(|(name, value)| (name, value.unwrap())));
+    let outcome = Scenario::command(command).driver(Driver::Absent).run_to_status(3);
+    assert_eq!(outcome.stdout, "CUDA simulator\n");
+    assert!(outcome.stderr.contains("figures are the simulator's"));
 }

@@ -1,0 +1,126 @@
+//! Memory and events stay bounded however many calls and threads there are.
+
+use std::{fs, thread};
+
+use gpu_timed::span;
+use gpu_timed_tests::{Gpu, Rows, Scenario, Setting, apply, case, figure, simulator};
+
+use crate::support::{Figures, empty, kernel};
+
+fn resident_kib() -> i64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+    line.trim_end_matches("kB").trim().parse().unwrap()
+}
+
+#[apply(case)]
+fn resident_memory_does_not_grow_with_calls() {
+    let outcome = Scenario::new(|| {
+        let gpu = Gpu::new();
+        let _buffer = gpu.alloc_mib(1);
+        let call = |times: u64| {
+            for round in 0..times / 10 {
+                let _step = span!("step", stream = gpu.stream, label = round % 3);
+                (0..9).for_each(|_| drop(span!("layer", memory = false)));
+            }
+        };
+        call(500_000);
+        let before = resident_kib();
+        call(4_500_000);
+        let growth = resident_kib() - before;
+        figure(format_args!("resident memory from 0.5 to 5 million calls: {growth:+} KiB"));
+        assert!(growth < 2_048);
+    })
+    .limit(std::time::Duration::from_secs(600))
+    .run();
+    assert_eq!(outcome.row("layer").counts(), (4_500_000, vec![]));
+}
+
+#[apply(case)]
+fn short_lived_threads_are_all_timed_and_leave_few_events() {
+    let outcome = Scenario::new(|| {
+        let gpu = Gpu::new();
+        let mut resident = Vec::new();
+        for _ in 0..4 {
+            for _ in 0..500 {
+                let gpu = gpu.clone();
+                thread::spawn(move || (0..3).for_each(|_| kernel(&gpu, 5))).join().unwrap();
+            }
+            resident.push(resident_kib());
+        }
+        let growth = resident[3] - resident[0];
+        assert!(growth < 2_048, "{growth} KiB more after 1,500 more threads");
+    })
+    .simulated()
+    .run();
+    assert_eq!(outcome.row("kernel").counts(), (6_000, vec![]));
+    let events = outcome.counters()["peak_events"];
+    outcome.figure(format_args!("2,000 threads: at most {events} events alive"));
+    assert!(events <= 8_192);
+}
+
+#[apply(case)]
+fn behind_a_stalled_device_calls_overflow_and_never_wait() {
+    for threads in [1, 3] {
+        let outcome = Scenario::with(threads, |threads: u64| {
+            let gpu = Gpu::new();
+            let gpus: Vec<Gpu> = (0..threads).map(|_| gpu.on_new_stream()).collect();
+            let hold = gpu.hold();
+            let made = simulator::count(|| {
+                thread::scope(|scope| {
+                    for gpu in &gpus {
+                        scope.spawn(move || (0..300_000 / threads).for_each(|_| empty(gpu)));
+                    }
+                });
+            });
+            assert_eq!(made["synchronisations"], 0);
+            drop(hold);
+            // Room comes back once the device moves again.
+            gpu.context().synchronize().unwrap();
+            (0..2_000).for_each(|_| kernel(&gpu, 1));
+        })
+        .set(Setting::Queue(None))
+        .run();
+        let (report, events) = (outcome.report(), outcome.counters()["peak_events"]);
+        let (timed, untimed) = report.row("empty").counts();
+        outcome
+            .figure(format_args!("stalled, {threads} thread(s): {timed} timed, {events} events"));
+        assert!(events <= 70_000 && (30_000..=32_768).contains(&timed));
+        assert_eq!(untimed, [("overflow", 300_000 - timed)]);
+        assert_eq!(
+            (report.row("empty").host_count(), report.notes_of("overflow").len()),
+            (300_000, 1)
+        );
+        assert!(report.row("kernel").counts().0 >= 1_000, "{:?}", report.row("kernel").counts());
+    }
+}
+
+#[apply(case)]
+fn one_stuck_stream_does_not_hold_up_the_others() {
+    let outcome = Scenario::new(|| {
+        let gpu = Gpu::new();
+        let stuck = gpu.on_new_stream();
+        kernel(&stuck, 3_600_000_000);
+        (0..50_000).for_each(|_| empty(&gpu));
+        simulator::set(Setting::Jump(std::time::Duration::from_secs(3_600)));
+    })
+    .simulated()
+    .run();
+    assert_eq!(outcome.row("empty").counts(), (50_000, vec![]));
+    outcome.assert_time("kernel", outcome.row("kernel").gpu_total(), 3_600_000_000, 1);
+}
+
+#[apply(case)]
+fn endless_call_paths_give_a_bounded_tree_and_lose_no_call() {
+    fn branch(gpu: &Gpu, depth: u32) {
+        for side in (0..2).filter(|_| depth > 0) {
+            let _span =
+                span!("branch", stream = gpu.stream, label = format_args!("{depth}.{side}"));
+            branch(gpu, depth - 1);
+        }
+    }
+    let report = Scenario::new(|| branch(&Gpu::new(), 15)).run().report();
+    assert_eq!(report.rows("branch").iter().map(|row| row.counts().0).sum::<u64>(), 65_534);
+    assert!(report.tree.len() < 30_000, "{} paths", report.tree.len());
+    assert_eq!(report.notes_of("tree_cut").len(), 1);
+}

@@ -1,0 +1,120 @@
+//! What a span costs, in the things that can be counted: driver calls and heap allocations.
+
+use std::{
+    alloc::{GlobalAlloc, Layout, System},
+    cell::Cell,
+};
+
+use gpu_timed::{gpu_timed, span};
+use gpu_timed_tests::{Driver, Gpu, Scenario, apply, case, figure, simulator};
+
+use crate::support::empty;
+
+const WARM_UP: u32 = 5_000;
+const MEASURED: u32 = 10_000;
+
+thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: every request goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: as above.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+fn calls_per_span(call: impl Fn()) -> (f64, simulator::Counters) {
+    (0..WARM_UP).for_each(|_| call());
+    let made = simulator::count(|| (0..MEASURED).for_each(|_| call()));
+    (made["calls"] as f64 / f64::from(MEASURED), made)
+}
+
+#[apply(case)]
+fn a_span_makes_few_driver_calls() {
+    for (stream, allowance) in
+        [("created", 0.0), ("legacy", 2.0), ("per-thread", 2.0), ("guessed", 4.0)]
+    {
+        Scenario::with((stream.to_owned(), allowance), |(stream, allowance): (String, f64)| {
+            let gpu = match stream.as_str() {
+                "created" => Gpu::new(),
+                "per-thread" => Gpu::new().on_per_thread_stream(),
+                _ => Gpu::new().on_legacy_stream(),
+            };
+            let _buffer = gpu.alloc_mib(1);
+            let (time_only, with_memory) = if stream == "guessed" {
+                (
+                    calls_per_span(|| drop(span!("time", memory = false))),
+                    calls_per_span(|| drop(span!("memory"))),
+                )
+            } else {
+                (
+                    calls_per_span(|| drop(span!("time", stream = gpu.stream, memory = false))),
+                    calls_per_span(|| empty(&gpu)),
+                )
+            };
+            let (least, most) = (time_only.0, with_memory.0);
+            figure(format_args!(
+                "driver calls, {stream} stream: {least:.2}, {most:.2} with memory"
+            ));
+            for ((average, made), limit) in [(time_only, 6.5), (with_memory, 14.5)] {
+                assert!(average <= limit + allowance, "{:#?}", made.calls());
+                assert_eq!(
+                    (made["cuEventRecord"], made["cuEventCreate"]),
+                    (2 * i64::from(MEASURED), 0)
+                );
+            }
+        })
+        .simulated()
+        .run();
+    }
+}
+
+#[apply(case)]
+fn a_sampled_out_call_makes_no_driver_call() {
+    Scenario::new(|| {
+        let gpu = Gpu::new();
+        let call = || {
+            let _span = span!("rare", stream = gpu.stream, every = 1_000_000);
+            empty(&gpu);
+        };
+        assert_eq!(calls_per_span(call).1.calls(), [].into());
+    })
+    .simulated()
+    .run();
+}
+
+#[apply(case)]
+fn a_span_allocates_nothing_in_the_steady_state() {
+    #[gpu_timed(label = format_args!("layer {layer}"), flops = 1e6)]
+    fn labelled(layer: u32) {
+        drop(span!("sampled", every = 4));
+    }
+    fn program(with_gpu: bool) {
+        let gpu = with_gpu.then(Gpu::new);
+        let _buffer = gpu.as_ref().map(|gpu| gpu.alloc_mib(1));
+        let stream = gpu.map(|gpu| gpu.stream);
+        let allocations_in = |calls: u32| {
+            let before = ALLOCATIONS.get();
+            for call in 0..calls {
+                let _outer = span!("outer", stream = stream);
+                labelled(call % 8);
+            }
+            ALLOCATIONS.get() - before
+        };
+        assert!(allocations_in(WARM_UP) > 0, "the allocator counts");
+        assert_eq!(allocations_in(MEASURED), 0);
+    }
+    Scenario::with(true, program).run();
+    Scenario::with(false, program).driver(Driver::Absent).run();
+}

@@ -1,0 +1,82 @@
+//! The rules of spans in their plainest form, with no events and no driver.
+
+use super::{DEVICES, STREAMS, THREADS};
+
+/// One call, as the model sees it.
+#[derive(Clone, Debug, Default)]
+pub struct Call {
+    pub label: u8,
+    pub stream: usize,
+    pub untimed: Option<&'static str>,
+    pub us: u64,
+    /// The time of the calls inside it on its stream, or `None` if one of them has no time.
+    pub children_us: Option<u64>,
+    pub recursive: bool,
+    pub memory: bool,
+    pub entry_mib: u64,
+    pub peak_mib: u64,
+    pub exit_mib: u64,
+}
+
+#[derive(Default)]
+pub struct Model {
+    pub open: [Vec<Call>; THREADS],
+    pub done: Vec<Call>,
+    pub capturing: [bool; STREAMS],
+    pub used_mib: [u64; DEVICES],
+}
+
+impl Model {
+    fn why_no_record(&self, stream: usize, record_fails: bool) -> Option<&'static str> {
+        self.capturing[stream].then_some("captured").or(record_fails.then_some("error"))
+    }
+
+    pub fn enter(
+        &mut self,
+        thread: usize,
+        stream: Option<usize>,
+        label: u8,
+        memory: bool,
+        fails: bool,
+    ) {
+        let stream = stream.or(self.open[thread].last().map(|call| call.stream)).unwrap_or(thread);
+        let used = self.used_mib[stream % DEVICES];
+        let call = Call {
+            label,
+            stream,
+            untimed: self.why_no_record(stream, fails),
+            children_us: Some(0),
+            recursive: self.open[thread].iter().any(|call| call.label == label),
+            memory,
+            entry_mib: used,
+            peak_mib: used,
+            ..Call::default()
+        };
+        self.open[thread].push(call);
+    }
+
+    pub fn exit(&mut self, thread: usize, fails: bool, discarded: bool) {
+        let Some(mut call) = self.open[thread].pop() else { return };
+        call.untimed = (discarded.then_some("discarded"))
+            .or(call.untimed)
+            .or(self.why_no_record(call.stream, fails));
+        call.exit_mib = self.used_mib[call.stream % DEVICES];
+        if let Some(parent) = self.open[thread].iter_mut().rfind(|it| it.stream == call.stream) {
+            let timed = parent.children_us.filter(|_| call.untimed.is_none());
+            parent.children_us = timed.map(|us| us + call.us);
+        }
+        self.done.push(call);
+    }
+
+    pub fn run_kernel(&mut self, stream: usize, us: u64) {
+        let waits_for_it = |call: &&mut Call| call.stream == stream && !self.capturing[stream];
+        self.open.iter_mut().flatten().filter(waits_for_it).for_each(|call| call.us += us);
+    }
+
+    pub fn allocate(&mut self, device: usize, mib: u64) {
+        self.used_mib[device] += mib;
+        for call in self.open.iter_mut().flatten().filter(|call| call.stream % DEVICES == device) {
+            call.peak_mib = call.peak_mib.max(self.used_mib[device]);
+        }
+    }
+}
