@@ -158,7 +158,10 @@ fn check_phase(state: &State, call: Call) -> Status {
 /// Exports C functions whose bodies return a [`Status`]. A body that stops with [`Stop::Wait`] runs
 /// again, so it changes nothing before that point.
 macro_rules! entry_points {
-    (|$state:ident, $thread:ident| $(fn $name:ident($($arg:ident: $ty:ty),* $(,)?) $body:block)*) => {$(
+    (
+        |$state:ident, $thread:ident|
+        $(fn $name:ident($($arg:ident: $ty:ty),* $(,)?) $body:block)*
+    ) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($arg: $ty),*) -> i32 {
             $crate::call::run($crate::call::Call::$name, |$state, $thread| {

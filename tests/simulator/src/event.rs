@@ -138,7 +138,9 @@ entry_points! {
         let stream = state.resolve(thread, stream)?;
         match (state.event(event)?.record, state.capture_of(stream)?) {
             (Record::Never, _) => Ok(()),
-            (Record::Captured { stream: source, capture }, _) => state.join(stream, source, capture),
+            (Record::Captured { stream: source, capture }, _) => {
+                state.join(stream, source, capture)
+            }
             (Record::Queued { .. }, Some(capture)) => {
                 Err(state.break_capture(capture, STREAM_CAPTURE_ISOLATION))
             }

@@ -47,6 +47,10 @@ fn operands<'a>(ptx: &'a str, directive: &'a str) -> impl Iterator<Item = &'a st
     words().zip(words().skip(1)).filter(move |(word, _)| *word == directive).map(|(_, next)| next)
 }
 
+fn volume(sides: [u32; 3]) -> u64 {
+    sides.map(u64::from).into_iter().fold(1, u64::saturating_mul)
+}
+
 impl State {
     fn load_module(&mut self, thread: &Thread, image: &str) -> Status<Handle> {
         let context = self.current(thread)?;
@@ -116,7 +120,6 @@ entry_points! {
         let function = *state.functions.get(function);
         let stream = state.resolve(thread, stream)?;
         require(state.streams.get(stream).context == function.context, INVALID_HANDLE)?;
-        let volume = |sides: [u32; 3]| sides.map(u64::from).into_iter().fold(1, u64::saturating_mul);
         let (grid, block) = (volume([grid_x, grid_y, grid_z]), volume([block_x, block_y, block_z]));
         require(grid > 0 && (1..=1024).contains(&block), INVALID_VALUE)?;
         let work = match function.behaviour {

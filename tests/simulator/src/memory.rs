@@ -28,7 +28,7 @@ pub struct Allocation {
     device: usize,
     owner: Owner,
     bytes: u64,
-    /// What was copied in. Past its end every byte is `fill`, so a big buffer costs the host nothing.
+    /// What was copied in. Past its end every byte is `fill`, so a big buffer needs no room.
     pub contents: Vec<u8>,
     pub fill: u8,
 }
