@@ -101,6 +101,7 @@ functions! {
     cuEventElapsedTime_v2(milliseconds: *mut f32, start: Handle, end: Handle);
     cuEventDestroy_v2(event: Handle);
 
+    cuDeviceGetDefaultMemPool(pool: *mut Handle, device: c_int);
     cuDeviceGetMemPool(pool: *mut Handle, device: c_int);
     cuMemPoolGetAttribute(pool: Handle, attribute: c_int, value: *mut c_void);
     cuMemPoolSetAttribute(pool: Handle, attribute: c_int, value: *mut c_void);

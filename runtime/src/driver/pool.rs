@@ -15,7 +15,8 @@ const USED: c_int = 7;
 const USED_HIGH: c_int = 8;
 
 /// The pool that `cuMemAllocAsync` draws from, which need not be the default one. The application
-/// can replace it, so ask again from time to time.
+/// can replace it, so ask again from time to time. It can also destroy any but the default one, so
+/// the handle of another is good only straight after asking.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Pool(Handle);
 
@@ -28,6 +29,12 @@ impl Pool {
     pub fn current(device: u32, _: &Relaxed) -> Result<Self, DriverError> {
         // SAFETY: `out` gives a valid pointer.
         out(|pool| unsafe { api::cuDeviceGetMemPool(pool, device as c_int) }).map(Self)
+    }
+
+    #[cfg(recording)]
+    pub fn default_of(device: u32, _: &Relaxed) -> Result<Self, DriverError> {
+        // SAFETY: `out` gives a valid pointer.
+        out(|pool| unsafe { api::cuDeviceGetDefaultMemPool(pool, device as c_int) }).map(Self)
     }
 
     pub fn reserved(self, _: &Relaxed) -> Result<u64, DriverError> {

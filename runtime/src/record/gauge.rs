@@ -15,7 +15,7 @@ use crate::{
     driver::{Context, DriverError, Pool, Relaxed},
 };
 
-/// The pool's handle is asked for again after this many entries, or after a pause this long.
+/// The default pool is taken to be still current for this many entries, or until a pause this long.
 const REFRESH_ENTRIES: u64 = 32;
 const REFRESH_NS: u64 = 10_000_000;
 /// More than a context with its modules takes.
@@ -59,6 +59,7 @@ pub(super) struct Gauge {
     /// The highest that the pool's mark stood when we lowered it.
     pub lowered_from: u64,
     pool: Option<Pool>,
+    default_pool: Option<Pool>,
     entries: u64,
     refreshed_ns: u64,
 }
@@ -105,7 +106,14 @@ impl Gauge {
     #[inline]
     pub fn read(&mut self) -> Option<MemoryReading> {
         match self.source() {
-            Source::Pool => noted(self.read_pool(self.pool?, &noted(Relaxed::new())?)),
+            Source::Pool => {
+                let (pool, relaxed) = (self.pool?, noted(Relaxed::new())?);
+                if !self.pool_lasts() && noted(Pool::current(self.device, &relaxed))? != pool {
+                    incidents::update(|incidents| incidents.pool_changed = true);
+                    return None;
+                }
+                noted(self.read_pool(pool, &relaxed))
+            }
             Source::Device => {
                 let used = noted(self.device_used(&noted(Relaxed::new())?)?)?;
                 Some(MemoryReading::new(used, used))
@@ -129,12 +137,18 @@ impl Gauge {
         Ok(reading)
     }
 
+    /// Whether the pool that we are reading is one that the application cannot destroy.
+    #[inline]
+    fn pool_lasts(&self) -> bool {
+        self.pool.is_some() && self.pool == self.default_pool
+    }
+
     /// Whether the application has put another pool in the place of the one that we were reading.
     #[inline]
     fn refresh_pool(&mut self, relaxed: &Relaxed) -> Result<bool, DriverError> {
         let now = clock::now();
         self.entries += 1;
-        if self.pool.is_some()
+        if self.pool_lasts()
             && !self.entries.is_multiple_of(REFRESH_ENTRIES)
             && now.saturating_sub(self.refreshed_ns) < REFRESH_NS
         {
@@ -143,6 +157,9 @@ impl Gauge {
         if self.facts.exists.is_none() && !*self.facts.exists.insert(Pool::exists_on(self.device)?)
         {
             return Ok(false);
+        }
+        if self.default_pool.is_none() {
+            self.default_pool = Some(Pool::default_of(self.device, relaxed)?);
         }
         let before = self.pool.replace(Pool::current(self.device, relaxed)?);
         self.refreshed_ns = now;
@@ -182,7 +199,7 @@ impl Gauge {
     }
 
     pub fn release(&mut self) {
-        (self.context, self.pool) = (None, None);
+        (self.context, self.pool, self.default_pool) = (None, None, None);
     }
 }
 
