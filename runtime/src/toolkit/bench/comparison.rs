@@ -53,6 +53,12 @@ impl Verdict {
             _ => Self::TooClose,
         }
     }
+
+    /// Whether more samples would be unlikely to change it. Among few, one outlier hides any difference.
+    pub(super) fn is_clear(speedups: &Sorted) -> bool {
+        let (least, most) = speedups.median_interval();
+        Self::of(speedups) != Self::TooClose || (1.0 / MARGIN <= least && most <= MARGIN)
+    }
 }
 
 impl fmt::Display for Verdict {
@@ -130,5 +136,12 @@ mod tests {
         for (middle, noise) in [(1.01, 0.0), (0.99, 0.0), (1.05, 0.2), (0.95, 0.2)] {
             assert_eq!(verdict(middle, noise), Verdict::TooClose, "{middle} ± {noise}");
         }
+    }
+
+    #[test]
+    fn one_outlier_asks_for_more_samples() {
+        let disturbed = |pairs: usize| vec![3.0; pairs].into_iter().chain([0.5]).collect();
+        assert!(!Verdict::is_clear(&disturbed(9)) && Verdict::is_clear(&disturbed(14)));
+        assert!(Verdict::is_clear(&Sorted::from_iter([1.01; 10])));
     }
 }

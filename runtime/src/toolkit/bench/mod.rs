@@ -160,7 +160,7 @@ impl<'a> Bench<'a> {
         let (mut block, mut progress) = (in_blocks(work), Progress::new(&self.name));
         let mut series = self.warmed_up(&mut block, &stopwatch, &mut progress)?;
         let start = Instant::now();
-        while self.wants_more(&series.times_ns, start) {
+        while self.wants_more(series.times_ns.len(), start, || series.times_ns.has_settled()) {
             series.sample(&stopwatch)?;
             progress.show(|| {
                 let (count, median) = (series.times_ns.len(), series.times_ns.median());
@@ -208,7 +208,9 @@ impl<'a> Bench<'a> {
             self.warmed_up(&mut blocks.1, &stopwatch, &mut progress)?,
         ];
         let (mut speedups, start) = (Sorted::default(), Instant::now());
-        while both.iter().any(|series| self.wants_more(&series.times_ns, start)) {
+        while self.wants_more(speedups.len(), start, || {
+            both.iter().all(|series| series.times_ns.has_settled()) && Verdict::is_clear(&speedups)
+        }) {
             // They take turns to go first, since one may leave the cache warm for the other.
             let first = speedups.len() % 2;
             let mut ns: [f64; 2] = [0.0; 2];
@@ -241,11 +243,11 @@ impl<'a> Bench<'a> {
         Series::warm_up(block, stopwatch, (self.warm_up, most_calls), progress)
     }
 
-    fn wants_more(&self, times: &Sorted, start: Instant) -> bool {
-        match times.len() {
+    fn wants_more(&self, samples: usize, start: Instant, has_settled: impl Fn() -> bool) -> bool {
+        match samples {
             ..LEAST_SAMPLES => true,
             MOST_SAMPLES.. => false,
-            _ => !times.has_settled() && start.elapsed() < self.time_limit,
+            _ => !has_settled() && start.elapsed() < self.time_limit,
         }
     }
 }
