@@ -4,6 +4,11 @@ use std::{fs, path::Path};
 
 use gpu_timed::{gpu_timed, report::Function};
 use gpu_timed_tests::{Gpu, MIB, Scenario};
+use proptest::{
+    prop_assert,
+    strategy::Strategy,
+    test_runner::{Config, RngSeed, TestRunner},
+};
 
 /// A span on the GPU's stream around one kernel.
 #[gpu_timed(stream = gpu.stream)]
@@ -90,4 +95,22 @@ pub fn tables(text: &str) -> usize {
 pub fn try_report(path: &Path) -> Option<gpu_timed::Report> {
     let text = fs::read_to_string(path).ok()?;
     Some(serde_json::from_str(&text).expect("a report file is never seen half-written"))
+}
+
+/// Runs a scenario for each of `cases` seeded inputs, and shrinks the first whose program fails.
+#[track_caller]
+pub fn check_property<S: Strategy>(cases: u32, inputs: S, scenario: impl Fn(S::Value) -> Scenario) {
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 2_000,
+        ..Config::default()
+    };
+    let result = TestRunner::new(config).run(&inputs, |input| {
+        let outcome = scenario(input).env("GPU_TIMED_OUTPUT", "none").spawn().wait();
+        prop_assert!(outcome.status.success(), "{}", outcome.stderr);
+        Ok(())
+    });
+    result.unwrap_or_else(|failure| panic!("{failure}"));
 }

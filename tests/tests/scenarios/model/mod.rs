@@ -12,13 +12,11 @@ use std::{
 use cudarc::driver::{CudaSlice, sys};
 use gpu_timed::{Span, span};
 use gpu_timed_tests::{Gpu, Lasting, Scenario, Setting, apply, case, simulator};
-use proptest::{
-    prelude::*,
-    test_runner::{Config, RngSeed, TestRunner},
-};
+use proptest::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use self::{compare::compare, reference::Model};
+use crate::support::check_property;
 
 const THREADS: usize = 3;
 /// Stream `n` is on device `n % DEVICES`, and is thread `n`'s default.
@@ -167,18 +165,7 @@ fn program(steps: Vec<Step>) {
 
 #[apply(case)]
 fn random_programs_agree_with_the_model() {
-    let config = Config {
-        cases: 100,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        max_shrink_iters: 2_000,
-        ..Config::default()
-    };
-    let result = TestRunner::new(config).run(&steps(), |steps| {
-        let scenario = Scenario::with(steps, program).env("GPU_TIMED_OUTPUT", "none");
-        let outcome = scenario.set(Setting::Devices(DEVICES)).spawn().wait();
-        prop_assert!(outcome.status.success(), "{}", outcome.stderr);
-        Ok(())
+    check_property(100, steps(), |steps| {
+        Scenario::with(steps, program).set(Setting::Devices(DEVICES))
     });
-    result.unwrap_or_else(|failure| panic!("{failure}"));
 }
