@@ -52,7 +52,11 @@ impl Recorder {
         clock::now();
         let mut calls = Calls::default();
         calls.keeps_timeline = config().wants_timeline();
-        let is_plain = driver::present().is_err() && !calls.keeps_timeline && config().every == 1;
+        // The driver comes last: asking loads it, which `GPU_TIMED=0` must not.
+        let is_plain = config().enabled
+            && config().every == 1
+            && !calls.keeps_timeline
+            && driver::present().is_err();
         Self {
             calls: Mutex::new(calls),
             shortcut: is_plain.then(Box::default),
