@@ -1,14 +1,15 @@
 //! Async functions: the body moves into a block that the runtime polls.
 
-use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::{Attribute, FnArg, Meta, Pat, PatIdent, PatType, ReturnType, Type, parse_quote};
+use syn::{Attribute, FnArg, Meta, Pat, PatIdent};
 
 use crate::{
     function::{Function, keyword_position},
     guard::{Site, hidden},
     mentions::Mentions,
     options::Options,
+    output,
     parameter::{self, Binding},
     tokens::{self, as_group, is_joint, is_punct, is_word},
 };
@@ -18,149 +19,100 @@ use crate::{
 pub fn async_fn(function: &Function, site: &Site<'_>, options: &Options) -> TokenStream {
     let mut head = function.head.clone();
     let (at, list) = parameter_list(&head);
-    let mut arguments = Arguments {
-        site,
-        in_body: Mentions::of(function.body.stream()),
-        in_options: options.mentions(),
-        signature: TokenStream::new(),
-        outside: TokenStream::new(),
-        probes: TokenStream::new(),
-        inside: TokenStream::new(),
-    };
+    let (probed, in_options) = (function.probed(), options.mentions());
+    let mut arguments = Arguments::default();
     let written: Vec<TokenTree> = list.stream().into_iter().collect();
     for (index, pair) in function.signature.inputs.iter().zip(split(&written)).enumerate() {
-        arguments.add(index, pair.0, pair.1);
+        arguments.add(index, pair.0, pair.1, &in_options);
     }
-    let Arguments { signature, outside, probes, inside, .. } = arguments;
+    let Arguments { signature, outside, inside, in_patterns } = arguments;
     head[at] = tokens::refill(&list, signature).into();
 
-    // The block learns the return type before the body is checked, so `return` and `?` coerce.
-    let (private, output, value) = (&site.private, hidden("output"), hidden("value"));
-    let (learn, teach) = if never_returns(&function.signature.output) {
-        (None, None)
-    } else {
-        let teach = quote! {
-            if let ::core::option::Option::Some(#value) = #private::Output::none(#output) {
-                return #value;
-            }
-        };
-        (Some(quote!(let #output = #private::Output::UNKNOWN; #teach)), Some(teach))
-    };
-
+    let (attributes, code) = function.attributes_and_code();
     // The body keeps its own braces, and with them its edition's rule for temporaries. The item
     // keeps `unused_braces` quiet.
-    let (attributes, code) = function.attributes_and_code();
     let code = tokens::refill(&function.body, quote!(const _: () = (); #code));
-    let (task, enter) = (hidden("task"), site.enter("Task", &probes));
-    let body = quote! {
-        #attributes
-        #learn
-        ({
-            #outside
-            let #task = #enter;
-            #private::Task::run(#task, async move { #teach #inside #code })
-        })
-        .await
+    let code = output::with_closure_hint(function, code, &site.private);
+    let (learn, teach) = output::hints(function, &site.private);
+    let enter = site.enter("Task", &probed.iter().map(|binding| site.probe(binding)).collect());
+    let is_needed = |Binding { name, .. }: &Binding| {
+        in_options.has_variable(name) || probed.iter().any(|probed| probed.name == *name)
     };
-    let body = tokens::refill(&function.body, body);
+    let (private, task) = (&site.private, hidden("task"));
+    let run = if in_patterns.iter().any(is_needed) {
+        let (handover, block) = (hidden("handover"), hidden("block"));
+        quote! {
+            let #handover = &#private::Handover::empty();
+            let #block = ::core::pin::pin!(::core::option::Option::Some(async move {
+                #teach
+                #inside
+                let #task = #enter;
+                #private::Handover::give(#handover, #task).await;
+                #code
+            }));
+            #private::Handover::run(#handover, #block).await
+        }
+    } else {
+        quote! {
+            ({
+                #outside
+                let #task = #enter;
+                #private::Task::run(#task, async move { #teach #inside #code })
+            })
+            .await
+        }
+    };
+    let body = tokens::refill(&function.body, quote!(#attributes #learn #run));
     quote!(#(#head)* #body)
 }
 
 /// The code for each stage of the arguments' way from the signature to the body.
-struct Arguments<'a> {
-    site: &'a Site<'a>,
-    in_body: Mentions,
-    in_options: Mentions,
+#[derive(Default)]
+struct Arguments {
     signature: TokenStream,
     /// Moves into a scope that ends before the `.await`. A variable that was borrowed keeps its
     /// room in the future until its scope ends, even once it is moved.
     outside: TokenStream,
-    probes: TokenStream,
     inside: TokenStream,
+    /// The variables that exist only inside the block.
+    in_patterns: Vec<Binding>,
 }
 
-impl Arguments<'_> {
-    fn add(&mut self, index: usize, parameter: &FnArg, written: &[TokenTree]) {
+impl Arguments {
+    fn add(
+        &mut self,
+        index: usize,
+        parameter: &FnArg,
+        written: &[TokenTree],
+        in_options: &Mentions,
+    ) {
         let bindings = parameter::bindings(parameter);
-        let probed = |binding: &&Binding| {
-            parameter::may_name_a_stream(parameter) && self.in_body.has_variable(&binding.name)
-        };
-        let probed: Vec<&Binding> = bindings.iter().filter(probed).collect();
-        let probes: TokenStream = probed.iter().map(|binding| self.site.probe(binding)).collect();
         let FnArg::Typed(typed) = parameter else {
             // `self` cannot be bound again. It is captured, which drops it last, as it should be.
-            let Binding { name, conditions, .. } = &bindings[0];
+            let Binding { name, conditions } = &bindings[0];
             self.signature.extend(quote!(#(#written)*,));
-            self.probes.extend(probes);
             self.inside.extend(quote!(#conditions let _ = &#name;));
             return;
         };
         let written = &written[tokens::outer_attributes(written)..];
         let (pattern, ty) = written.split_at(colon_position(written));
-        let is_plain =
-            matches!(*typed.pat, Pat::Ident(PatIdent { by_ref: None, subpat: None, .. }));
-        let in_options = bindings.iter().any(|binding| self.in_options.has_variable(&binding.name));
-        if is_plain || in_options {
-            self.probes.extend(probes);
-            self.add_by_variable(typed, &bindings, ty);
+        let (attributes, conditions) = (&typed.attrs, parameter::conditions(&typed.attrs));
+        if let Pat::Ident(PatIdent { by_ref: None, subpat: None, ident, .. }) = &*typed.pat {
+            let lenient: TokenStream = attributes.iter().map(without_expectation).collect();
+            self.signature.extend(quote!(#lenient #ident #(#ty)*,));
+            self.outside.extend(quote!(#lenient let #ident = #ident;));
+            self.inside.extend(quote!(#(#attributes)* let #(#pattern)* = #ident;));
+            if in_options.has_variable(ident) {
+                self.inside.extend(quote!(#conditions let _ = &#ident;));
+            }
         } else {
             let whole = hidden(&format!("argument{index}"));
-            let (attributes, conditions) = (&typed.attrs, parameter::conditions(&typed.attrs));
             self.signature.extend(quote!(#conditions #whole #(#ty)*,));
-            if !probed.is_empty() {
-                self.outside.extend(quote!(#conditions let #whole = #whole;));
-                self.add_view(typed, &whole, &probed);
-            }
             self.inside.extend(quote! {
                 #conditions let mut #whole = #whole;
                 #(#attributes)* let #(#pattern)* = #whole;
             });
-        }
-    }
-
-    /// Leaves the pattern in the signature, where the options can see its variables.
-    fn add_by_variable(&mut self, typed: &PatType, bindings: &[Binding], ty: &[TokenTree]) {
-        let mut pattern = (*typed.pat).clone();
-        parameter::walk(&mut pattern, &TokenStream::new(), &mut |part, _| {
-            if let Pat::Ident(PatIdent { by_ref: None, mutability, .. }) = part {
-                *mutability = None;
-            }
-        });
-        let attributes = &typed.attrs;
-        let lenient: TokenStream = attributes.iter().map(without_expectation).collect();
-        self.signature.extend(quote!(#lenient #pattern #(#ty)*,));
-        for Binding { name, mutability, conditions } in bindings {
-            self.outside.extend(quote!(#conditions #lenient let #name = #name;));
-            self.inside.extend(quote!(#conditions #(#attributes)* let #mutability #name = #name;));
-            if self.in_options.has_variable(name) {
-                self.inside.extend(quote!(#conditions let _ = &#name;));
-            }
-        }
-    }
-
-    /// Probes the variables of a pattern through references, which leaves the argument whole.
-    fn add_view(&mut self, typed: &PatType, whole: &Ident, probed: &[&Binding]) {
-        let mut view = (*typed.pat).clone();
-        let mut rename = |part: &mut Pat, _: &TokenStream| match part {
-            Pat::Reference(_) => *part = parse_quote!(_),
-            Pat::Ident(variable) => {
-                (variable.by_ref, variable.mutability) = (None, None);
-                // The macro's own variables are exempt from lints.
-                variable.ident.set_span(whole.span());
-            }
-            _ => {}
-        };
-        let mut source = quote!(&#whole);
-        if let Pat::Reference(reference) = view {
-            (view, source) = (*reference.pat, quote!(&*#whole));
-        }
-        parameter::walk(&mut view, &TokenStream::new(), &mut rename);
-        let conditions = parameter::conditions(&typed.attrs);
-        self.probes.extend(quote!(#conditions let (#view) = #source;));
-        for seen in parameter::bindings_of(&view, &conditions) {
-            if probed.iter().any(|binding| binding.name == seen.name) {
-                self.probes.extend(self.site.probe(&seen));
-            }
+            self.in_patterns.extend(bindings);
         }
     }
 }
@@ -176,14 +128,7 @@ fn without_expectation(attribute: &Attribute) -> TokenStream {
     }
 }
 
-fn never_returns(output: &ReturnType) -> bool {
-    fn is_never(ty: &Type) -> bool {
-        matches!(ty, Type::Never(_)) || matches!(ty, Type::Group(ty) if is_never(&ty.elem))
-    }
-    matches!(output, ReturnType::Type(_, ty) if is_never(ty))
-}
-
-fn parameter_list(head: &[TokenTree]) -> (usize, proc_macro2::Group) {
+fn parameter_list(head: &[TokenTree]) -> (usize, Group) {
     let keyword = keyword_position(head).unwrap_or_default();
     let list = |at: usize| Some((at, as_group(&head[at], Delimiter::Parenthesis)?.clone()));
     let found = tokens::outside_angles(head).filter(|&at| at > keyword).find_map(list);
@@ -224,8 +169,7 @@ pub fn boxed(function: &Function, site: &Site<'_>) -> Option<TokenStream> {
     // Captures drop in the order of their first mention, should the future never be polled.
     let is_owned = |p: &&FnArg| !matches!(p, FnArg::Typed(p) if parameter::is_reference(&p.ty));
     let owned = function.signature.inputs.iter().filter(is_owned).flat_map(parameter::bindings);
-    let captures =
-        owned.map(|Binding { name, conditions, .. }| quote!(#conditions let _ = &#name;));
+    let captures = owned.map(|Binding { name, conditions }| quote!(#conditions let _ = &#name;));
     let probes = function.probed().iter().map(|binding| site.probe(binding)).collect();
     let (private, task, enter) = (&site.private, hidden("task"), site.enter("Task", &probes));
     let timed = quote! {

@@ -98,14 +98,14 @@ impl<'a> Site<'a> {
     }
 
     /// The statement that offers one variable as the source of the stream.
-    pub fn probe(&self, Binding { name, conditions, .. }: &Binding) -> TokenStream {
+    pub fn probe(&self, Binding { name, conditions }: &Binding) -> TokenStream {
         let (private, named) = (&self.private, hidden("named"));
         quote!(#conditions #private::Probe::of(&#name).__gpu_timed_offer(&mut #named);)
     }
 
     fn call(&self, probes: &TokenStream) -> TokenStream {
         let (private, named) = (&self.private, hidden("named"));
-        let stream = match self.options.get(Key::Stream).map(Value::borrowed) {
+        let stream = match self.options.get(Key::Stream).map(|value| value.borrowed(quote!(&))) {
             Some(stream) => quote!(#private::explicit(#stream)),
             None if probes.is_empty() => quote!(#private::Named::Nothing),
             None => quote!({ let mut #named = #private::Named::Nothing; #probes #named }),
@@ -123,7 +123,12 @@ impl<'a> Site<'a> {
             };
             let widest = widest.filter(|_| value.is_untyped_integer());
             let of_type = widest.map(|widest| quote!(::<::core::primitive::#widest>));
-            let value = if key == Key::Memory { value.to_token_stream() } else { value.borrowed() };
+            let value = match key {
+                Key::Memory => value.to_token_stream(),
+                // Twice, since a `str` cannot become a `dyn Display`.
+                Key::Label => value.borrowed(quote!(&&)),
+                _ => value.borrowed(quote!(&)),
+            };
             let method = hidden(method);
             call.extend(quote!(.#method #of_type(#value)));
         }

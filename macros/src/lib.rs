@@ -8,6 +8,7 @@ mod guard;
 mod impl_block;
 mod mentions;
 mod options;
+mod output;
 mod parameter;
 mod span;
 mod tokens;

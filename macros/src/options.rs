@@ -1,7 +1,7 @@
 //! The options of the attribute and of `span!`: parsing, and the errors for their misuse.
 
-use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
-use quote::{ToTokens, quote};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{
     Error, Expr, ExprLit, Lit, Path, Result, Token,
     ext::IdentExt,
@@ -56,11 +56,13 @@ impl Value {
         self.0[0].span()
     }
 
-    /// `&(value)`, placed so that a type error underlines the value.
-    pub fn borrowed(&self) -> TokenStream {
-        let mut parentheses = Group::new(Delimiter::Parenthesis, self.to_token_stream());
-        parentheses.set_span(tokens::generated_at(self.0[self.0.len() - 1].span()));
-        quote::quote_spanned!(tokens::generated_at(self.start())=> &#parentheses)
+    /// The value behind `ampersands`. The borrow is the macro's, so that lints leave it alone, and
+    /// a tuple's field around it has the value's place, so that a type error underlines that.
+    pub fn borrowed(&self, ampersands: TokenStream) -> TokenStream {
+        let (start, end) = (self.start(), self.0[self.0.len() - 1].span());
+        let borrow = quote!(#ampersands (#self));
+        let (tuple, field) = (quote_spanned!(start=> (#borrow,)), quote_spanned!(end=> .0));
+        quote!(#tuple #field)
     }
 
     /// Whether this is arithmetic on plain integers, which the compiler would squeeze into `i32`.

@@ -2,14 +2,11 @@
 
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
-use syn::{Attribute, FnArg, Pat, PatIdent, Type};
+use syn::{Attribute, FieldPat, FnArg, Pat, PatIdent, Type};
 
 /// One variable of a parameter's pattern.
-#[derive(Clone)]
 pub struct Binding {
     pub name: Ident,
-    /// `mut`, where it makes the variable itself mutable.
-    pub mutability: Option<syn::Token![mut]>,
     /// The `#[cfg]`s under which it exists.
     pub conditions: TokenStream,
 }
@@ -22,56 +19,49 @@ pub fn conditions(attributes: &[Attribute]) -> TokenStream {
 /// The variables of a parameter, in the order in which they are declared.
 pub fn bindings(parameter: &FnArg) -> Vec<Binding> {
     match parameter {
-        FnArg::Receiver(receiver) => vec![Binding {
-            name: Ident::new("self", receiver.self_token.span),
-            mutability: None,
-            conditions: conditions(&receiver.attrs),
-        }],
+        FnArg::Receiver(receiver) => {
+            let name = Ident::new("self", receiver.self_token.span);
+            vec![Binding { name, conditions: conditions(&receiver.attrs) }]
+        }
         FnArg::Typed(typed) => bindings_of(&typed.pat, &conditions(&typed.attrs)),
     }
 }
 
-pub fn bindings_of(pattern: &Pat, conditions: &TokenStream) -> Vec<Binding> {
-    let mut found = Vec::new();
-    walk(&mut pattern.clone(), conditions, &mut |pattern, conditions| {
-        if let Pat::Ident(PatIdent { ident, mutability, by_ref, .. }) = pattern {
-            let mutability = mutability.filter(|_| by_ref.is_none());
-            found.push(Binding { name: ident.clone(), mutability, conditions: conditions.clone() });
+fn bindings_of(pattern: &Pat, outer: &TokenStream) -> Vec<Binding> {
+    let within = |part: &Pat| bindings_of(part, outer);
+    match pattern {
+        Pat::Ident(PatIdent { ident, subpat, .. }) => {
+            let whole = Binding { name: ident.clone(), conditions: outer.clone() };
+            [whole].into_iter().chain(subpat.iter().flat_map(|(_, part)| within(part))).collect()
         }
-    });
-    found
-}
-
-/// Calls `visit` on a pattern and then on each of its parts, with the `#[cfg]`s that hold there.
-pub fn walk(pattern: &mut Pat, outer: &TokenStream, visit: &mut dyn FnMut(&mut Pat, &TokenStream)) {
-    visit(pattern, outer);
-    let parts: Vec<&mut Pat> = match pattern {
-        Pat::Ident(ident) => ident.subpat.iter_mut().map(|(_, part)| &mut **part).collect(),
-        Pat::Or(or) => or.cases.iter_mut().collect(),
-        Pat::Paren(paren) => vec![&mut paren.pat],
-        Pat::Reference(reference) => vec![&mut reference.pat],
-        Pat::Slice(slice) => slice.elems.iter_mut().collect(),
-        Pat::Tuple(tuple) => tuple.elems.iter_mut().collect(),
-        Pat::TupleStruct(tuple) => tuple.elems.iter_mut().collect(),
+        // Every case binds the same variables.
+        Pat::Or(or) => or.cases.iter().take(1).flat_map(within).collect(),
+        Pat::Paren(paren) => within(&paren.pat),
+        Pat::Reference(reference) => within(&reference.pat),
+        Pat::Slice(slice) => slice.elems.iter().flat_map(within).collect(),
+        Pat::Tuple(tuple) => tuple.elems.iter().flat_map(within).collect(),
+        Pat::TupleStruct(tuple) => tuple.elems.iter().flat_map(within).collect(),
         Pat::Struct(structure) => {
-            for field in &mut structure.fields {
+            let of_field = |field: &FieldPat| {
                 let own = conditions(&field.attrs);
-                walk(&mut field.pat, &quote!(#outer #own), visit);
-            }
-            Vec::new()
+                bindings_of(&field.pat, &quote!(#outer #own))
+            };
+            structure.fields.iter().flat_map(of_field).collect()
         }
         _ => Vec::new(),
-    };
-    for part in parts {
-        walk(part, outer, visit);
+    }
+}
+
+/// The type inside a `macro_rules` fragment.
+pub fn ungrouped(ty: &Type) -> &Type {
+    match ty {
+        Type::Group(fragment) => ungrouped(&fragment.elem),
+        other => other,
     }
 }
 
 pub fn is_reference(ty: &Type) -> bool {
-    match ty {
-        Type::Group(fragment) => is_reference(&fragment.elem),
-        other => matches!(other, Type::Reference(_)),
-    }
+    matches!(ungrouped(ty), Type::Reference(_))
 }
 
 /// False where the type plainly names no stream, which saves the compiler a probe.

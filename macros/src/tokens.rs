@@ -4,7 +4,7 @@
 //! stream that holds it is passed on whole: once that stream is taken apart, `$sum * 2` reads as
 //! `1 + 1 * 2`. So streams are kept whole where they can be, and go through [`rejoin`] elsewhere.
 
-use proc_macro2::{Delimiter, Group, Spacing, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Spacing, TokenStream, TokenTree};
 use syn::{Expr, buffer::Cursor};
 
 pub fn is_punct(token: &TokenTree, symbol: char) -> bool {
@@ -111,9 +111,4 @@ pub fn outside_angles(tokens: &[TokenTree]) -> impl Iterator<Item = usize> {
         }
         depth == 0
     })
-}
-
-/// Errors point at `place`, while lints still see the macro's code and leave it alone.
-pub fn generated_at(place: Span) -> Span {
-    Span::call_site().located_at(place)
 }

@@ -84,3 +84,78 @@ macro_rules! span {
         $crate::__private::span!($crate $($name_and_options)*)
     };
 }
+
+/// The stream of a value from any version or fork of cudarc or candle, as an
+/// `Option<`[`Stream`](crate::Stream)`>`.
+///
+/// It expands in your crate, so it needs no feature of this one. It borrows its argument, which is
+/// one of these or a reference to one:
+///
+/// | from | types |
+/// |---|---|
+/// | cudarc 0.14 and later | `Arc<CudaStream>`, `CudaSlice`, and views if `DeviceSlice` is in scope |
+/// | candle 0.9 and later | `Tensor`, `Device`, `CudaDevice`; `None` when not on a CUDA device |
+///
+/// ```
+/// use cudarc::driver::CudaSlice;
+/// use gpu_timed::{Stream, StreamSource, gpu_timed, stream_of};
+///
+/// #[gpu_timed(stream = stream_of!(weights))]
+/// fn normalise(weights: &mut CudaSlice<f32>) { /* launch a kernel */ }
+///
+/// struct Model { weights: Option<CudaSlice<f32>> }
+///
+/// impl StreamSource for Model {
+///     fn gpu_stream(&self) -> Option<Stream> {
+///         stream_of!(self.weights.as_ref()?)
+///     }
+/// }
+///
+/// assert!(Model { weights: None }.gpu_stream().is_none());
+/// ```
+///
+/// The result owns a share of the stream. Only cudarc's own `CudaStream` is trusted to keep its
+/// handles alive, so a type that merely has the same methods gives `None`.
+#[macro_export]
+macro_rules! stream_of {
+    ($value:expr $(,)?) => {
+        // A `match` keeps temporaries alive, and keeps `$value` out of reach of the imports.
+        match &$value {
+            value => $crate::__stream_of!(value),
+        }
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __stream_of {
+    (@peel $value:expr) => {
+        $crate::__private::any_version::Peel($value).__gpu_timed_peel()
+    };
+    ($value:ident) => {{
+        use $crate::__private::any_version::Peeled as _;
+        let (value, of_device, of_buffer, of_tensor);
+        let device = {
+            use $crate::__private::any_version::PassThrough as _;
+            value = $crate::__stream_of!(@peel $crate::__stream_of!(@peel $crate::__stream_of!(@peel $value)));
+            of_device = value.cuda_stream();
+            of_buffer = $crate::__stream_of!(@peel &of_device).stream();
+            of_tensor = $crate::__stream_of!(@peel &of_buffer).device();
+            let device = $crate::__stream_of!(@peel &of_tensor);
+            // Asked first, since `as_cuda_device` allocates its error.
+            if device.is_cuda() { device.as_cuda_device().ok() } else { ::core::option::Option::None }
+        };
+        device.and_then(|device| {
+            use $crate::__private::any_version::WithoutCuda as _;
+            let stream = $crate::__private::any_version::share(&device.cuda_stream());
+            // SAFETY: the closures call the methods that `of_cudarc` asks for.
+            unsafe {
+                $crate::__private::any_version::of_cudarc(
+                    stream,
+                    |stream| (stream.cu_stream().cast(), stream.context().cu_ctx().cast()),
+                    |stream| $crate::__private::any_version::erase(&stream.context()),
+                )
+            }
+        })
+    }};
+}

@@ -7,15 +7,21 @@ pub use gpu_timed_macros::span_off as span;
 #[cfg(recording)]
 pub use inventory;
 
+pub use crate::interop::any_version;
 #[cfg(not(recording))]
 pub use crate::span::off::never;
 pub use crate::span::{
     Span,
     call::{Call, Named},
-    probe::{Output, Probe, explicit},
+    probe::{Probe, explicit},
 };
 #[cfg(recording)]
 pub use crate::{
     registry::{Registered, Site, SiteName},
-    span::{Guard, Task, is_on},
+    span::{
+        Guard, Task,
+        handover::Handover,
+        inference::{Output, keep},
+        is_on,
+    },
 };

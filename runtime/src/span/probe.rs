@@ -4,7 +4,6 @@ use std::{
     borrow::Cow,
     cell::{Ref, RefMut},
     fmt::Display,
-    marker::PhantomData,
     ops::Deref,
     pin::Pin,
     rc::Rc,
@@ -229,24 +228,3 @@ impl<'label> Call<'_, 'label> {
         Self { bytes: Some(bytes.amount()), ..self }
     }
 }
-
-/// Carries the return type of an `async fn` into the block that holds its body, by inference:
-/// `impl Trait` and elided lifetimes cannot be written there.
-pub struct Output<T>(PhantomData<fn(T) -> T>);
-
-impl<T> Output<T> {
-    pub const UNKNOWN: Self = Self(PhantomData);
-
-    #[inline(always)]
-    pub fn none(self) -> Option<T> {
-        None
-    }
-}
-
-impl<T> Clone for Output<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Output<T> {}

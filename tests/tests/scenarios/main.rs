@@ -31,6 +31,8 @@ mod outputs;
 #[cfg(target_os = "linux")]
 mod ownership;
 #[cfg(target_os = "linux")]
+mod arguments;
+mod other_versions;
 mod simulator;
 #[cfg(target_os = "linux")]
 mod support;
