@@ -2,6 +2,8 @@
 
 mod clean;
 mod diff;
+#[cfg(recording)]
+mod doctor;
 mod inputs;
 mod run;
 mod show;
@@ -33,6 +35,9 @@ enum Command {
     Diff(diff::Arguments),
     /// Remove your own finished run folders
     Clean(clean::Arguments),
+    /// Check on this machine's GPU that spans are true, harmless and cheap
+    #[cfg(recording)]
+    Doctor(doctor::Arguments),
 }
 
 /// A usage or input error, as the one line that is printed for it.
@@ -52,6 +57,8 @@ pub fn main() -> ExitCode {
         Ok(Command::Show(arguments)) => show::show(arguments),
         Ok(Command::Diff(arguments)) => diff::diff(arguments),
         Ok(Command::Clean(arguments)) => clean::clean(arguments),
+        #[cfg(recording)]
+        Ok(Command::Doctor(arguments)) => doctor::doctor(arguments),
         Err(error) => Err(usage_failure(error)),
     };
     outcome.unwrap_or_else(|Failure(line)| {

@@ -55,7 +55,8 @@ macro_rules! functions {
         $(
             /// # Safety
             /// Handles are alive and pointers are valid, as cuda.h demands of this function.
-            #[allow(non_snake_case)]
+            #[allow(non_snake_case, clippy::too_many_arguments)]
+            #[allow(dead_code, reason = "each feature uses some of the table")]
             #[inline]
             pub(super) unsafe fn $name($($argument: $type),*) -> Result<(), DriverError> {
                 let code = match table().ok().and_then(|table| table.$name) {
@@ -110,6 +111,23 @@ functions! {
     cuMemAlloc_v2(address: *mut u64, bytes: usize);
     cuMemFree_v2(address: u64);
     cuMemsetD8Async(address: u64, value: u8, bytes: usize, stream: Handle);
+
+    // For `gpu-timed doctor` alone.
+    cuModuleLoadData(module: *mut Handle, image: *const c_void);
+    cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char);
+    cuModuleUnload(module: Handle);
+    cuLaunchKernel(
+        function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint, shared_bytes: c_uint,
+        stream: Handle, arguments: *mut *mut c_void, extra: *mut *mut c_void
+    );
+    cuMemAllocAsync(address: *mut u64, bytes: usize, stream: Handle);
+    cuMemFreeAsync(address: u64, stream: Handle);
+    cuStreamSynchronize(stream: Handle);
+    cuStreamBeginCapture_v2(stream: Handle, mode: c_int);
+    cuStreamEndCapture(stream: Handle, graph: *mut Handle);
+    cuGraphGetNodes(graph: Handle, nodes: *mut Handle, count: *mut usize);
+    cuGraphDestroy(graph: Handle);
 }
 
 /// Runs a call that has one out-parameter, and gives its value.

@@ -9,6 +9,8 @@ mod context;
 pub(crate) mod device;
 mod error;
 mod event;
+#[cfg(all(feature = "cli", recording))]
+mod experiment;
 mod pool;
 mod scratch;
 mod stream;
@@ -19,6 +21,8 @@ pub(crate) use capture::Relaxed;
 pub(crate) use context::{Context, current_context, drop_in_context};
 pub(crate) use error::DriverError;
 pub(crate) use event::Event;
+#[cfg(all(feature = "cli", recording))]
+pub(crate) use experiment::{Lab, without_relaxing};
 pub(crate) use pool::Pool;
 pub(crate) use scratch::Scratch;
 pub(crate) use stream::{OwnedStream, StreamId, StreamRef};

@@ -46,7 +46,7 @@ impl StreamId {
 /// A stream that is alive for `'a`.
 #[derive(Clone, Copy)]
 pub(crate) struct StreamRef<'a> {
-    raw: Handle,
+    pub(super) raw: Handle,
     context: &'a Context,
 }
 

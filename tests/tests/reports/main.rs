@@ -4,6 +4,7 @@ mod browser;
 mod clean;
 mod desk;
 mod diff;
+mod doctor;
 mod hostile;
 mod jobs;
 mod made_up;

@@ -1,0 +1,99 @@
+//! What the probes work with: a device, and spans around work on it.
+
+use std::ffi::c_void;
+
+use crate::{
+    Report, Stream,
+    driver::{self, DriverError, Lab, Pool, StreamRef, device, whole_device},
+    registry::{Site, SiteName},
+    report::{Function, render::units::counted},
+    span::{
+        Guard,
+        call::{Call, Named},
+    },
+};
+
+/// What a probe found, as the text of its line.
+pub(super) type Answer = Result<String, Unanswered>;
+
+#[derive(Clone)]
+pub(super) enum Unanswered {
+    Failed(String),
+    Skipped(String),
+}
+
+impl From<DriverError> for Unanswered {
+    fn from(error: DriverError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+pub(super) const MIB: u64 = 1 << 20;
+pub(super) const MS: u64 = 1_000_000;
+
+/// These are not in the registry, so they are in no report of a program that has this feature on.
+pub(super) static OUTER: Site = Site::new(SiteName::Given("outer"), file!(), line!());
+pub(super) static INNER: Site = Site::new(SiteName::Given("inner"), file!(), line!());
+
+pub(super) struct Rig {
+    pub lab: Lab,
+    pub device: u32,
+}
+
+impl Rig {
+    pub fn new(device: u32) -> Result<Self, Unanswered> {
+        whole_device::start()?;
+        let count = device::count()?;
+        if device >= count {
+            let seen = counted(count as usize, "device");
+            return Err(Unanswered::Failed(format!(
+                "no device {device}: this process sees {seen}"
+            )));
+        }
+        Ok(Self { lab: Lab::new(device)?, device })
+    }
+
+    pub fn run(&self, probe: fn(&Self) -> Answer) -> Answer {
+        let _current = self.lab.context.enter()?;
+        crate::reset();
+        probe(self)
+    }
+
+    pub fn pool(&self) -> Result<Pool, Unanswered> {
+        if !Pool::exists_on(self.device)? {
+            let why = "the device has no memory pools: use GPU_TIMED_MEMORY=device";
+            return Err(Unanswered::Skipped(why.to_owned()));
+        }
+        Ok(Pool::current(self.device, &driver::Relaxed::new()?)?)
+    }
+
+    /// Runs `body` as an annotated function would.
+    #[inline]
+    pub fn timed<T>(
+        &self,
+        site: &'static Site,
+        stream: StreamRef<'_>,
+        memory: bool,
+        body: impl FnOnce() -> T,
+    ) -> T {
+        let [stream, context] =
+            [stream.raw(), self.lab.context.raw()].map(|raw| raw as *mut c_void);
+        // SAFETY: the stream is borrowed for as long as the span is open, and its context is primary.
+        let stream = unsafe { Stream::from_raw(stream, context) };
+        let _guard = Guard::__enter(site, Call { memory, ..Call::on(Named::explicit(&stream)) });
+        body()
+    }
+}
+
+/// The site's row, unless the runtime met an error.
+pub(super) fn row<'a>(report: &'a Report, site: &Site) -> Result<&'a Function, Unanswered> {
+    if let Some(note) = report.notes.iter().find(|note| note.kind == "driver_error") {
+        return Err(Unanswered::Failed(note.text.clone()));
+    }
+    let row = report.functions.iter().find(|row| row.name == site.name());
+    row.ok_or_else(|| Unanswered::Failed("a span left no row in the report".to_owned()))
+}
+
+pub(super) fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), Unanswered> {
+    if holds { Ok(()) } else { Err(Unanswered::Failed(otherwise())) }
+}

@@ -1,0 +1,158 @@
+//! Runs the probes in a child process, so that a crash or a hang in the driver is a finding too.
+
+use std::{
+    env, fs,
+    io::{self, BufRead, BufReader},
+    path::Path,
+    process::{Child, Command, Stdio},
+    sync::mpsc::{self, Receiver, RecvTimeoutError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Failure, Finding, PROBES, Status, checks, print,
+    rig::{Rig, Unanswered},
+};
+use crate::{machine, report::Machine};
+
+const TIME_LIMIT: Duration = Duration::from_secs(28);
+/// Starting CUDA can take seconds on a machine with many devices.
+const PROBE_LIMIT: Duration = Duration::from_secs(15);
+const EXIT_PROBE: usize = PROBES.len() - 1;
+
+/// A line from the child.
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Machine(Machine),
+    Finding(Finding),
+    /// A failure may leave the context unusable, so the next probe gets a new process.
+    LastFinding(Finding),
+}
+
+/// The child's part.
+pub(super) fn run_probes(device: u32, first: usize) -> Result<(), Failure> {
+    let send = |message: Message| {
+        print(
+            &(serde_json::to_string(&message).map_err(|error| Failure(error.to_string()))? + "\n"),
+        )
+    };
+    let rig = Rig::new(device);
+    send(Message::Machine(machine::describe()))?;
+    for (index, probe) in PROBES.iter().enumerate().skip(first) {
+        match rig.as_ref().map_err(Clone::clone).and_then(|rig| rig.run(probe.run)) {
+            answer @ Err(Unanswered::Failed(_)) => {
+                return send(Message::LastFinding(probe.finding(answer)));
+            }
+            _ if index == EXIT_PROBE => {}
+            answer => send(Message::Finding(probe.finding(answer)))?,
+        }
+    }
+    Ok(())
+}
+
+/// Gives `found` a finding for each probe, in order.
+pub(super) fn supervise(device: u32, mut found: impl FnMut(Finding)) -> Result<Machine, Failure> {
+    let cannot = |error: io::Error| Failure(format!("cannot run the checks: {error}"));
+    let scratch = tempfile::tempdir().map_err(cannot)?;
+    let deadline = Instant::now() + TIME_LIMIT;
+    let (mut machine, mut worker, mut stopped_by) = (Machine::default(), None, None);
+    for (index, probe) in PROBES.iter().enumerate() {
+        if let Some(earlier) = stopped_by {
+            found(probe.finding(Err(Unanswered::Skipped(format!("not run after \"{earlier}\"")))));
+            continue;
+        }
+        let mut current = match worker.take() {
+            Some(worker) => worker,
+            None => Worker::start(device, index, scratch.path()).map_err(cannot)?,
+        };
+        let finding = match current.next(deadline.min(Instant::now() + PROBE_LIMIT), &mut machine) {
+            Ok(Message::Finding(finding)) => {
+                worker = Some(current);
+                finding
+            }
+            Ok(Message::LastFinding(finding)) => finding,
+            Ok(Message::Machine(_)) | Err(RecvTimeoutError::Disconnected) => {
+                probe.finding(match current.child.wait().map_err(cannot)? {
+                    status if status.success() && index == EXIT_PROBE => checks::judge_exit(
+                        fs::read(scratch.path().join(report_name(current.first))),
+                    ),
+                    status => Err(Unanswered::Failed(format!("the process ended with {status}"))),
+                })
+            }
+            Err(RecvTimeoutError::Timeout) => {
+                stopped_by = Some(probe.name);
+                // Even a question that hangs keeps the later checks from being made.
+                let detail = "no answer in time: the GPU or the driver hangs".to_owned();
+                Finding { name: probe.name.to_owned(), status: Status::Failed, detail }
+            }
+        };
+        if index == 0 && finding.status == Status::Failed {
+            stopped_by = Some(probe.name);
+        }
+        found(finding);
+    }
+    Ok(machine)
+}
+
+fn report_name(first: usize) -> String {
+    format!("from-{first}.json")
+}
+
+struct Worker {
+    child: Child,
+    first: usize,
+    messages: Receiver<Message>,
+}
+
+impl Worker {
+    fn start(device: u32, first: usize, folder: &Path) -> io::Result<Self> {
+        let mut command = Command::new(env::current_exe()?);
+        command.args([
+            "doctor",
+            "--device",
+            &device.to_string(),
+            "--probes-from",
+            &first.to_string(),
+        ]);
+        for (name, _) in env::vars_os() {
+            if name.to_string_lossy().starts_with("GPU_TIMED") {
+                command.env_remove(name);
+            }
+        }
+        command.env("GPU_TIMED_OUTPUT", folder.join(report_name(first)));
+        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
+        let (sender, messages) = mpsc::channel();
+        let stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        thread::spawn(move || {
+            // A driver or a preloaded library may print lines of its own.
+            let lines = BufReader::new(stdout).split(b'\n').map_while(Result::ok);
+            let mut messages = lines.filter_map(|line| serde_json::from_slice(&line).ok());
+            messages.try_for_each(|message| sender.send(message).ok());
+        });
+        Ok(Self { child, first, messages })
+    }
+
+    /// The next finding.
+    fn next(
+        &mut self,
+        deadline: Instant,
+        machine: &mut Machine,
+    ) -> Result<Message, RecvTimeoutError> {
+        loop {
+            match self.messages.recv_timeout(deadline.saturating_duration_since(Instant::now()))? {
+                Message::Machine(described) => *machine = described,
+                finding => return Ok(finding),
+            }
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // It is not waited for, since a process that is stuck in the driver may never end.
+        let _ = self.child.kill();
+    }
+}
