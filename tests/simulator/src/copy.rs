@@ -31,6 +31,12 @@ impl State {
         Ok(bytes)
     }
 
+    /// The one byte that a range holds, if nothing was ever copied into it.
+    fn uniform(&mut self, address: u64, len: usize) -> Status<Option<u8>> {
+        let (buffer, offset, _) = self.memory.locate(address, len)?;
+        Ok((offset >= buffer.contents.len()).then_some(buffer.fill))
+    }
+
     fn write(&mut self, address: u64, bytes: &[u8]) -> Status {
         if !bytes.is_empty() {
             let (target, offset, _) = self.memory.locate(address, bytes.len())?;
@@ -86,6 +92,13 @@ impl State {
 
     fn copy(&mut self, thread: &Thread, on: Handle, to: u64, from: u64, len: usize) -> Status {
         self.transfer(thread, on, 2 * len, DEVICE_BYTES_PER_NS)?;
+        // Most buffers are all one byte, and copying those should cost the host nothing.
+        if len > 0
+            && let Some(byte) = self.uniform(from, len)?
+            && self.uniform(to, len)? == Some(byte)
+        {
+            return Ok(());
+        }
         let bytes = self.read(from, len)?;
         self.write(to, &bytes)
     }
