@@ -1,14 +1,17 @@
 //! GPU time and memory peaks for each function.
 
-#[cfg(feature = "_output")]
+#[cfg(any(recording, feature = "run"))]
 mod atomic_file;
 #[cfg(recording)]
 mod config;
 mod control;
+// Spans and the toolkit each use a part of `driver`, `stream` and `sync`, so only a build with both
+// can tell what is dead.
 #[cfg(feature = "_driver")]
+#[cfg_attr(not(all(recording, feature = "toolkit")), allow(dead_code, unused_imports))]
 mod driver;
 mod interop;
-#[cfg(feature = "_driver")]
+#[cfg(any(recording, feature = "toolkit"))]
 mod machine;
 mod macros;
 mod memory_source;
@@ -22,8 +25,10 @@ pub mod report;
 #[cfg(any(feature = "cli", feature = "run"))]
 mod run_folder;
 mod span;
+#[cfg_attr(not(all(recording, feature = "cudarc-019")), allow(dead_code))]
 mod stream;
 #[cfg(feature = "_driver")]
+#[cfg_attr(not(recording), allow(dead_code))]
 mod sync;
 #[cfg(feature = "toolkit")]
 mod toolkit;

@@ -5,6 +5,9 @@ use std::{any::Any, ffi::c_void, fmt, marker::PhantomData, pin::Pin, rc::Rc, syn
 /// A share in something, held only to keep it alive.
 pub(crate) type Share = Arc<dyn Any + Send + Sync>;
 
+/// Takes a share in the context of a binding's stream object, whose type is erased.
+type ContextOf = unsafe fn(*const ()) -> Share;
+
 /// The driver's handles of a stream, and the way to keep its context alive. It owns nothing: it is
 /// valid for as long as the [`Stream`] or [`LentStream`] that it came from.
 #[derive(Clone, Copy)]
@@ -12,7 +15,7 @@ pub(crate) struct Handles {
     pub stream: usize,
     pub context: usize,
     /// The binding's own stream object, and how to take a share in that object's context.
-    binding: Option<(usize, unsafe fn(*const ()) -> Share)>,
+    binding: Option<(usize, ContextOf)>,
 }
 
 impl Handles {
@@ -22,9 +25,7 @@ impl Handles {
 
     fn of<S>(object: &S, stream: usize, context: usize, context_of: fn(&S) -> Share) -> Self {
         // SAFETY: `&S` and `*const ()` are ABI-compatible, and `share_context` passes `object`.
-        let erased = unsafe {
-            std::mem::transmute::<fn(&S) -> Share, unsafe fn(*const ()) -> Share>(context_of)
-        };
+        let erased = unsafe { std::mem::transmute::<fn(&S) -> Share, ContextOf>(context_of) };
         Self { stream, context, binding: Some((std::ptr::from_ref(object) as usize, erased)) }
     }
 
