@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Measurement;
+use super::{Measurement, Warning};
 use crate::{
     report::render::{
         escape, markdown,
@@ -64,9 +64,10 @@ impl Table {
     }
 
     fn remarks(&self) -> impl Iterator<Item = String> {
-        let warnings = self.rows.iter().flat_map(|row| {
-            let name = escape::printable(&row.name);
-            row.warnings.iter().map(move |warning| format!("warning: {name}: {warning}"))
+        let warnings = [Warning::HostBound, Warning::Noisy].into_iter().filter_map(|warning| {
+            let rows = self.rows.iter().filter(|row| row.warnings.contains(&warning));
+            let names: Vec<String> = rows.map(|row| escape::printable(&row.name)).collect();
+            (!names.is_empty()).then(|| format!("warning: {}: {warning}", names.join(", ")))
         });
         self.conclusion.clone().into_iter().chain(warnings)
     }
@@ -126,7 +127,6 @@ impl fmt::Display for Table {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bench::Warning;
 
     fn table() -> Table {
         let gemm = Measurement {
