@@ -1,6 +1,6 @@
 //! What does it cost to copy a buffer in many pieces, and what is the cache worth?
 //!
-//! The pieces are too small to keep a GPU busy, and the table warns of that. Without a GPU it
+//! Where launching a piece takes longer than copying it, the table warns of that. Without a GPU it
 //! measures the same copies in the host's memory.
 
 use std::{cell::RefCell, error::Error, hint::black_box, sync::Arc};
