@@ -55,8 +55,8 @@ macro_rules! lends_through {
 
 lends_through!(&T, &mut T);
 
-/// An argument of any type. Method lookup follows `Deref` to the first of [`Probe`], [`Loan`] and
-/// [`Other`] whose bound the type meets.
+/// An argument of any type. Method lookup follows `Deref` to the first of `Probe`, `Loan` and
+/// `Other` whose bound the type meets.
 pub struct Probe<'r, T>(Loan<'r, T>);
 pub struct Loan<'r, T>(&'r T);
 pub struct Other;
