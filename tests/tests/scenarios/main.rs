@@ -1,6 +1,8 @@
 //! Whole programs, run on the simulator or on a real GPU, and judged by what they leave behind.
 
 #[cfg(target_os = "linux")]
+mod arguments;
+#[cfg(target_os = "linux")]
 mod bounded;
 #[cfg(target_os = "linux")]
 mod capture;
@@ -27,12 +29,12 @@ mod no_gpu;
 #[cfg(target_os = "linux")]
 mod options;
 #[cfg(target_os = "linux")]
+mod other_versions;
+#[cfg(target_os = "linux")]
 mod outputs;
 #[cfg(target_os = "linux")]
 mod ownership;
 #[cfg(target_os = "linux")]
-mod arguments;
-mod other_versions;
 mod simulator;
 #[cfg(target_os = "linux")]
 mod support;
