@@ -35,6 +35,7 @@ impl Driver {
         static HAS_GPU: LazyLock<bool> = LazyLock::new(|| {
             env::var("SCENARIO_DRIVER").as_deref() != Ok("simulator")
                 && is_installed()
+                && !crate::simulator::is_present()
                 && cudarc::driver::CudaContext::device_count().is_ok_and(|count| count > 0)
         });
         if *HAS_GPU { Self::Installed } else { Self::Simulator }

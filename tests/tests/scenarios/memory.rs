@@ -41,7 +41,13 @@ fn peaks_are_exact_under_nesting() {
         drop(first);
         drop(release);
         drop(outer);
-        // And this one after them.
+        // This one is set inside a child, and a later child resets the mark.
+        let wrapper = span!("wrapper", stream = gpu.stream);
+        let child = span!("child");
+        drop((gpu.alloc_mib(400), child));
+        empty(&gpu);
+        drop(wrapper);
+        // And this one comes after the inner spans.
         let _late = span!("late", stream = gpu.stream);
         empty(&gpu);
         drop(gpu.alloc_mib(200));
@@ -53,6 +59,7 @@ fn peaks_are_exact_under_nesting() {
     assert_eq!(report.row("produce").mib(), (93, 21, 24));
     assert_eq!(report.row("release").mib(), (88, 0, -16));
     assert_eq!(report.row("empty").mib(), (72, 0, 0));
+    assert_eq!(report.row("wrapper").mib(), (472, 400, 0));
     assert_eq!(report.row("late").mib(), (272, 200, 0));
     let memory = report.row("scratch").memory.as_ref().unwrap();
     assert_eq!((memory.source.as_str(), memory.count, memory.overlapped), ("pool", 2, false));

@@ -64,6 +64,8 @@ fn tasks_on_a_multi_threaded_runtime_keep_their_own_streams_and_parents() {
             runtime.block_on(task).unwrap();
         }
     })
+    // A real GPU has fewer queues than this has streams, so they would wait for each other.
+    .simulated()
     .run();
     let report = outcome.report();
     assert_eq!(
