@@ -86,10 +86,11 @@ impl<'a> Site<'a> {
             Name::Of(_) => TokenStream::new(),
         };
         if self.options.of_the_call().next().is_some() {
-            // The branch diverges so that its borrows reach no `.await`, where they would make the
-            // future larger.
+            // A future is laid out before dead code goes. A borrow that reached an `.await`, or a
+            // call that could unwind, would change it: hence the loop and the closure.
             let call = self.call(&TokenStream::new());
-            check.extend(quote!(if false { #private::never(#call) }));
+            let closure = (!self.options.may_leave_the_function()).then(|| quote!(||));
+            check.extend(quote!(if false { let _ = #closure #private::check(#call); loop {} }));
         } else if self.options.get(Key::Crate).is_some() {
             // An import that only `crate = …` uses must not become unused.
             check.extend(quote!(const _: #private::Named<'static> = #private::Named::Nothing;));

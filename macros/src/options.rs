@@ -8,7 +8,10 @@ use syn::{
     parse::{Parse, ParseStream},
 };
 
-use crate::{mentions::Mentions, tokens};
+use crate::{
+    mentions::Mentions,
+    tokens::{self, is_punct, is_word},
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Key {
@@ -151,6 +154,20 @@ impl Options {
 
     pub fn mentions(&self) -> Mentions {
         Mentions::of(self.of_the_call().map(|(_, value)| value.to_token_stream()).collect())
+    }
+
+    /// Whether an expression has `?`, `.await` or the like, and so cannot go in a closure.
+    pub fn may_leave_the_function(&self) -> bool {
+        fn leaves(token: TokenTree) -> bool {
+            match token {
+                TokenTree::Group(group) => group.stream().into_iter().any(leaves),
+                other => {
+                    let words = ["await", "break", "continue", "return"];
+                    is_punct(&other, '?') || words.iter().any(|word| is_word(&other, word))
+                }
+            }
+        }
+        self.of_the_call().any(|(_, value)| value.0.iter().cloned().any(leaves))
     }
 
     /// Adds the options of an `impl` block that a method does not set itself. Those that use

@@ -9,7 +9,7 @@ pub use inventory;
 
 pub use crate::interop::any_version;
 #[cfg(not(recording))]
-pub use crate::span::off::never;
+pub use crate::span::off::check;
 pub use crate::span::{
     Span,
     call::{Call, Named},

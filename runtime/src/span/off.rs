@@ -35,7 +35,5 @@ impl Drop for Span<'_> {
     fn drop(&mut self) {}
 }
 
-/// Ends the dead branch in which a call's options are type-checked.
-pub fn never(_: Call<'_, '_>) -> ! {
-    unreachable!("expansions call this under `if false`")
-}
+/// Takes the options of a call in the dead branch in which they are type-checked.
+pub fn check(_: Call<'_, '_>) {}

@@ -67,3 +67,12 @@ fn the_last_expression_may_borrow_an_argument() {
     }
     assert_eq!(block_on(read(Mutex::new(4))), 4);
 }
+
+#[test]
+fn an_option_may_use_try_and_await() {
+    #[gpu_timed(label = text.parse::<u8>().ok()?, bytes = std::future::ready(1).await)]
+    async fn length(text: &str) -> Option<usize> {
+        Some(text.len())
+    }
+    assert_eq!(block_on(length("12")), Some(2));
+}
