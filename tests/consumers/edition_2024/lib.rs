@@ -1,0 +1,7 @@
+//! The attribute's tests of function shapes, in edition 2024.
+
+#![cfg(test)]
+#![deny(warnings)]
+
+#[path = "../../tests/attribute/shapes/mod.rs"]
+mod shapes;
