@@ -175,12 +175,14 @@ impl Gauge {
         Ok(changed)
     }
 
-    /// Looks for memory that the pool does not explain.
+    /// Looks for memory that the pool does not explain, and for a change of pool that no entry saw.
     pub fn compare_with_device(&mut self, relaxed: &Relaxed) -> Option<()> {
-        self.pool?;
+        let (known, current) = (self.pool?, noted(Pool::current(self.device, relaxed))?);
+        if known != current && self.pool_lasts() {
+            incidents::update(|incidents| incidents.pool_changed = true);
+        }
         let used = noted(self.device_used(relaxed)?)?;
-        let reserved =
-            noted(Pool::current(self.device, relaxed).and_then(|pool| pool.reserved(relaxed)))?;
+        let reserved = noted(current.reserved(relaxed))?;
         if used.saturating_sub(reserved) > MUCH_OUTSIDE_POOL.max(reserved) {
             self.facts.unexplained = self.facts.unexplained.max(Some((used, reserved)));
         }

@@ -306,3 +306,15 @@ fn a_pool_may_be_destroyed_between_spans_or_during_one() {
     let row = outcome.row("destroys its pool");
     assert_eq!((row.counts(), &row.memory), ((1, vec![]), &None));
 }
+
+#[apply(case)]
+fn a_change_of_pool_just_before_the_end_still_gets_its_note() {
+    let outcome = Scenario::new(|| {
+        let gpu = Gpu::new();
+        scratch(&gpu, 8);
+        let _span = span!("changes the pool", stream = gpu.stream);
+        switch_to_new_pool();
+    })
+    .run();
+    assert_eq!(outcome.report().notes_of("pool_changed").len(), 1);
+}
