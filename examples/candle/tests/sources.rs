@@ -4,7 +4,7 @@ use candle_core::{
     DType, Device, Result, Tensor, Var,
     quantized::{GgmlDType, QTensor},
 };
-use gpu_timed::StreamSource;
+use gpu_timed::{StreamSource, stream_of};
 
 /// The handles of the stream that a value names.
 fn stream(source: &impl StreamSource) -> Option<String> {
@@ -18,6 +18,8 @@ fn values_on_the_cpu_name_no_stream() -> Result<()> {
     assert_eq!(stream(&tensor), None);
     assert_eq!(stream(&Var::from_tensor(&tensor)?), None);
     assert_eq!(stream(&QTensor::quantize(&tensor, GgmlDType::Q8_0)?), None);
+    assert_eq!(stream(&stream_of!(tensor)), None);
+    assert_eq!(stream(&stream_of!(Device::Cpu)), None);
     Ok(())
 }
 
@@ -57,6 +59,11 @@ mod cuda {
             );
             let Storage::Cuda(storage) = &*tensor.storage_and_layout().0 else { unreachable!() };
             assert_eq!(stream(storage), expected);
+            for found in
+                [stream_of!(tensor), stream_of!(&tensor), stream_of!(device), stream_of!(cuda)]
+            {
+                assert_eq!(stream(&found), expected);
+            }
         }
         Ok(())
     }
