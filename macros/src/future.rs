@@ -97,7 +97,12 @@ impl Arguments {
         let written = &written[tokens::outer_attributes(written)..];
         let (pattern, ty) = written.split_at(colon_position(written));
         let (attributes, conditions) = (&typed.attrs, parameter::conditions(&typed.attrs));
-        if let Pat::Ident(PatIdent { by_ref: None, subpat: None, ident, .. }) = &*typed.pat {
+        let variable = match &*typed.pat {
+            Pat::Ident(PatIdent { by_ref: None, subpat: None, ident, .. }) => Some(ident),
+            _ => None,
+        };
+        // Clippy objects to `let _name = _name;`, on either side of the `=`.
+        if let Some(ident) = variable.filter(|name| !name.to_string().starts_with('_')) {
             let lenient: TokenStream = attributes.iter().map(without_expectation).collect();
             self.signature.extend(quote!(#lenient #ident #(#ty)*,));
             self.outside.extend(quote!(#lenient let #ident = #ident;));
@@ -107,10 +112,14 @@ impl Arguments {
             }
         } else {
             let whole = hidden(&format!("argument{index}"));
+            let value = match variable {
+                Some(_) => quote!(::core::convert::identity(#whole)),
+                None => quote!(#whole),
+            };
             self.signature.extend(quote!(#conditions #whole #(#ty)*,));
             self.inside.extend(quote! {
                 #conditions let mut #whole = #whole;
-                #(#attributes)* let #(#pattern)* = #whole;
+                #(#attributes)* let #(#pattern)* = #value;
             });
             self.in_patterns.extend(bindings);
         }
