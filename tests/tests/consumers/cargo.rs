@@ -1,10 +1,12 @@
 //! Runs cargo on the consumer crates. They share one target folder, so little is built twice.
 
 use std::{
-    env, fs,
+    env,
+    fs::{self, File},
+    os::fd::AsRawFd,
     path::{Path, PathBuf},
     process::Command,
-    sync::{Mutex, MutexGuard, Once, PoisonError},
+    sync::Once,
 };
 
 use serde_json::Value;
@@ -21,10 +23,13 @@ pub fn target_folder() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("consumers")
 }
 
-/// Builds of one package under other features overwrite each other's executables.
-pub fn take_turn() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::new(());
-    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+/// Builds of one package under other features overwrite each other's executables. The lock is a
+/// file's, since a test runner may give each test a process.
+pub fn take_turn() -> File {
+    let turn = File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("consumers.lock")).unwrap();
+    // SAFETY: the descriptor is open.
+    assert_eq!(unsafe { libc::flock(turn.as_raw_fd(), libc::LOCK_EX) }, 0);
+    turn
 }
 
 /// Cargo in `folder`, with `arguments` split at spaces.
