@@ -1,4 +1,29 @@
-//! GPU time and memory peaks for each function.
+//! GPU time and memory peaks for each function, in a table at exit.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use cudarc::driver::{CudaSlice, CudaStream, DriverError};
+//! use gpu_timed::gpu_timed;
+//!
+//! #[gpu_timed]
+//! fn upload(stream: &Arc<CudaStream>, values: &[f32]) -> Result<CudaSlice<f32>, DriverError> {
+//!     stream.clone_htod(values)
+//! }
+//! ```
+//!
+//! Each call records two pooled CUDA events on its stream, which are read later without waiting.
+//! Where there is no GPU, the table has host times and says so.
+//!
+//! | to | use |
+//! |---|---|
+//! | time a function or a block | [`gpu_timed`], [`span!`] |
+//! | say which stream your own type uses | [`StreamSource`], [`stream_of!`], [`Stream::from_raw`] |
+//! | read or write the figures before exit | [`snapshot`], [`report()`], [`reset`] |
+//! | write JSON, HTML or a timeline | the variable `GPU_TIMED_OUTPUT=report.html` |
+//! | stop recording | [`set_enabled`], the variable `GPU_TIMED=0`, or the feature `off` |
+//! | time a loop, benchmark, or ask about memory | `Timer`, `Bench`, `device` and `memory` |
+//!
+//! The manual is in the repository's `docs` folder.
 
 #[cfg(any(recording, feature = "run"))]
 mod atomic_file;

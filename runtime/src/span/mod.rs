@@ -8,11 +8,11 @@ pub(crate) mod default_stream;
 #[cfg(recording)]
 mod guard;
 #[cfg(recording)]
+pub(crate) mod guess;
+#[cfg(recording)]
 pub(crate) mod handover;
 #[cfg(recording)]
 pub(crate) mod inference;
-#[cfg(recording)]
-pub(crate) mod guess;
 #[cfg(recording)]
 pub(crate) mod lifecycle;
 #[cfg(not(recording))]
