@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::{
     clock,
     paths::{Path, Paths, RowKey},
-    tally::{BATCH, Fact},
+    tally::{BATCH, Fact, Spent},
     totals::{Node, Row, blank_row},
 };
 use crate::{
@@ -69,6 +69,14 @@ impl Ledger {
             (Some(node), _) => node.enter(path, fact),
             (None, Fact::Exit { .. }) => self.off_tree_calls += 1,
             (None, _) => {}
+        }
+    }
+
+    /// For calls of one path in the tree that had no device. Those of a forgotten call are dropped.
+    #[inline(always)]
+    pub fn enter_host_calls(&mut self, path: Path, calls: impl Iterator<Item = Spent>) {
+        if let Some(node) = self.nodes.get_mut(path.node as usize) {
+            self.rows[path.row as usize].enter_host_calls(node, path, calls);
         }
     }
 

@@ -17,7 +17,7 @@ use super::{
     paths::{Path, RowKey},
     recorder::{Open, Recorder},
     slot::ThreadId,
-    tally::{self, BATCH, Fact, Spent},
+    tally::{self, BATCH, Spent},
 };
 use crate::{
     registry::{LabelId, Site},
@@ -102,8 +102,9 @@ impl Shortcut {
             Some(enclosing) => node_to_descend_from(enclosing),
         };
         let (id, step_from) = RowKey { site, label, device: None }.step_from(from);
-        let hash = (id as u64 ^ step_from).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56;
-        let step = &self.steps[hash as usize % REMEMBERED];
+        // Sites lie side by side in memory, so their addresses need no mixing.
+        let hash = id / 32 + usize::from(from) * 37 + usize::from(label.0);
+        let step = &self.steps[hash % REMEMBERED];
         let is_known = step.site.load(Relaxed) == id && step.from.load(Relaxed) == step_from;
         if !is_known && !step.learn(own, site, label, from) {
             return false;
@@ -198,22 +199,21 @@ impl Shortcut {
 
     pub(super) fn flush(&self, ledger: &mut Ledger) {
         let (read, written) = (self.read.load(Relaxed), self.written.load(Acquire));
-        for index in 0..written.wrapping_sub(read) {
-            let finished = &self.finished[read.wrapping_add(index) % BATCH];
-            let path = Path::from_bits(finished.path.load(Relaxed));
-            if path.row != Path::ROOT.row {
-                let total_ns = self.ticker.to_ns(finished.ticks.load(Relaxed));
-                let spent =
-                    Spent::new(total_ns, self.ticker.to_ns(finished.inner_ticks.load(Relaxed)));
-                ledger.enter(
-                    path,
-                    &Fact::Exit {
-                        choice: None,
-                        host: Some(spent),
-                        untimed: Some(Untimed::NoDevice),
-                    },
-                );
-            }
+        // A loop's calls come in runs of one path, whose sums stay in registers.
+        let (first, count) = (read % BATCH, written.wrapping_sub(read));
+        let (wrapped, ahead) = self.finished.split_at(first);
+        let parts =
+            [&ahead[..count.min(ahead.len())], &wrapped[..count.saturating_sub(ahead.len())]];
+        let path_of = |finished: &Finished| finished.path.load(Relaxed);
+        let ticker = self.ticker.clone();
+        for run in parts.into_iter().flat_map(|part| part.chunk_by(|a, b| path_of(a) == path_of(b)))
+        {
+            let calls = run.iter().map(|finished| {
+                let [total, inner] = [&finished.ticks, &finished.inner_ticks]
+                    .map(|ticks| ticker.to_ns(ticks.load(Relaxed)));
+                Spent::new(total, inner)
+            });
+            ledger.enter_host_calls(Path::from_bits(path_of(&run[0])), calls);
         }
         self.read.store(written, Release);
     }
@@ -252,6 +252,7 @@ impl Shortcut {
 impl Step {
     /// `false` for a call that needs the ordinary path: one that is filtered out, or off the tree.
     #[cold]
+    #[inline(never)]
     fn learn(&self, own: &Recorder, site: &'static Site, label: LabelId, from: u16) -> bool {
         let (_busy, key) = (Busy::new(), RowKey { site, label, device: None });
         if from == Path::OFF_TREE || !site.is_admitted() {

@@ -1,7 +1,7 @@
 //! The running totals of one row, and of one call path.
 
 use super::{
-    distribution::Distribution,
+    distribution::{Distribution, Summary},
     paths::{Path, RowKey},
     tally::{Fact, Spent},
     watermark::Usage,
@@ -49,14 +49,14 @@ impl Row {
             Fact::Exit { choice, host, untimed } => {
                 self.choice = self.choice.max(choice);
                 if let Some(spent) = host {
-                    self.host.add(spent, path.repeats_row);
+                    self.host.add([spent], path.repeats_row);
                 }
                 if let Some(reason) = untimed {
                     self.untimed[reason as usize] += 1;
                 }
             }
             Fact::Timed(spent) => {
-                self.gpu.get_or_insert_with(Distribution::new).add(spent, path.repeats_row);
+                self.gpu.get_or_insert_with(Distribution::new).add([spent], path.repeats_row);
             }
             Fact::Lost(reason) => self.untimed[reason as usize] += 1,
             Fact::Did(work, ns) => {
@@ -65,6 +65,20 @@ impl Row {
             }
             Fact::Used(usage) => self.add_usage(usage),
         }
+    }
+
+    /// Enters calls of one path that had no device, in this row and in that path's node.
+    #[inline(always)]
+    pub fn enter_host_calls(
+        &mut self,
+        node: &mut Node,
+        path: Path,
+        calls: impl Iterator<Item = Spent>,
+    ) {
+        let added = self.host.add(calls, path.repeats_row);
+        self.untimed[Untimed::NoDevice as usize] += added.count;
+        node.untimed += added.count;
+        node.host.add(added, path.repeats_node);
     }
 
     #[inline]
@@ -136,10 +150,10 @@ impl Node {
                 self.untimed += u64::from(untimed.is_some());
                 self.sampled_out += u64::from(untimed == Some(Untimed::SampledOut));
                 if let Some(spent) = host {
-                    self.host.add(spent, path.repeats_node);
+                    self.host.add(Summary::of(spent), path.repeats_node);
                 }
             }
-            Fact::Timed(spent) => self.gpu.add(spent, path.repeats_node),
+            Fact::Timed(spent) => self.gpu.add(Summary::of(spent), path.repeats_node),
             Fact::Lost(_) => self.untimed += 1,
             Fact::Used(usage) if usage.growth() > 0 => {
                 self.peak_bytes = self.peak_bytes.max(usage.peak)
@@ -169,11 +183,11 @@ impl Node {
 
 impl Sums {
     #[inline(always)]
-    fn add(&mut self, spent: Spent, is_recursive: bool) {
-        self.count += 1;
+    fn add(&mut self, calls: Summary, are_recursive: bool) {
+        self.count += calls.count;
         self.outermost_ns =
-            self.outermost_ns.saturating_add(if is_recursive { 0 } else { spent.total_ns });
-        self.self_ns = self.self_ns.saturating_add(spent.self_ns);
+            self.outermost_ns.saturating_add(if are_recursive { 0 } else { calls.sum_ns });
+        self.self_ns = self.self_ns.saturating_add(calls.self_ns);
     }
 
     fn total_and_self(self) -> Option<(u64, u64)> {

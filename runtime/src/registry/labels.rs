@@ -82,12 +82,13 @@ pub(crate) struct LabelText {
 }
 
 impl LabelText {
+    /// Lends the text rather than returning it, which would copy the whole buffer.
     #[inline]
-    pub fn of(label: &dyn Display) -> Self {
+    pub fn with<T>(label: &dyn Display, use_text: impl FnOnce(&Self) -> T) -> T {
         let mut text = Self { buffer: [0; MAX_BYTES + CUT_MARK.len()], length: 0, cut: false };
         // What a failing `Display` wrote so far is still the best label to be had.
-        let _ = write!(text, "{label}");
-        text
+        let _ = text.write_fmt(format_args!("{label}"));
+        use_text(&text)
     }
 
     fn bytes(&self) -> &[u8] {
@@ -103,14 +104,16 @@ impl LabelText {
 impl Write for LabelText {
     /// Never fails, since some `Display`s unwrap their writes.
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        if !self.cut {
-            let room = MAX_BYTES - self.length;
-            let fitting = (0..=room.min(text.len())).rev().find_map(|end| text.get(..end));
-            self.push(fitting.unwrap_or_default());
-            if text.len() > room {
-                self.push(CUT_MARK);
-                self.cut = true;
-            }
+        if self.cut {
+            return Ok(());
+        }
+        let room = MAX_BYTES - self.length;
+        if text.len() <= room {
+            self.push(text);
+        } else {
+            self.push((0..=room).rev().find_map(|end| text.get(..end)).unwrap_or_default());
+            self.push(CUT_MARK);
+            self.cut = true;
         }
         Ok(())
     }
@@ -123,7 +126,8 @@ mod tests {
     #[test]
     fn the_first_256_labels_keep_their_rows_on_every_thread() {
         let labels = Labels::new();
-        let ids = || (0..1000).map(|n| labels.id(&LabelText::of(&n))).collect::<Vec<_>>();
+        let ids =
+            || (0..1000).map(|n| LabelText::with(&n, |text| labels.id(text))).collect::<Vec<_>>();
         let [a, b] =
             std::thread::scope(|s| [s.spawn(ids), s.spawn(ids)].map(|t| t.join().unwrap()));
         assert_eq!(a, b);
@@ -137,7 +141,7 @@ mod tests {
     #[test]
     fn a_long_label_is_cut_between_characters() {
         let (long, labels) = ("層".repeat(100), Labels::new());
-        let id = labels.id(&LabelText::of(&format_args!("{long}{long}")));
+        let id = LabelText::with(&format_args!("{long}{long}"), |text| labels.id(text));
         assert_eq!(labels.text(id).unwrap(), "層".repeat(85) + "…");
     }
 }

@@ -111,13 +111,15 @@ pub(super) fn label_of(site: &'static Site, call: &Call<'_, '_>) -> LabelId {
 #[inline(never)]
 fn label_id(site: &'static Site, label: &dyn std::fmt::Display) -> LabelId {
     // The label's `Display` is the program's code, and may itself make annotated calls.
-    let (text, busy) = (LabelText::of(label), Busy::new());
-    if busy.was_already {
-        return LabelId::NONE;
-    }
-    // The fork handler must be in place before the table's lock is first taken.
-    thread::own();
-    site.labels.id(&text)
+    LabelText::with(label, |text| {
+        let busy = Busy::new();
+        if busy.was_already {
+            return LabelId::NONE;
+        }
+        // The fork handler must be in place before the table's lock is first taken.
+        thread::own();
+        site.labels.id(text)
+    })
 }
 
 /// A step is timed whole or not at all, so a call follows its parent out of the measurement.
