@@ -186,11 +186,18 @@ impl Current<'_> {
 impl Drop for Current<'_> {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: `out` gives a valid pointer.
-        let pop = || out(|context| unsafe { api::cuCtxPopCurrent_v2(context) });
-        // Leaving ours current would send the application's work to another device.
-        if self.pushed.is_some() && pop().is_err() && current_context() == Ok(self.pushed) {
-            let _ = pop();
+        if let Some(pushed) = self.pushed {
+            pop_context(pushed);
         }
+    }
+}
+
+#[cold]
+fn pop_context(pushed: Handle) {
+    // SAFETY: `out` gives a valid pointer.
+    let pop = || out(|context| unsafe { api::cuCtxPopCurrent_v2(context) });
+    // Leaving ours current would send the application's work to another device.
+    if pop().is_err() && current_context() == Ok(Some(pushed)) {
+        let _ = pop();
     }
 }

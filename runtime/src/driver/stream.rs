@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{
     Context, DriverError, Event, Scratch,
     api::{self, Handle, out},
+    context::Current,
 };
 
 pub(super) const LEGACY: Handle = 1;
@@ -60,40 +61,36 @@ impl<'a> StreamRef<'a> {
 
     /// Records `event`, unless that would put it in a graph or break a capture: then gives `false`.
     /// Like a launch, it blocks while the stream's queue is full.
-    #[inline]
+    #[inline(always)]
     pub fn record(self, event: &Event) -> Result<bool, DriverError> {
         self.record_after(event, || ())
     }
 
     /// As [`record`](Self::record), but runs `before` once if no capture is under way.
-    #[inline]
+    #[inline(always)]
     pub fn record_after(self, event: &Event, before: impl FnOnce()) -> Result<bool, DriverError> {
-        let mut before = Some(before);
-        self.in_context(|| {
-            if self.is_capturing()? {
-                return Ok(false);
-            }
-            if let Some(before) = before.take() {
-                before();
-            }
-            // SAFETY: both are alive. The driver refuses an event of another context.
-            unsafe { api::cuEventRecord(event.raw(), self.raw) }.map(|()| true)
-        })
+        let _current = self.enter_if_built_in()?;
+        if self.in_own_context(Self::is_capturing)? {
+            return Ok(false);
+        }
+        before();
+        // SAFETY: both are alive. The driver refuses an event of another context.
+        self.in_own_context(|this| unsafe { api::cuEventRecord(event.raw(), this.raw) })?;
+        Ok(true)
     }
 
     /// Queues a write to all of `scratch`, unless a capture is under way: then gives `false`.
     pub fn overwrite(self, scratch: &Scratch) -> Result<bool, DriverError> {
-        self.in_context(|| {
-            if self.is_capturing()? {
-                return Ok(false);
-            }
-            let (address, bytes) = scratch.range();
-            // SAFETY: the range is the buffer's, which nothing reads and whose free waits for this.
-            unsafe { api::cuMemsetD8Async(address, 0, bytes, self.raw) }.map(|()| true)
-        })
+        let _current = self.context.enter()?;
+        if self.is_capturing()? {
+            return Ok(false);
+        }
+        let (address, bytes) = scratch.range();
+        // SAFETY: the range is the buffer's, which nothing reads and whose free waits for this.
+        unsafe { api::cuMemsetD8Async(address, 0, bytes, self.raw) }.map(|()| true)
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_capturing(self) -> Result<bool, DriverError> {
         // SAFETY: the stream is alive, and `out` gives a valid pointer.
         match out(|status| unsafe { api::cuStreamIsCapturing(self.raw, status) }) {
@@ -104,21 +101,31 @@ impl<'a> StreamRef<'a> {
         }
     }
 
-    /// A built-in handle means a stream of the current context. A created stream knows its own, so
-    /// that is made current only if the driver objects, which saves a call.
-    #[inline]
-    fn in_context<T>(
+    /// A built-in handle means a stream of the current context.
+    #[inline(always)]
+    fn enter_if_built_in(self) -> Result<Option<Current<'a>>, DriverError> {
+        if self.raw <= PER_THREAD { self.context.enter().map(Some) } else { Ok(None) }
+    }
+
+    /// A created stream knows its context, so that is made current only if the driver objects.
+    #[inline(always)]
+    fn in_own_context<T>(
         self,
-        mut work: impl FnMut() -> Result<T, DriverError>,
+        call: impl Fn(Self) -> Result<T, DriverError>,
     ) -> Result<T, DriverError> {
-        if self.raw <= PER_THREAD {
-            let _current = self.context.enter()?;
-            return work();
-        }
-        work().or_else(|error| match self.context.enter() {
-            Ok(current) if current.switched() => work(),
+        call(self).or_else(|error| self.retry(error, &call))
+    }
+
+    #[cold]
+    fn retry<T>(
+        self,
+        error: DriverError,
+        call: &dyn Fn(Self) -> Result<T, DriverError>,
+    ) -> Result<T, DriverError> {
+        match self.context.enter() {
+            Ok(current) if current.switched() => call(self),
             _ => Err(error),
-        })
+        }
     }
 }
 

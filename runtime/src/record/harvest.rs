@@ -16,9 +16,9 @@ use crate::{
 };
 
 /// The exits between two readings.
-const BATCH: u64 = 64;
+const BATCH: u64 = 32;
 /// The most calls that one step reads from a lane, which bounds what an exit can cost.
-const STEP: usize = 128;
+const STEP: usize = 64;
 
 /// A queue for each stream, so that a slow stream holds up no other. A call is queued after the
 /// calls inside it, and so is read after them.
@@ -37,19 +37,23 @@ struct Lane {
 }
 
 impl Lanes {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, id: LaneId, pool: PoolId, key: SlotKey) {
-        let index = self.lanes.iter().position(|lane| lane.id == id).unwrap_or_else(|| {
-            // Streams come and go, so an empty lane serves the next one.
-            self.lanes.iter().position(|lane| lane.queue.is_empty()).unwrap_or_else(|| {
-                self.lanes.push(Lane { id, pool, queue: VecDeque::with_capacity(STEP) });
-                self.lanes.len() - 1
-            })
-        });
-        let lane = &mut self.lanes[index];
-        (lane.id, lane.pool) = (id, pool);
-        lane.queue.push_back((key, self.queued));
+        let known = self.lanes.iter().position(|lane| lane.id == id && lane.pool == pool);
+        let index = known.unwrap_or_else(|| self.assign(id, pool));
+        self.lanes[index].queue.push_back((key, self.queued));
         self.queued += 1;
+    }
+
+    /// Streams come and go, so an empty lane serves the next one.
+    #[cold]
+    fn assign(&mut self, id: LaneId, pool: PoolId) -> usize {
+        let index = self.lanes.iter().position(|lane| lane.queue.is_empty()).unwrap_or_else(|| {
+            self.lanes.push(Lane { id, pool, queue: VecDeque::with_capacity(STEP) });
+            self.lanes.len() - 1
+        });
+        (self.lanes[index].id, self.lanes[index].pool) = (id, pool);
+        index
     }
 
     /// Whether any of the first `count` calls that were queued is still unread.
@@ -59,7 +63,7 @@ impl Lanes {
 }
 
 impl Calls {
-    #[inline]
+    #[inline(always)]
     pub(super) fn enqueue(&mut self, key: SlotKey) {
         let slot = &self.slots[key];
         let (lane, Some(pool)) = (slot.lane(), slot.place.pool) else { return };

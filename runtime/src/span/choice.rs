@@ -51,7 +51,7 @@ fn enclosing(slots: &Slots, key: SlotKey) -> Option<(SlotKey, &Place)> {
 }
 
 /// `handles` are those of a stream that is alive.
-#[inline]
+#[inline(always)]
 fn name(
     calls: &mut Calls,
     key: SlotKey,
