@@ -59,7 +59,7 @@ macro_rules! functions {
             #[allow(dead_code, reason = "each feature uses some of the table")]
             #[inline]
             pub(super) unsafe fn $name($($argument: $type),*) -> Result<(), DriverError> {
-                let code = match table().ok().and_then(|table| table.$name) {
+                let code = match table().and_then(|table| table.$name) {
                     // SAFETY: the caller's promise.
                     Some(function) => unsafe { function($($argument),*) },
                     None => DriverError::NOT_FOUND,
@@ -142,19 +142,27 @@ pub(super) fn out<T: Default>(
 /// Loads the driver's library if there is one. That does not start CUDA.
 #[inline]
 pub(crate) fn present() -> Result<(), Missing> {
-    table().map(|_| ())
+    if TABLE.get().is_some() { Ok(()) } else { load_once() }
 }
 
 /// True from CUDA 12.8.
 #[inline]
 pub(super) fn has_elapsed_time_v2() -> bool {
-    table().is_ok_and(|table| table.cuEventElapsedTime_v2.is_some())
+    table().is_some_and(|table| table.cuEventElapsedTime_v2.is_some())
 }
 
-#[inline]
-fn table() -> Result<&'static Table, Missing> {
-    static TABLE: OnceLock<Result<Table, Missing>> = OnceLock::new();
-    TABLE.get_or_init(load).as_ref().map_err(|&missing| missing)
+/// Apart from the reason for its absence, so that a call tests one word before it jumps.
+static TABLE: OnceLock<Table> = OnceLock::new();
+
+#[inline(always)]
+fn table() -> Option<&'static Table> {
+    TABLE.get().or_else(|| load_once().ok().and(TABLE.get()))
+}
+
+#[inline(never)]
+fn load_once() -> Result<(), Missing> {
+    static LOADED: OnceLock<Result<(), Missing>> = OnceLock::new();
+    *LOADED.get_or_init(|| load().map(|table| _ = TABLE.set(table)))
 }
 
 #[cold]
@@ -177,6 +185,7 @@ fn load() -> Result<Table, Missing> {
 
 /// Whether the program opened the driver at run time, as it does just before it starts CUDA. This
 /// calls nothing in the driver, so it is safe while the driver's own fork handlers hold its locks.
+#[cfg(unix)]
 pub(crate) fn loaded_by_hand() -> bool {
     #[cfg(target_os = "linux")]
     {

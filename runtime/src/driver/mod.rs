@@ -16,7 +16,9 @@ mod scratch;
 mod stream;
 pub(crate) mod whole_device;
 
-pub(crate) use api::{Missing, loaded_by_hand, present};
+#[cfg(unix)]
+pub(crate) use api::loaded_by_hand;
+pub(crate) use api::{Missing, present};
 pub(crate) use capture::Relaxed;
 pub(crate) use context::{Context, current_context, drop_in_context};
 pub(crate) use error::DriverError;

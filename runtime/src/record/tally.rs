@@ -74,5 +74,5 @@ impl Tallies {
 /// Whether to offer the ledger this many facts.
 #[inline(always)]
 pub(super) fn is_due(waiting: usize) -> bool {
-    waiting >= BATCH / 2 && waiting.is_multiple_of(BATCH / 8)
+    waiting.is_multiple_of(BATCH / 8) && waiting >= BATCH / 2
 }

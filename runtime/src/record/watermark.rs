@@ -129,9 +129,13 @@ impl Ticket {
         let index = state.open.iter().rposition(|stretch| stretch.entry == self.entry)?;
         let reading = state.gauge.read();
         raise_last(&mut state.open, reading.map_or(0, |reading| reading.peak_bytes));
-        let peak = state.open[index..].iter().map(|stretch| stretch.peak).max()?;
-        let own = state.open.remove(index);
-        raise_last(&mut state.open[..index], own.peak);
+        let (own, peak) = if index + 1 == state.open.len() {
+            state.open.pop().map(|own| (own.peak, own.peak))?
+        } else {
+            let peak = state.open[index..].iter().map(|stretch| stretch.peak).max()?;
+            (state.open.remove(index).peak, peak)
+        };
+        raise_last(&mut state.open[..index], own);
         Some(Usage {
             at_entry: self.used,
             at_exit: reading?.used_bytes,
