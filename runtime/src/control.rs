@@ -10,11 +10,12 @@ use crate::{
     span,
 };
 
-/// Runs the block, unless spans are compiled out or the process is exiting or is a forked child.
+/// Runs the block, unless spans are compiled out, the process is exiting or is a forked child, or
+/// the caller is a `MemorySource`, which runs under the runtime's locks.
 macro_rules! if_recording {
     ($($body:tt)*) => {
         #[cfg(recording)]
-        if !switch::is_halted() {
+        if !switch::is_halted() && !record::Busy::is_set() {
             $($body)*
         }
     };

@@ -78,7 +78,7 @@ impl Stream {
     ///
     /// # Safety
     /// `stream` belongs to `context`, and stays alive for as long as this value, its clones, or any
-    /// span or timer that was given one. A context that is not a device's primary context stays
+    /// span or timer that was given or inherited one. A context that is not a device's primary context stays
     /// alive until [`shutdown`](crate::shutdown) or the end of the process, exit handlers included,
     /// and for as long as any such timer.
     pub unsafe fn from_raw(stream: *mut c_void, context: *mut c_void) -> Self {

@@ -183,21 +183,27 @@ fn load() -> Result<Table, Missing> {
     Err(missing)
 }
 
-/// Whether the program opened the driver at run time, as it does just before it starts CUDA. This
-/// calls nothing in the driver, so it is safe while the driver's own fork handlers hold its locks.
-#[cfg(unix)]
-pub(crate) fn loaded_by_hand() -> bool {
-    #[cfg(target_os = "linux")]
-    {
-        use libloading::os::unix::Library;
-        // SAFETY: the symbol is looked up and never used.
-        let linked = unsafe { Library::this().get::<*const c_void>("cuInit") }.is_ok();
-        let is_open = |name: &&str| {
-            // SAFETY: with `RTLD_NOLOAD` no initialiser runs.
-            unsafe { Library::open(Some(*name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok()
+/// Whether the driver's library is in the process. It neither allocates nor calls the driver or
+/// `dlopen`, so it is safe in a fork handler, where others may hold their locks.
+#[cfg(target_os = "linux")]
+pub(crate) fn is_mapped() -> bool {
+    unsafe extern "C" fn is_driver(
+        library: *mut libc::dl_phdr_info,
+        _: usize,
+        _: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid entry, whose name is a C string or null.
+        let path = unsafe {
+            (*library).dlpi_name.as_ref().map(|_| std::ffi::CStr::from_ptr((*library).dlpi_name))
         };
-        !linked && LIBRARY_NAMES.iter().any(is_open)
+        let name = path.and_then(|path| path.to_bytes().rsplit(|&byte| byte == b'/').next());
+        c_int::from(name.is_some_and(|name| name.starts_with(b"libcuda.so")))
     }
-    #[cfg(not(target_os = "linux"))]
+    // SAFETY: the callback only reads the entries.
+    unsafe { libc::dl_iterate_phdr(Some(is_driver), std::ptr::null_mut()) != 0 }
+}
+
+#[cfg(all(unix, not(target_os = "linux")))]
+pub(crate) fn is_mapped() -> bool {
     false
 }

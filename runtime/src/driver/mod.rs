@@ -17,7 +17,7 @@ mod stream;
 pub(crate) mod whole_device;
 
 #[cfg(unix)]
-pub(crate) use api::loaded_by_hand;
+pub(crate) use api::is_mapped;
 pub(crate) use api::{Missing, present};
 pub(crate) use capture::Relaxed;
 pub(crate) use context::{Context, current_context, drop_in_context};

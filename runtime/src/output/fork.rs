@@ -19,6 +19,8 @@ mod unix {
     use crate::{driver, record::switch};
 
     static CHILD_MUST_HALT: AtomicBool = AtomicBool::new(false);
+    /// A driver that is there from the start is no sign that CUDA is about to be used.
+    static DRIVER_IS_LINKED: AtomicBool = AtomicBool::new(false);
 
     /// A program can start CUDA and fork before its first span.
     #[cfg(target_os = "linux")]
@@ -26,6 +28,7 @@ mod unix {
     #[unsafe(link_section = ".init_array")]
     static BEFORE_MAIN: extern "C" fn() = {
         extern "C" fn install_early() {
+            DRIVER_IS_LINKED.store(driver::is_mapped(), SeqCst);
             install();
         }
         install_early
@@ -46,7 +49,7 @@ mod unix {
     }
 
     extern "C" fn before_fork() {
-        if !CHILD_MUST_HALT.load(SeqCst) && driver::loaded_by_hand() {
+        if !CHILD_MUST_HALT.load(SeqCst) && !DRIVER_IS_LINKED.load(SeqCst) && driver::is_mapped() {
             CHILD_MUST_HALT.store(true, SeqCst);
         }
     }

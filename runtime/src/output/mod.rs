@@ -23,13 +23,16 @@ use crate::{
     machine,
     record::{self, Activity, Busy, Patience, switch},
     report::Report,
-    sync::lock,
+    sync::{lock, poll, try_lock},
 };
 
 /// Held for the whole of a report, so that an older one never replaces a newer.
 static WRITER: LazyLock<Mutex<Writer>> = LazyLock::new(|| {
     Mutex::new(Writer { targets: Targets::from_config(), reported: Activity::default() })
 });
+
+/// The wait for the GPU, and a little more.
+const LONGEST_REPORT: Duration = Duration::from_secs(12);
 
 /// The process that began recording.
 static PROCESS: OnceLock<u32> = OnceLock::new();
@@ -130,7 +133,8 @@ extern "C" fn at_exit() {
     switch::turn_off(switch::Reason::Process);
     // A panic here would abort, and replace the program's exit status.
     let _ = catch_unwind(|| {
-        let mut writer = lock(&WRITER);
+        // A report may be stuck on a full pipe, or be the very code that a signal interrupted.
+        let Some(mut writer) = poll(LONGEST_REPORT, || try_lock(&WRITER)) else { return };
         let now = record::activity();
         if now.entered != writer.reported.entered && !writer.targets.is_empty() {
             writer.write(Patience::WaitForDevice, Reach::Everywhere);

@@ -40,13 +40,35 @@ impl Calls {
     /// its parent's path, and its parent's reason to go unmeasured.
     #[inline(always)]
     pub fn begin(&mut self, parent: Option<SlotKey>, thread: ThreadId) -> SlotKey {
-        let outer = parent.map(|parent| &self.slots[parent]);
-        let (path, skipped) = outer.map_or((Path::ROOT, None), |outer| (outer.path, outer.skipped));
+        let (path, skipped) = self.passed_on_by(parent);
         let key = self.slots.claim(parent, thread);
         let slot = &mut self.slots[key];
-        (slot.path, slot.skipped) = (path, skipped);
+        (slot.path, slot.skipped, slot.skips_inner) = (path, skipped, skipped);
         self.open_count += 1;
         key
+    }
+
+    #[inline(always)]
+    fn passed_on_by(&self, parent: Option<SlotKey>) -> (Path, Option<Untimed>) {
+        let outer = parent.map(|parent| &self.slots[parent]);
+        outer.map_or((Path::ROOT, None), |outer| (outer.path, outer.skips_inner))
+    }
+
+    /// Moves the innermost call out of its parent, which is closing, to the open call `parent`.
+    ///
+    /// In `guard = span!(…)` the new span opens before the old one closes. It was never meant to be
+    /// inside it, and without this a loop of them would be one endless recursion.
+    #[cold]
+    pub fn hand_over(&mut self, key: SlotKey, parent: Option<SlotKey>) {
+        let (path, skipped) =
+            self.passed_on_by(parent.filter(|&key| self.slots.open(key).is_some()));
+        let slot = &mut self.slots[key];
+        slot.skips_inner = skipped.or(slot.own_skip);
+        // Once calls have run inside it, they are in the tree under the path that it had.
+        if let Some((site, label)) = slot.row.filter(|_| slot.counted && slot.inner_host_ns == 0) {
+            slot.path = path;
+            self.slots[key].path = self.path_below(key, site, label);
+        }
     }
 
     /// Whether no call around a call that has just begun counts.
@@ -58,6 +80,15 @@ impl Calls {
     /// Gives a call that has begun, and has its place, a row and a path of its own.
     #[inline(always)]
     pub fn count(&mut self, key: SlotKey, site: &'static Site, label: LabelId) {
+        let path = self.path_below(key, site, label);
+        self.entered += 1;
+        let slot = &mut self.slots[key];
+        (slot.counted, slot.path, slot.row) = (true, path, Some((site, label)));
+    }
+
+    /// For a call that still has its parent's path.
+    #[inline(always)]
+    fn path_below(&mut self, key: SlotKey, site: &'static Site, label: LabelId) -> Path {
         let slot = &self.slots[key];
         let (parent, device) = (slot.parent, slot.place.pool.map(|pool| self.pools.device(pool)));
         let mut path = self.descend(slot.path.node, RowKey { site, label, device });
@@ -65,9 +96,7 @@ impl Calls {
             path.repeats_row =
                 self.slots.chain(parent).any(|(_, outer)| outer.path.row == path.row);
         }
-        self.entered += 1;
-        let slot = &mut self.slots[key];
-        (slot.counted, slot.path) = (true, path);
+        path
     }
 
     #[inline(always)]

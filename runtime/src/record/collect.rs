@@ -19,7 +19,7 @@ use super::{
 use crate::{
     report::{Report, Untimed},
     stream::release_share,
-    sync::{lock, lock_or_give_up, poll, try_lock},
+    sync::{lock_or_give_up, poll, try_lock},
 };
 
 /// A kernel may never end.
@@ -42,13 +42,14 @@ pub(crate) struct Activity {
 struct Frozen {
     recorders: Vec<MutexGuard<'static, Calls>>,
     out_of_reach: usize,
-    _turn: MutexGuard<'static, ()>,
+    _turn: Option<MutexGuard<'static, ()>>,
 }
 
 impl Frozen {
     fn new() -> Self {
         static TURN: Mutex<()> = Mutex::new(());
-        let mut frozen = Self { _turn: lock(&TURN), recorders: Vec::new(), out_of_reach: 0 };
+        let mut frozen =
+            Self { _turn: lock_or_give_up(&TURN), recorders: Vec::new(), out_of_reach: 0 };
         for recorder in recorder::all() {
             match lock_or_give_up(&recorder.calls) {
                 Some(calls) => frozen.recorders.push(calls),

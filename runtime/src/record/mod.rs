@@ -38,4 +38,4 @@ pub(crate) use contexts::ever_tracked as contexts_ever_tracked;
 pub(crate) use events::PoolId;
 pub(crate) use incidents::{buffer_disagreed, driver_failed};
 pub(crate) use recorder::{Open, Recorder};
-pub(crate) use slot::{Place, SlotKey, Slots, Tenure, ThreadId, Work};
+pub(crate) use slot::{Place, Slot, SlotKey, Slots, Tenure, ThreadId, Work};

@@ -171,7 +171,7 @@ impl Shortcut {
             let key = calls.begin(parent, thread);
             calls.entered += 1;
             let slot = &mut calls.slots[key];
-            slot.path = Path::from_bits(frame.path.load(Relaxed));
+            (slot.path, slot.row) = (Path::from_bits(frame.path.load(Relaxed)), None);
             (slot.counted, slot.untimed) = (!self.is_forgotten(frame), Some(Untimed::NoDevice));
             slot.started_ns = self.ticker.since_origin_ns(frame.started.load(Relaxed));
             slot.inner_host_ns = self.ticker.to_ns(frame.inner_ticks.load(Relaxed));
@@ -274,7 +274,7 @@ impl Step {
 #[inline(never)]
 fn node_to_descend_from(enclosing: Open) -> u16 {
     let calls = enclosing.recorder.lock();
-    let measured = calls.slots.open(enclosing.key).filter(|slot| slot.skipped.is_none());
+    let measured = calls.slots.open(enclosing.key).filter(|slot| slot.skips_inner.is_none());
     measured.map_or(Path::OFF_TREE, |slot| slot.path.node)
 }
 

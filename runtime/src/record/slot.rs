@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     driver::StreamId,
+    registry::{LabelId, Site},
     report::{StreamChoice, Untimed},
     stream::Share,
 };
@@ -53,8 +54,12 @@ pub(crate) struct Slot {
     pub owner: Option<Share>,
     /// The thread on which the calls inside may use this call's lent stream, for now.
     pub lending_to: Option<ThreadId>,
-    /// Why neither this call nor those inside it are measured: warm-up or sampling.
+    /// Why this call is not measured: the warm-up or sampling of this call, or of one around it.
     pub skipped: Option<Untimed>,
+    pub(super) own_skip: Option<Untimed>,
+    /// The same for the calls inside. It differs from `skipped` only after a handover.
+    pub skips_inner: Option<Untimed>,
+    pub(super) row: Option<(&'static Site, LabelId)>,
     /// False for a call that is filtered out or was forgotten: it only passes things on.
     pub(super) counted: bool,
     pub(super) path: Path,
@@ -75,6 +80,20 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
+    /// Leaves this call, and those inside it, unmeasured.
+    #[inline]
+    pub fn skip(&mut self, reason: Untimed) {
+        self.own_skip = Some(reason);
+        self.skipped = self.skipped.or(self.own_skip);
+        self.skips_inner = self.skipped;
+    }
+
+    /// Whether a call around it has the same row.
+    #[inline]
+    pub fn is_recursive(&self) -> bool {
+        self.path.repeats_row
+    }
+
     #[inline]
     pub(super) fn lane(&self) -> LaneId {
         let stream = self.place.stream;
@@ -163,7 +182,7 @@ impl Slots {
                 .unwrap_or(first_key(index).0),
         );
         (slot.phase, slot.parent, slot.thread) = (Phase::Open, parent, thread);
-        (slot.place, slot.lending_to, slot.skipped) = (Place::NOWHERE, None, None);
+        (slot.place, slot.lending_to, slot.own_skip) = (Place::NOWHERE, None, None);
         (slot.counted, slot.inner_host_ns, slot.is_in_stream) = (false, 0, false);
         slot.key
     }
@@ -187,6 +206,9 @@ impl Slots {
             owner: None,
             lending_to: None,
             skipped: None,
+            own_skip: None,
+            skips_inner: None,
+            row: None,
             counted: false,
             path: Path::ROOT,
             untimed: None,

@@ -77,7 +77,9 @@ fn name(
 fn choose_unnamed(calls: &mut Calls, key: SlotKey, is_on_host: bool) {
     let outer = enclosing(&calls.slots, key);
     // What an enclosing span only guessed is guessed again, so that this row is marked too.
-    if let Some((parent, _)) = outer.filter(|(_, place)| place.is_named()) {
+    // A span that was open at a shutdown has lost its stream.
+    let has_stream = |place: &Place| place.is_named() && place.missing != Some(Untimed::NoDevice);
+    if let Some((parent, _)) = outer.filter(|(_, place)| has_stream(place)) {
         inherit(&mut calls.slots, key, parent);
     } else if let Some(stream) = default_stream::get() {
         name(calls, key, StreamChoice::Default, &stream.handles, stream.owner);

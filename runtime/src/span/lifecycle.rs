@@ -4,7 +4,7 @@ use super::{call::Call, choice, strays, thread};
 use crate::{
     config::config,
     output,
-    record::{Busy, Open, SlotKey, Slots, Work, switch},
+    record::{Busy, Calls, Open, Slot, SlotKey, Slots, Work, switch},
     registry::{LabelId, LabelText, Site},
     report::Untimed,
 };
@@ -74,9 +74,12 @@ pub(super) unsafe fn open_labelled(
     let key = calls.begin(parent, this_thread);
     choice::choose(&mut calls, key, site, &mut call.stream);
     if is_admitted {
-        let skipped = skip(site, call, calls.slots[key].skipped, calls.is_outermost(key));
-        calls.slots[key].skipped = skipped;
+        let is_outermost = calls.is_outermost(key);
         calls.count(key, site, label);
+        let slot = &mut calls.slots[key];
+        if let Some(reason) = why_skipped(site, call, slot, is_outermost) {
+            slot.skip(reason);
+        }
     }
     let slot = &mut calls.slots[key];
     slot.lending_to = (scope == Scope::Function).then_some(this_thread);
@@ -122,21 +125,20 @@ fn label_id(site: &'static Site, label: &dyn std::fmt::Display) -> LabelId {
     })
 }
 
-/// A step is timed whole or not at all, so a call follows its parent out of the measurement.
+/// The call's own reason to go unmeasured.
 #[inline]
-fn skip(
+fn why_skipped(
     site: &Site,
     call: &Call<'_, '_>,
-    inherited: Option<Untimed>,
+    slot: &Slot,
     is_outermost: bool,
 ) -> Option<Untimed> {
-    // Asked first, since a site warms up on every call, measured or not.
-    let is_warmup = site.turns.is_warmup(call.skip_first);
-    if inherited.is_some() {
-        return inherited;
-    }
-    if is_warmup {
+    if site.turns.is_warmup(call.skip_first) {
         return Some(Untimed::Warmup);
+    }
+    // A step is timed whole or not at all, and so is a recursion.
+    if slot.skipped.is_some() || slot.is_recursive() {
+        return None;
     }
     let every = call.every.unwrap_or_else(|| if is_outermost { config().every } else { 1 });
     (!site.turns.is_sampled(every)).then_some(Untimed::SampledOut)
@@ -162,7 +164,7 @@ pub(crate) fn close(span: Open, scope: Scope, ending: Ending) {
         }
     };
     // Whatever a function's body left open stops being the innermost span with the function.
-    if scope == Scope::Function || scope == Scope::Free && unlink(&mut calls.slots, span, parent) {
+    if scope == Scope::Function || scope == Scope::Free && unlink(&mut calls, span, parent) {
         thread::replace_innermost(parent.map(|key| Open { key, ..span }));
     }
     // SAFETY: an owned stream is alive, a lent one is by `open`'s contract, and `why_spoiled` has
@@ -172,17 +174,20 @@ pub(crate) fn close(span: Open, scope: Scope, ending: Ending) {
 
 /// Whether `span` is the innermost. If it is further out, the span inside it passes to its parent.
 #[inline]
-fn unlink(slots: &mut Slots, span: Open, parent: Option<SlotKey>) -> bool {
+fn unlink(calls: &mut Calls, span: Open, parent: Option<SlotKey>) -> bool {
     let innermost = thread::innermost().filter(|open| std::ptr::eq(open.recorder, span.recorder));
     let innermost = innermost.map(|open| open.key);
     if innermost == Some(span.key) {
         return true;
     }
-    let child = slots.chain(innermost).find(|(_, slot)| slot.parent == Some(span.key));
+    let child = calls.slots.chain(innermost).find(|(_, slot)| slot.parent == Some(span.key));
     if let Some((child, _)) = child {
-        slots[child].parent = parent;
+        calls.slots[child].parent = parent;
+        if innermost == Some(child) {
+            calls.hand_over(child, parent);
+        }
     } else if let Some(parent) = parent {
-        strays::add(slots, span, parent);
+        strays::add(&calls.slots, span, parent);
     }
     false
 }

@@ -155,3 +155,42 @@ fn a_span_that_is_open_at_a_reset_is_forgotten_but_still_names_the_stream() {
     outcome.assert_time("inner", outcome.row("unnamed").gpu_total(), 600, 1);
     assert!(outcome.report().rows("outer").is_empty());
 }
+
+#[apply(case)]
+fn a_span_that_was_open_at_a_shutdown_does_not_hide_the_next_default_stream() {
+    let outcome = Scenario::new(|| {
+        let gpu = Gpu::new();
+        let _whole = span!("whole", stream = gpu.stream);
+        gpu_timed::shutdown();
+        gpu_timed::set_enabled(true);
+        gpu_timed::set_default_stream(&gpu.stream);
+        drop(span!("after"));
+    })
+    .run();
+    assert_eq!(outcome.row("after").counts(), (1, vec![]));
+}
+
+#[apply(case)]
+fn a_report_that_is_stuck_on_a_full_pipe_does_not_keep_the_process_alive() {
+    Scenario::new(|| {
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        let descriptor = std::os::fd::AsRawFd::as_raw_fd(&writer);
+        // SAFETY: the descriptor is open, and stderr is nobody else's.
+        let capacity = unsafe {
+            libc::dup2(descriptor, libc::STDERR_FILENO);
+            libc::fcntl(descriptor, libc::F_GETPIPE_SZ)
+        };
+        std::io::Write::write_all(&mut writer, &vec![0; capacity as usize]).unwrap();
+        std::mem::forget(reader);
+        drop(span!("work"));
+        std::thread::spawn(gpu_timed::report);
+        // The file is written just before the table.
+        while !std::path::Path::new("report.json").exists() {
+            std::thread::yield_now();
+        }
+        drop(span!("more work"));
+        std::process::exit(7);
+    })
+    .limit(std::time::Duration::from_secs(40))
+    .run_to_status(7);
+}

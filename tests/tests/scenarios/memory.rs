@@ -318,3 +318,25 @@ fn a_change_of_pool_just_before_the_end_still_gets_its_note() {
     .run();
     assert_eq!(outcome.report().notes_of("pool_changed").len(), 1);
 }
+
+#[apply(case)]
+fn a_source_may_ask_the_toolkit_and_the_runtime() {
+    struct PoolAndArena;
+    impl MemorySource for PoolAndArena {
+        fn read(&self, device: u32) -> Option<MemoryReading> {
+            gpu_timed::reset();
+            let used = gpu_timed::memory::stats(device as usize).ok()?.allocated + 100 * MIB;
+            Some(MemoryReading::new(used, used))
+        }
+    }
+    let outcome = Scenario::new(|| {
+        gpu_timed::set_memory_source(PoolAndArena);
+        let gpu = Gpu::new();
+        let span = span!("allocates", stream = gpu.stream);
+        let _buffer = gpu.alloc_mib(8);
+        drop(span);
+    })
+    .limit(std::time::Duration::from_secs(30))
+    .run();
+    assert_eq!(outcome.row("allocates").mib(), (108, 8, 8));
+}

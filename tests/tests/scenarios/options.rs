@@ -300,3 +300,40 @@ fn filtering_out_a_parent_never_times_its_child_on_the_wrong_stream() {
     .run();
     outcome.assert_time("the child", outcome.row("unnamed").gpu_total(), 800, 1);
 }
+
+#[apply(case)]
+fn a_recursion_is_sampled_whole_or_not_at_all() {
+    #[gpu_timed(stream = gpu.stream, every = 4)]
+    fn descend(gpu: &Gpu, depth: u32) {
+        if depth > 1 {
+            descend(gpu, depth - 1);
+        }
+    }
+    let outcome = Scenario::new(|| {
+        let gpu = Gpu::new();
+        (0..40).for_each(|_| descend(&gpu, 5));
+    })
+    .run();
+    assert_eq!(outcome.row("descend").counts(), (50, vec![("sampled_out", 150)]));
+}
+
+#[apply(case)]
+fn reassigned_guards_are_siblings_and_not_one_long_recursion() {
+    let outcome = Scenario::new(|| {
+        let gpu = Gpu::new();
+        let _hold = gpu.hold();
+        let mut _phase = span!("set-up", stream = gpu.stream);
+        for _ in 0..20 {
+            _phase = span!("step", stream = gpu.stream, skip_first = 1);
+            kernel(&gpu, 500);
+        }
+    })
+    .run();
+    // The second step opens inside the first, which is a warm-up.
+    let (report, step) = (outcome.report(), outcome.row("step"));
+    assert_eq!(step.counts(), (18, vec![("warmup", 2)]));
+    assert_eq!(report.row("kernel").counts(), (19, vec![("warmup", 1)]));
+    outcome.assert_time("steps", step.gpu_total(), 18 * 500, 18);
+    let roots = report.tree.iter().filter(|node| node.parent.is_none());
+    assert_eq!(Vec::from_iter(roots.map(|node| node.calls)), [1, 20]);
+}
