@@ -21,6 +21,12 @@ pub(super) fn load(paths: &[PathBuf]) -> Result<Report, Failure> {
             return Err(Failure::at(path, "no reports in this folder"));
         }
     }
+    // A `Run` gets its own copy of what its process writes elsewhere, as under `gpu-timed run`.
+    for report in found.of_runs {
+        if !found.reports.contains(&report) {
+            found.reports.push(report);
+        }
+    }
     Ok(match <[Report; 1]>::try_from(found.reports) {
         Ok([report]) => report,
         Err(reports) => merge(&reports),
@@ -30,6 +36,7 @@ pub(super) fn load(paths: &[PathBuf]) -> Result<Report, Failure> {
 #[derive(Default)]
 struct Found {
     reports: Vec<Report>,
+    of_runs: Vec<Report>,
     files: HashSet<PathBuf>,
 }
 
@@ -41,7 +48,10 @@ impl Found {
             return Ok(());
         }
         let file = File::open(path)?;
-        self.reports.push(read(&file, file.metadata()?.len())?);
+        let is_of_run =
+            path.ends_with(run_folder::REPORT) && path.with_file_name(run_folder::MARKER).exists();
+        let reports = if is_of_run { &mut self.of_runs } else { &mut self.reports };
+        reports.push(read(&file, file.metadata()?.len())?);
         self.files.insert(identity);
         Ok(())
     }

@@ -100,3 +100,15 @@ fn ctrl_c_at_a_terminal_ends_the_program_and_not_the_command() {
     // Had the signal ended the command itself, there would be no code.
     assert_eq!(status_of(child), Some(128 + 2));
 }
+
+#[apply(case)]
+fn a_runs_own_copy_of_a_report_is_not_counted_again() {
+    let program = || {
+        let _run = gpu_timed::Run::start(".").unwrap();
+        (0..3).for_each(|_| drop(gpu_timed::span!("step")));
+    };
+    let outcome = gpu_timed_tests::Scenario::new(program).run();
+    let shown = Desk::new().stdout(&format!("show --format json {}", outcome.dir.display()));
+    let report: gpu_timed::Report = serde_json::from_str(&shown).unwrap();
+    assert_eq!(gpu_timed_tests::Rows::row(&report, "step").calls, 3);
+}
