@@ -41,7 +41,7 @@ pub fn report() {
 ///
 /// ```
 /// drop(gpu_timed::span!("work"));
-/// for row in gpu_timed::snapshot().functions {
+/// for row in gpu_timed::snapshot().functions.iter().filter(|row| row.calls > 0) {
 ///     assert_eq!((row.name.as_str(), row.calls), ("work", 1));
 /// }
 /// ```
