@@ -4,6 +4,8 @@ use std::{env, ffi::OsString, sync::OnceLock, time::Duration};
 
 use wildmatch::WildMatchPattern;
 
+use crate::report::render::Format;
+
 type Glob = WildMatchPattern<'*', '\0'>;
 
 #[derive(Debug, PartialEq)]
@@ -24,17 +26,7 @@ pub(crate) enum Output {
     Stderr,
     Stdout,
     /// A path whose placeholders are not yet filled in.
-    File(String, FileKind),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum FileKind {
-    Text,
-    Markdown,
-    Csv,
-    Json,
-    Html,
-    Trace,
+    File(String, Format),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,13 +54,13 @@ const RANK_VARIABLES: [&str; 5] =
     ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
 
 /// `.trace.json` comes before `.json`, in which it ends.
-const ENDINGS: [(&str, FileKind); 6] = [
-    (".trace.json", FileKind::Trace),
-    (".json", FileKind::Json),
-    (".txt", FileKind::Text),
-    (".md", FileKind::Markdown),
-    (".csv", FileKind::Csv),
-    (".html", FileKind::Html),
+const ENDINGS: [(&str, Format); 6] = [
+    (".trace.json", Format::Trace),
+    (".json", Format::Json),
+    (".txt", Format::Text),
+    (".md", Format::Markdown),
+    (".csv", Format::Csv),
+    (".html", Format::Html),
 ];
 
 #[inline]
@@ -105,7 +97,7 @@ impl Config {
     }
 
     pub fn wants_timeline(&self) -> bool {
-        self.outputs.iter().any(|output| matches!(output, Output::File(_, FileKind::Trace)))
+        self.outputs.iter().any(|output| matches!(output, Output::File(_, Format::Trace)))
     }
 }
 
@@ -147,7 +139,7 @@ impl Reader<'_> {
                 "stderr" => Output::Stderr,
                 "stdout" => Output::Stdout,
                 path => match ENDINGS.iter().find(|(ending, _)| path.ends_with(ending)) {
-                    Some(&(_, kind)) => Output::File(item.to_owned(), kind),
+                    Some(&(_, format)) => Output::File(item.to_owned(), format),
                     None => {
                         bad.push(format!("{item:?}"));
                         Output::Stderr
@@ -218,8 +210,8 @@ mod tests {
         ]);
         let outputs = vec![
             Output::Stdout,
-            Output::File("Out/A.Trace.JSON".into(), FileKind::Trace),
-            Output::File("b.json".into(), FileKind::Json),
+            Output::File("Out/A.Trace.JSON".into(), Format::Trace),
+            Output::File("b.json".into(), Format::Json),
         ];
         let interval = Some(Duration::from_secs(90));
         let memory = MemoryMode::Device;
@@ -252,7 +244,7 @@ mod tests {
     #[test]
     fn a_bad_output_leaves_the_good_ones() {
         let config = parse(&[("GPU_TIMED_OUTPUT", "a.pdf,b.csv,c")]);
-        assert_eq!(config.outputs, [Output::Stderr, Output::File("b.csv".into(), FileKind::Csv)]);
+        assert_eq!(config.outputs, [Output::Stderr, Output::File("b.csv".into(), Format::Csv)]);
         assert_eq!(config.warnings.len(), 1);
     }
 

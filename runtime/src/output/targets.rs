@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     atomic_file,
-    config::{FileKind, Output, config},
+    config::{Output, config},
     machine,
     report::{
         Report,
@@ -50,9 +50,7 @@ impl Targets {
             match output {
                 Output::Stderr => targets.consoles.push(Console::Stderr),
                 Output::Stdout => targets.consoles.push(Console::Stdout),
-                Output::File(pattern, kind) => {
-                    targets.add_file(fill_in(pattern, &id), format_of(*kind))
-                }
+                Output::File(pattern, format) => targets.add_file(fill_in(pattern, &id), *format),
             }
         }
         targets
@@ -112,15 +110,4 @@ fn fill_in(pattern: &str, id: &str) -> PathBuf {
         .replace("{host}", &machine::host_name().replace(path::is_separator, "_"))
         .replace("{id}", id);
     path.into()
-}
-
-fn format_of(kind: FileKind) -> Format {
-    match kind {
-        FileKind::Text => Format::Text,
-        FileKind::Markdown => Format::Markdown,
-        FileKind::Csv => Format::Csv,
-        FileKind::Json => Format::Json,
-        FileKind::Html => Format::Html,
-        FileKind::Trace => Format::Trace,
-    }
 }
