@@ -6,11 +6,12 @@
 use std::{
     future::poll_fn,
     pin::Pin,
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
     task::{Context, Poll, Waker},
 };
 
 use super::Task;
+use crate::sync::lock;
 
 pub struct Handover<'a>(Mutex<Task<'a>>);
 
@@ -40,7 +41,7 @@ impl<'a> Handover<'a> {
     }
 
     fn swap(&self, task: Task<'a>) -> Task<'a> {
-        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), task)
+        std::mem::replace(&mut lock(&self.0), task)
     }
 }
 
