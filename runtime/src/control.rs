@@ -10,12 +10,11 @@ use crate::{
     span,
 };
 
-/// Runs the block, unless spans are compiled out, the process is exiting or is a forked child, or
-/// the caller is a `MemorySource`, which runs under the runtime's locks.
+/// Runs the block, unless spans are compiled out or the runtime is out of this thread's reach.
 macro_rules! if_recording {
     ($($body:tt)*) => {
         #[cfg(recording)]
-        if !switch::is_halted() && !record::Busy::is_set() {
+        if record::is_in_reach() {
             $($body)*
         }
     };

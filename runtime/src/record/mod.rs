@@ -39,3 +39,9 @@ pub(crate) use events::PoolId;
 pub(crate) use incidents::{buffer_disagreed, driver_failed};
 pub(crate) use recorder::{Open, Recorder};
 pub(crate) use slot::{Place, Slot, SlotKey, Slots, Tenure, ThreadId, Work};
+
+/// Whether this thread may take the runtime's locks. It may not in a forked child, after the exit
+/// handler, or in a `MemorySource`, which runs under them already.
+pub(crate) fn is_in_reach() -> bool {
+    !switch::is_halted() && !Busy::is_set()
+}

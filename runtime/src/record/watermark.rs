@@ -157,12 +157,6 @@ pub(crate) fn set_source(source: Arc<dyn MemorySource>) {
     devices.custom = Some(source);
 }
 
-/// Whether this thread may take a watermark's lock. A `MemorySource` runs under it already.
-#[cfg(feature = "toolkit")]
-pub(crate) fn is_in_reach() -> bool {
-    !super::switch::is_halted() && !super::Busy::is_set()
-}
-
 /// The pool's high mark as it would stand had no span lowered it.
 #[cfg(feature = "toolkit")]
 pub(crate) fn true_peak(device: u32, pool: Pool, relaxed: &Relaxed) -> Result<u64, DriverError> {

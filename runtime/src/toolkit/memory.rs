@@ -19,7 +19,7 @@ use std::fmt;
 use super::{Error, ErrorKind, cuda, figures::gib};
 use crate::driver::{DriverError, Pool, Relaxed, whole_device};
 #[cfg(recording)]
-use crate::record::watermark;
+use crate::record::{self, watermark};
 
 /// The pool's figures. It does not wait for the device.
 ///
@@ -101,7 +101,7 @@ fn device_with_pool(index: usize) -> Result<u32, Error> {
 #[cfg_attr(not(recording), expect(unused_variables))]
 fn peak(device: u32, pool: Pool, relaxed: &Relaxed) -> Result<u64, DriverError> {
     #[cfg(recording)]
-    if watermark::is_in_reach() {
+    if record::is_in_reach() {
         return watermark::true_peak(device, pool, relaxed);
     }
     pool.used_high(relaxed)
@@ -110,7 +110,7 @@ fn peak(device: u32, pool: Pool, relaxed: &Relaxed) -> Result<u64, DriverError> 
 #[cfg_attr(not(recording), expect(unused_variables))]
 fn restart_peak(device: u32, pool: Pool, relaxed: &Relaxed) -> Result<(), DriverError> {
     #[cfg(recording)]
-    if watermark::is_in_reach() {
+    if record::is_in_reach() {
         return watermark::restart_peak(device, pool, relaxed);
     }
     pool.restart_used_high(relaxed)
