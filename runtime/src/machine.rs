@@ -54,6 +54,12 @@ pub(crate) fn host_name() -> String {
     env::var("COMPUTERNAME").unwrap_or_default()
 }
 
+#[cfg(any(recording, feature = "run"))]
+pub(crate) fn program_name() -> String {
+    let path = env::current_exe().unwrap_or_default();
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
 fn operating_system() -> String {
     let name =
         field("/etc/os-release", "PRETTY_NAME", '=').unwrap_or_else(|| env::consts::OS.to_owned());

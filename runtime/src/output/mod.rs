@@ -6,7 +6,6 @@ mod signals;
 mod targets;
 
 use std::{
-    env,
     panic::catch_unwind,
     sync::{
         LazyLock, Mutex, Once, OnceLock,
@@ -85,12 +84,9 @@ pub(crate) fn stay_ahead_of_driver() {
 
 pub(crate) fn snapshot(patience: Patience, with_timeline: bool) -> (Report, Activity) {
     let (mut report, activity) = record::snapshot(patience, with_timeline);
-    let program = env::current_exe()
-        .ok()
-        .and_then(|path| Some(path.file_name()?.to_string_lossy().into_owned()));
     report.process.pid = std::process::id();
     report.process.rank = config().rank;
-    report.process.program = program.unwrap_or_default();
+    report.process.program = machine::program_name();
     report.machine = machine::describe();
     (report, activity)
 }

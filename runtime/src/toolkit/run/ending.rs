@@ -1,7 +1,6 @@
 //! Completes each run's folder as the process exits.
 
 use std::{
-    env,
     io::{self, Write},
     panic::catch_unwind,
     process,
@@ -13,7 +12,7 @@ use std::{
 
 use super::log;
 use crate::{
-    Report, atomic_file,
+    Report, atomic_file, machine,
     report::{
         Machine, Note,
         render::{Format, render},
@@ -50,9 +49,8 @@ pub(super) fn arrange(folder: &RunFolder, machine: Machine) {
 
 fn empty_report(machine: Machine) -> Report {
     let mut report = Report { machine, ..Report::default() };
-    let program = env::current_exe().unwrap_or_default();
     report.process.pid = process::id();
-    report.process.program = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    report.process.program = machine::program_name();
     let text = if cfg!(recording) { "Recording was off." } else { "Spans were compiled out." };
     report.notes.push(Note { kind: "not_recording".to_owned(), text: text.to_owned() });
     report
