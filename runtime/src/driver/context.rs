@@ -64,9 +64,7 @@ impl Context {
 
     /// Retains a device's primary context, which creates it if it is not active.
     pub(super) fn primary(device: c_int) -> Result<Self, DriverError> {
-        // SAFETY: `out` gives a valid pointer.
-        let raw = out(|context| unsafe { api::cuDevicePrimaryCtxRetain(context, device) })?;
-        Ok(Self { raw, device, keeper: Keeper::Retained })
+        Ok(Self { raw: retain_primary(device)?, device, keeper: Keeper::Retained })
     }
 
     #[inline]
@@ -145,12 +143,16 @@ fn retain_if_primary(raw: Handle, device: c_int) -> Result<bool, DriverError> {
     if !primary_is_active(device)? {
         return Ok(false);
     }
-    // SAFETY: `out` gives a valid pointer.
-    let primary = out(|context| unsafe { api::cuDevicePrimaryCtxRetain(context, device) })?;
+    let primary = retain_primary(device)?;
     if primary != raw {
         release_primary(device);
     }
     Ok(primary == raw)
+}
+
+fn retain_primary(device: c_int) -> Result<Handle, DriverError> {
+    // SAFETY: `out` gives a valid pointer.
+    out(|context| unsafe { api::cuDevicePrimaryCtxRetain(context, device) })
 }
 
 fn release_primary(device: c_int) {

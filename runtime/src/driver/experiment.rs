@@ -12,6 +12,7 @@ use super::{
     Context, DriverError, Event, OwnedStream, Relaxed, StreamRef,
     api::{self, Handle, out},
     device,
+    stream::{LEGACY, PER_THREAD},
 };
 
 const SPIN_PTX: &str = concat!(include_str!("spin.ptx"), "\0");
@@ -42,7 +43,7 @@ impl Lab {
     /// The legacy stream, and the calling thread's own.
     pub fn built_in_streams(&self) -> [StreamRef<'_>; 2] {
         // SAFETY: every context has these two.
-        [1, 2].map(|raw| unsafe { StreamRef::new(raw, &self.context) })
+        [LEGACY, PER_THREAD].map(|raw| unsafe { StreamRef::new(raw, &self.context) })
     }
 
     pub fn new_stream(&self) -> Result<OwnedStream, DriverError> {

@@ -9,7 +9,7 @@ use super::{
 };
 
 pub(super) const LEGACY: Handle = 1;
-const PER_THREAD: Handle = 2;
+pub(super) const PER_THREAD: Handle = 2;
 const NON_BLOCKING: u32 = 1;
 
 /// A stream's handle together with its context's, which the handles 0 to 2 need to mean anything.
