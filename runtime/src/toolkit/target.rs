@@ -6,7 +6,7 @@ use super::{Error, cuda};
 use crate::{
     Stream, StreamSource,
     driver::{Context, StreamId, StreamRef},
-    stream::{Handles, is_last_share, release_share},
+    stream::{Handles, Share, is_last_share, release_share},
 };
 
 /// What a [`Timer`](crate::Timer) or a [`Bench`](crate::Bench) can time on: any [`StreamSource`],
@@ -33,8 +33,8 @@ pub trait AsStream<'a> {
 
 impl<'a, T: StreamSource> AsStream<'a> for T {
     fn __target(&self) -> Option<Target<'a>> {
-        let stream = self.gpu_stream()?;
-        Some(Target { handles: stream.handles, share: Some(stream), loan: PhantomData })
+        let Stream { handles, owner } = self.gpu_stream()?;
+        Some(Target { handles, owner, loan: PhantomData })
     }
 }
 
@@ -48,7 +48,7 @@ mod lent {
     impl<'a, 'stream: 'a> AsStream<'a> for &'stream CudaStream {
         fn __target(&self) -> Option<Target<'a>> {
             let handles = LentStream::from(*self).handles;
-            Some(Target { handles, share: None, loan: PhantomData })
+            Some(Target { handles, owner: None, loan: PhantomData })
         }
     }
 
@@ -64,7 +64,7 @@ mod lent {
 #[derive(Clone)]
 pub struct Target<'a> {
     handles: Handles,
-    share: Option<Stream>,
+    owner: Option<Share>,
     loan: PhantomData<&'a ()>,
 }
 
@@ -93,7 +93,7 @@ impl Target<'_> {
 
 impl Drop for Target<'_> {
     fn drop(&mut self) {
-        let owner = self.share.take().and_then(|share| share.owner);
+        let owner = self.owner.take();
         if owner.as_ref().is_some_and(is_last_share) && cuda::check().is_err() {
             return std::mem::forget(owner);
         }
