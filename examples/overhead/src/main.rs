@@ -1,6 +1,6 @@
 //! What does a span cost? `docs/overhead.md` gives the method and the figures.
 //!
-//! `cargo run --release --example overhead --features peers [-- compile]`
+//! `cargo run --release -p gpu-timed-overhead --example overhead --features peers [-- compile]`
 
 #[cfg(target_os = "linux")]
 mod compile;
