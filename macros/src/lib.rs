@@ -45,3 +45,10 @@ pub fn span(input: TokenStream) -> TokenStream {
 pub fn span_off(input: TokenStream) -> TokenStream {
     span::expand(input.into(), Mode::Off).into()
 }
+
+/// Stands in for serde's derives in a build without serde: it accepts `#[serde(…)]`, and adds nothing.
+#[doc(hidden)]
+#[proc_macro_derive(NoSerde, attributes(serde))]
+pub fn no_serde(_item: TokenStream) -> TokenStream {
+    TokenStream::new()
+}

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::{DEFAULT_RUNS, Failure, print, tell};
-use crate::report::render::printable;
+use crate::report::render::escape::printable;
 use crate::run_folder::{self, MARKER, State, is_own_file};
 
 #[derive(clap::Args)]

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use super::merge::merge;
+use super::read::{ReadError, read};
 use super::{Failure, tell};
-use crate::report::read::{ReadError, read};
-use crate::report::{Report, merge::merge};
+use crate::report::Report;
 use crate::run_folder;
 
 /// A lone report stays as it is, with a row for each device.

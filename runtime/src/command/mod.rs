@@ -5,6 +5,8 @@ mod diff;
 #[cfg(recording)]
 mod doctor;
 mod inputs;
+mod merge;
+mod read;
 mod run;
 mod show;
 mod signals;
@@ -18,7 +20,7 @@ use clap::Parser;
 use clap::error::ErrorKind;
 
 use crate::Report;
-use crate::report::render::printable;
+use crate::report::render::escape::printable;
 
 const DEFAULT_RUNS: &str = "runs";
 const BAD_INPUT: u8 = 2;
@@ -69,7 +71,7 @@ pub fn main() -> ExitCode {
 
 /// Merges reports as `show` does, for the benchmark.
 pub fn merge(reports: &[Report]) -> Report {
-    crate::report::merge::merge(reports)
+    merge::merge(reports)
 }
 
 fn usage_failure(error: clap::Error) -> Failure {

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use wildmatch::WildMatch;
 
 use super::{Failure, inputs, print};
-use crate::report::render::{Format, render, render_tree, render_view};
+use crate::report::render::{Format, render, render_view, tables, terminal, text};
 use crate::report::view::{Selection, SortKey, View};
 use crate::report::{Function, Report};
 
@@ -69,7 +69,7 @@ impl Look {
             Shape::Table => render_view(&view, Format::Text),
             Shape::Tree => {
                 view.path_limit = selection.top.unwrap_or(usize::MAX);
-                render_tree(&view)
+                text::page(&view, Vec::from_iter(tables::call_tree(&view).map(terminal::table)))
             }
             Shape::Md => render_view(&view, Format::Markdown),
             Shape::Csv => render_view(&view, Format::Csv),

@@ -1,15 +1,11 @@
 //! A distribution of durations that merges exactly and gives percentiles within 1%.
 
+use super::model::Histogram;
+
 /// Each doubling is split into 64 buckets, so a bucket's middle is within 0.8% of all of it.
 const SUB_BITS: u32 = 6;
 /// Longer durations (13 days) share the last bucket.
 const MAX_BITS: u32 = 50;
-
-/// The buckets that are not empty, as `(index, count)` in ascending order. The bucket boundaries
-/// are part of the report format.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
-pub(crate) struct Histogram(pub Vec<(u16, u64)>);
 
 impl Histogram {
     pub const BUCKETS: usize = ((MAX_BITS - SUB_BITS + 1) as usize) << SUB_BITS;

@@ -1,25 +1,40 @@
-//! What was measured, as plain data, and the pure functions that merge, compare and render it.
+//! What was measured, as plain data, and the pure functions that sum and render it.
 
-// The model is the same under every feature set, though only a recording build fills all of it.
-#![cfg_attr(not(recording), allow(dead_code, unused_imports))]
+// Each module imports only from those before it: timeline, model, histogram, untimed, derived,
+// view, sum, render, since, methods.
 
-#[cfg(feature = "cli")]
-pub(crate) mod diff;
-mod display;
-mod histogram;
-#[cfg(feature = "cli")]
-pub(crate) mod merge;
-mod model;
-#[cfg(feature = "cli")]
-pub(crate) mod read;
-#[cfg(feature = "_output")]
-pub(crate) mod render;
+pub(crate) mod model;
+#[cfg_attr(not(recording), expect(dead_code, reason = "only the recorder makes tracks"))]
 pub(crate) mod timeline;
-#[cfg(feature = "_output")]
-pub(crate) mod view;
 
-pub(crate) use histogram::Histogram;
 pub use model::{
     Device, Function, Machine, Memory, Note, Process, Report, StreamChoice, Times, TreeNode,
 };
-pub(crate) use model::{Untimed, Work};
+
+// A build with neither spans nor the toolkit has the model alone. This form of `cfg_if!` is one
+// that rustfmt follows into the modules.
+macro_rules! cfg_if {
+    (if #[cfg($condition:meta)] { $($with:item)* } else { $($without:item)* }) => {
+        $(#[cfg($condition)] $with)*
+        $(#[cfg(not($condition))] $without)*
+    };
+}
+
+cfg_if! {
+    if #[cfg(feature = "_output")] {
+        mod derived;
+        mod histogram;
+        mod methods;
+        pub(crate) mod render;
+        #[cfg(feature = "cli")]
+        pub(crate) mod sum;
+        mod since;
+        mod untimed;
+        pub(crate) mod view;
+
+        pub(crate) use model::{Histogram, Work};
+        pub(crate) use untimed::Untimed;
+    } else {
+        mod off;
+    }
+}

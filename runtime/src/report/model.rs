@@ -2,7 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Histogram, timeline::Timeline};
+#[cfg(not(feature = "_output"))]
+use gpu_timed_macros::{NoSerde as Deserialize, NoSerde as Serialize};
+#[cfg(feature = "_output")]
+use serde::{Deserialize, Serialize};
+
+use super::timeline::Timeline;
 
 /// Everything that a process measured. [`snapshot`](crate::snapshot) returns one.
 ///
@@ -11,8 +16,7 @@ use super::{Histogram, timeline::Timeline};
 ///     println!("{}: {} calls, {:?} ns", row.name, row.calls, row.gpu.map(|gpu| gpu.total_ns));
 /// }
 /// ```
-#[derive(Clone, Debug, PartialEq)]
-#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
     /// Always `"gpu-timed"`.
@@ -26,21 +30,43 @@ pub struct Report {
     /// One row for each site, label and device.
     pub functions: Vec<Function>,
     /// The call paths, each after its parent.
-    #[cfg_attr(feature = "_output", serde(default))]
+    #[serde(default)]
     pub tree: Vec<TreeNode>,
     /// What a reader must know to trust the figures.
-    #[cfg_attr(feature = "_output", serde(default))]
+    #[serde(default)]
     pub notes: Vec<Note>,
     /// The processes behind a merged report, by rank. Empty in one process's own report.
-    #[cfg_attr(feature = "_output", serde(default, skip_serializing_if = "Vec::is_empty"))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) processes: Vec<Member>,
-    #[cfg_attr(feature = "_output", serde(skip))]
+    #[serde(skip)]
     pub(crate) timeline: Option<Timeline>,
+    /// How often the process had called `reset`.
+    #[serde(skip)]
+    pub(crate) resets: u64,
 }
 
 impl Report {
     pub(crate) const FORMAT: &str = "gpu-timed";
     pub(crate) const VERSION: u32 = 1;
+
+    /// The row with this whole name, or whose name ends in `::` and this. It is `None` unless
+    /// exactly one row that ran matches, so a site with several labels or devices needs
+    /// [`functions`](Self::functions).
+    ///
+    /// ```
+    /// if let Some(row) = gpu_timed::snapshot().function("Model::forward") {
+    ///     println!("{} calls", row.calls);
+    /// }
+    /// ```
+    #[must_use]
+    pub fn function(&self, name: &str) -> Option<&Function> {
+        let is_match = |row: &&Function| {
+            let start = row.name.strip_suffix(name);
+            row.calls > 0 && start.is_some_and(|start| start.is_empty() || start.ends_with("::"))
+        };
+        let mut matches = self.functions.iter().filter(is_match);
+        matches.next().filter(|_| matches.next().is_none())
+    }
 }
 
 impl Default for Report {
@@ -55,14 +81,14 @@ impl Default for Report {
             notes: Vec::new(),
             processes: Vec::new(),
             timeline: None,
+            resets: 0,
         }
     }
 }
 
 /// The process of a [`Report`]. Its arguments stay out, since they can hold secrets.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "_output", serde(default))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Process {
     /// The process id.
@@ -76,9 +102,8 @@ pub struct Process {
 }
 
 /// A description of a machine. What could not be read is absent.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "_output", serde(default))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Machine {
     /// The host name.
@@ -100,9 +125,8 @@ pub struct Machine {
 }
 
 /// One GPU of a [`Machine`].
-#[derive(Clone, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "_output", serde(default))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Device {
     /// The device's number in this process.
@@ -116,8 +140,7 @@ pub struct Device {
 }
 
 /// One row of a [`Report`]: the calls of one site, with one label, on one device.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Function {
     /// `module::[Type::]function`, or the `name` option.
@@ -135,7 +158,7 @@ pub struct Function {
     /// Every call: `gpu.count` plus the sum of `untimed`.
     pub calls: u64,
     /// The calls that have no GPU time, by reason.
-    #[cfg_attr(feature = "_output", serde(default))]
+    #[serde(default)]
     pub untimed: BTreeMap<String, u64>,
     /// The time on the stream, from entry to exit.
     pub gpu: Option<Times>,
@@ -147,19 +170,18 @@ pub struct Function {
     pub flops_per_s: Option<f64>,
     /// The `bytes` option's work over the GPU time that it took.
     pub bytes_per_s: Option<f64>,
-    #[cfg_attr(feature = "_output", serde(default, skip_serializing_if = "Option::is_none"))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) flops: Option<Work>,
-    #[cfg_attr(feature = "_output", serde(default, skip_serializing_if = "Option::is_none"))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) bytes: Option<Work>,
-    #[cfg_attr(feature = "_output", serde(default, skip_serializing_if = "Vec::is_empty"))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) by_process: Vec<Part>,
-    #[cfg_attr(feature = "_output", serde(default, skip_serializing_if = "Option::is_none"))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) slowest: Option<Straggler>,
 }
 
 /// One of the processes behind a merged report.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Member {
     pub rank: Option<u32>,
     pub host: String,
@@ -169,8 +191,7 @@ pub(crate) struct Member {
 }
 
 /// One process's part of a merged row. Its times are scaled up for sampling.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Part {
     /// An index into [`Report::processes`].
     pub process: usize,
@@ -181,8 +202,7 @@ pub(crate) struct Part {
 }
 
 /// The process that spent longest in a merged row, worked out for programs that read the JSON.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Straggler {
     pub rank: Option<u32>,
     pub pid: u32,
@@ -191,23 +211,15 @@ pub(crate) struct Straggler {
 }
 
 /// The two sums behind a rate, which merge where the rate does not.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Work {
     pub amount: f64,
     pub ns: u64,
 }
 
-impl Work {
-    pub fn per_second(self) -> Option<f64> {
-        Some(self.amount * 1e9 / self.ns as f64).filter(|rate| rate.is_finite())
-    }
-}
-
 /// How a call's stream was chosen, from the surest way to the weakest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "_output", serde(rename_all = "snake_case"))]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StreamChoice {
     /// The `stream` option.
@@ -222,62 +234,9 @@ pub enum StreamChoice {
     Guessed,
 }
 
-/// Why a call has no GPU time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Untimed {
-    NoDevice,
-    NoStream,
-    Unsupported,
-    Captured,
-    SampledOut,
-    Warmup,
-    Discarded,
-    Cancelled,
-    Migrated,
-    Overflow,
-    Unfinished,
-    Error,
-}
-
-impl Untimed {
-    pub const ALL: [Self; 12] = [
-        Self::NoDevice,
-        Self::NoStream,
-        Self::Unsupported,
-        Self::Captured,
-        Self::SampledOut,
-        Self::Warmup,
-        Self::Discarded,
-        Self::Cancelled,
-        Self::Migrated,
-        Self::Overflow,
-        Self::Unfinished,
-        Self::Error,
-    ];
-
-    /// The key in [`Function::untimed`].
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::NoDevice => "no_device",
-            Self::NoStream => "no_stream",
-            Self::Unsupported => "unsupported",
-            Self::Captured => "captured",
-            Self::SampledOut => "sampled_out",
-            Self::Warmup => "warmup",
-            Self::Discarded => "discarded",
-            Self::Cancelled => "cancelled",
-            Self::Migrated => "migrated",
-            Self::Overflow => "overflow",
-            Self::Unfinished => "unfinished",
-            Self::Error => "error",
-        }
-    }
-}
-
 /// The durations of a row's measured calls, on one clock.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "_output", serde(default))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Times {
     /// The calls that were measured.
@@ -303,20 +262,13 @@ pub struct Times {
     pub(crate) histogram: Histogram,
 }
 
-impl Times {
-    /// Sets the mean and the percentiles from the fields that add up.
-    pub(crate) fn derive(&mut self) {
-        self.mean_ns = self.sum_ns.checked_div(self.count).unwrap_or(0);
-        [self.p50_ns, self.p95_ns, self.p99_ns] = [50, 95, 99].map(|percent| {
-            let estimate = self.histogram.percentile(percent).unwrap_or(self.mean_ns);
-            estimate.max(self.min_ns).min(self.max_ns)
-        });
-    }
-}
+/// The buckets that are not empty, as `(index, count)` in ascending order. The bucket boundaries
+/// are part of the report format.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Histogram(pub Vec<(u16, u64)>);
 
 /// The device memory in use during a row's calls.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Memory {
     /// `"pool"` or `"custom"`, whose peaks are exact, or `"device"`, whose peaks are lower bounds.
@@ -330,14 +282,13 @@ pub struct Memory {
     /// The use as the body ends minus the use at entry, summed over the calls.
     pub retained_bytes: i64,
     /// Whether another thread's or task's span was open on the device during a call.
-    #[cfg_attr(feature = "_output", serde(default))]
+    #[serde(default)]
     pub overlapped: bool,
 }
 
 /// The calls of one row that came by one call path.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "_output", serde(default))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct TreeNode {
     /// An index into [`Report::functions`].
@@ -365,8 +316,7 @@ pub struct TreeNode {
 }
 
 /// Something that a reader must know about the figures.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "_output", derive(serde::Serialize, serde::Deserialize))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Note {
     /// A stable key, such as `"guessed_stream"`.

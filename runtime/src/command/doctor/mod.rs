@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{Failure, print};
 use crate::{
     driver,
-    report::{Machine, render::printable},
+    report::{Machine, render::escape::printable},
 };
 use rig::{Answer, Rig};
 

@@ -1,7 +1,5 @@
 //! A report as text: one file for each format, and a few for what they share.
 
-#[cfg(feature = "cli")]
-pub(crate) mod comparison;
 mod csv;
 pub(crate) mod escape;
 mod html;
@@ -9,19 +7,17 @@ mod json;
 mod lanes;
 pub(crate) mod markdown;
 pub(crate) mod sheet;
-mod tables;
+pub(crate) mod tables;
 pub(crate) mod terminal;
-mod text;
+pub(crate) mod text;
 mod trace;
 pub(crate) mod units;
-mod words;
+pub(crate) mod words;
 
 use super::{Report, view::View};
 
-#[cfg(feature = "cli")]
-pub(crate) use {escape::printable, text::render_tree};
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(recording), expect(dead_code, reason = "only `GPU_TIMED_OUTPUT` names them all"))]
 pub(crate) enum Format {
     /// The table, the call tree if spans nest, and the notes.
     Text,

@@ -64,7 +64,7 @@ pub(super) fn marked_name(row: &Row) -> Name {
     name
 }
 
-pub(super) fn call_tree(view: &View) -> Option<Sheet> {
+pub(crate) fn call_tree(view: &View) -> Option<Sheet> {
     let (chosen, left_out) = view.paths.longest(view.path_limit);
     let paths: Vec<&Path> = chosen.iter().map(|&index| &view.paths.0[index]).collect();
     if paths.is_empty() {

@@ -8,13 +8,8 @@ pub(super) fn render(view: &View) -> String {
     page(view, tables::all(view).into_iter().map(table).collect())
 }
 
-/// The call tree alone, even if it is flat.
-#[cfg(feature = "cli")]
-pub(crate) fn render_tree(view: &View) -> String {
-    page(view, tables::call_tree(view).into_iter().map(table).collect())
-}
-
-fn page(view: &View, tables: Vec<String>) -> String {
+/// The heading and the remarks, around `tables`.
+pub(crate) fn page(view: &View, tables: Vec<String>) -> String {
     let heading = [vec!["gpu-timed".to_owned()], words::heading(view)].concat();
     let mut blocks = vec![paragraph("", &heading.join(" · "))];
     if view.rows.is_empty() && view.hidden_rows == 0 {

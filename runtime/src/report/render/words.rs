@@ -40,7 +40,7 @@ pub(super) fn section(view: &View, clock: Clock) -> String {
     }
 }
 
-pub(super) fn memory(function: &Function, figure: fn(&Memory) -> u64) -> Option<String> {
+pub(crate) fn memory(function: &Function, figure: fn(&Memory) -> u64) -> Option<String> {
     Some(bytes_of(function, figure(function.memory.as_ref()?)))
 }
 

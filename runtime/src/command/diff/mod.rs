@@ -1,11 +1,13 @@
 //! `gpu-timed diff`.
 
+mod compare;
+mod render;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::{Failure, inputs, print};
-use crate::report::diff::Diff;
-use crate::report::render::comparison;
+use compare::Diff;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -39,8 +41,8 @@ pub(super) fn diff(arguments: Arguments) -> Result<ExitCode, Failure> {
     let (base, new) = (inputs::load(&[arguments.base])?, inputs::load(&[arguments.new])?);
     let diff = Diff::new(base, new, arguments.fail_above);
     print(&match arguments.format {
-        Shape::Table => comparison::text(&diff),
-        Shape::Md => comparison::markdown(&diff),
+        Shape::Table => render::text(&diff),
+        Shape::Md => render::markdown(&diff),
     })?;
     Ok(if diff.regressions() > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

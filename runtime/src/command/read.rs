@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt};
 
 use serde_json::Value;
 
-use super::{Report, view::Paths};
+use crate::report::{Report, view::Paths};
 
 const MAX_MIB: u64 = 128;
 const MAX_DEPTH: usize = 128;
@@ -13,7 +13,7 @@ const MAX_DEPTH: usize = 128;
 const PREVIEW_BYTES: u64 = 4096;
 
 #[derive(Debug)]
-pub(crate) enum ReadError {
+pub(super) enum ReadError {
     Io(io::Error),
     Empty,
     TooLarge,
@@ -67,7 +67,7 @@ impl From<serde_json::Error> for ReadError {
 }
 
 /// `known_len` is the size if there is one, and 0 for a pipe.
-pub(crate) fn read(source: impl Read, known_len: u64) -> Result<Report, ReadError> {
+pub(super) fn read(source: impl Read, known_len: u64) -> Result<Report, ReadError> {
     const MAX_BYTES: u64 = MAX_MIB << 20;
     if known_len > MAX_BYTES {
         return Err(ReadError::TooLarge);

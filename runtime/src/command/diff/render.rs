@@ -1,13 +1,13 @@
 //! A comparison of two reports, for a terminal or a pull request.
 
-use super::escape::{markdown as prose, printable};
-use super::sheet::{Column, Name, Sheet};
-use super::{markdown, terminal, units, words};
+use super::compare::{Change, Diff, Movement, Verdict};
 use crate::report::Function;
-use crate::report::diff::{Change, Diff, Movement, Verdict};
+use crate::report::render::escape::{markdown as prose, printable};
+use crate::report::render::sheet::{Column, Name, Sheet};
+use crate::report::render::{markdown, terminal, units, words};
 use crate::report::view::Clock;
 
-pub(crate) fn text(diff: &Diff) -> String {
+pub(super) fn text(diff: &Diff) -> String {
     let mut blocks = Vec::from_iter(sheets(diff).map(terminal::table));
     blocks.push(remarks(diff).iter().map(|remark| terminal::paragraph("• ", remark)).collect());
     blocks.push(terminal::paragraph("", &outcome(diff)));
@@ -15,7 +15,7 @@ pub(crate) fn text(diff: &Diff) -> String {
     blocks.join("\n")
 }
 
-pub(crate) fn markdown(diff: &Diff) -> String {
+pub(super) fn markdown(diff: &Diff) -> String {
     let mut blocks = vec![format!("**gpu-timed: {}**\n", outcome(diff))];
     blocks.extend(sheets(diff).map(|sheet| markdown::table(&sheet)));
     blocks.push(remarks(diff).iter().map(|remark| format!("- {}\n", prose(remark))).collect());

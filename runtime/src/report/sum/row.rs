@@ -6,7 +6,7 @@ use super::times::TimesSum;
 use crate::report::view::Clock;
 use crate::report::{Function, Memory, StreamChoice, Work};
 
-pub(super) struct RowSum<'a> {
+pub(crate) struct RowSum<'a> {
     /// The row whose file and line come first.
     site: &'a Function,
     /// The lowest and the highest device.

@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::merge::merge;
-use super::view::Clock;
-use super::{Function, Histogram, Report, Times};
+use super::super::merge::merge;
+use crate::report::view::Clock;
+use crate::report::{Function, Histogram, Report, Times};
 
-pub(crate) struct Diff {
+pub(super) struct Diff {
     /// The rows in both reports: regressions first, then the longest.
     pub changes: Vec<Change>,
     pub added: Vec<Function>,
@@ -17,7 +17,7 @@ pub(crate) struct Diff {
     pub other_devices: Option<[Vec<String>; 2]>,
 }
 
-pub(crate) struct Change {
+pub(super) struct Change {
     pub base: Function,
     pub new: Function,
     /// The mean call, if both rows are judged by the same clock.
@@ -27,14 +27,14 @@ pub(crate) struct Change {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Movement {
+pub(super) struct Movement {
     pub base: u64,
     pub new: u64,
     pub verdict: Verdict,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(super) enum Verdict {
     Worse,
     Better,
     WithinLimit,

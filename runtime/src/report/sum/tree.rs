@@ -3,12 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::add_known;
 use crate::report::view::Paths;
 use crate::report::{Report, TreeNode};
 
 #[derive(Default)]
-pub(super) struct TreeSum {
+pub(crate) struct TreeSum {
     nodes: Vec<TreeNode>,
     by_parent_and_row: HashMap<(Option<usize>, usize), usize>,
 }
@@ -60,4 +59,9 @@ fn add_node(sum: &mut TreeNode, node: &TreeNode) {
     sum.host_total_ns = add_known(sum.host_total_ns, node.host_total_ns);
     sum.host_self_ns = add_known(sum.host_self_ns, node.host_self_ns);
     sum.peak_bytes = sum.peak_bytes.max(node.peak_bytes);
+}
+
+/// A sum that is absent only if both figures are.
+pub(crate) fn add_known(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    a.into_iter().chain(b).reduce(u64::saturating_add)
 }

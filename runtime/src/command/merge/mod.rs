@@ -1,22 +1,18 @@
 //! Merges reports by name and label, in time linear in their size and the same in any order.
 
 mod notes;
-mod row;
-mod times;
-mod tree;
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::model::{Member, Part, Straggler};
-use super::view::{Clock, Slowest};
-use super::{Function, Machine, Process, Report};
-use row::RowSum;
-use tree::TreeSum;
+use crate::report::model::{Member, Part, Straggler};
+use crate::report::sum::{RowSum, TreeSum, add_known};
+use crate::report::view::{Clock, Slowest};
+use crate::report::{Function, Machine, Process, Report};
 
 /// A process, and its part of each row by that row's number.
 type Contribution = (Member, Vec<(usize, Part)>);
 
-pub(crate) fn merge(reports: &[Report]) -> Report {
+pub(super) fn merge(reports: &[Report]) -> Report {
     // Rows are numbered as they come, and put in order of name at the end.
     let mut numbers: HashMap<(&str, Option<&str>), usize> = HashMap::new();
     let mut sums: Vec<RowSum> = Vec::new();
@@ -141,9 +137,4 @@ fn shared<I, T: Clone + Default + PartialEq>(items: &[I], field: fn(&I) -> &T) -
         .filter(|&first| items.iter().all(|item| field(item) == first))
         .cloned()
         .unwrap_or_default()
-}
-
-/// A sum that is absent only if both figures are.
-fn add_known(a: Option<u64>, b: Option<u64>) -> Option<u64> {
-    a.into_iter().chain(b).reduce(u64::saturating_add)
 }
