@@ -1,12 +1,14 @@
 //! What was measured, as plain data, and the pure functions that sum and render it.
 
-// Each module imports only from those before it: timeline, model, histogram, untimed, derived,
-// view, sum, render, since, methods.
+// Each module imports only from those before it: timeline, launched, model, histogram, untimed,
+// derived, launched_sums, view, sum, render, since, methods.
 
+mod launched;
 pub(crate) mod model;
 #[cfg_attr(not(recording), expect(dead_code, reason = "only the recorder makes tracks"))]
 pub(crate) mod timeline;
 
+pub use launched::{Kernel, Launched};
 pub use model::{
     Device, Function, Machine, Memory, Note, Process, Report, StreamChoice, Times, TreeNode,
 };
@@ -24,6 +26,7 @@ cfg_if! {
     if #[cfg(feature = "_output")] {
         mod derived;
         mod histogram;
+        mod launched_sums;
         mod methods;
         pub(crate) mod render;
         #[cfg(feature = "cli")]

@@ -7,6 +7,7 @@ use gpu_timed_macros::{NoSerde as Deserialize, NoSerde as Serialize};
 #[cfg(feature = "_output")]
 use serde::{Deserialize, Serialize};
 
+use super::launched::{Kernel, Launched};
 use super::timeline::Timeline;
 
 /// Everything that a process measured. [`snapshot`](crate::snapshot) returns one.
@@ -35,6 +36,12 @@ pub struct Report {
     /// What a reader must know to trust the figures.
     #[serde(default)]
     pub notes: Vec<Note>,
+    /// In the kernels mode, the work that was launched in no span.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outside_spans: Option<Launched>,
+    /// In the kernels mode, each kernel under each innermost row, the longest first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernels: Option<Vec<Kernel>>,
     /// The processes behind a merged report, by rank. Empty in one process's own report.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) processes: Vec<Member>,
@@ -79,6 +86,8 @@ impl Default for Report {
             functions: Vec::new(),
             tree: Vec::new(),
             notes: Vec::new(),
+            outside_spans: None,
+            kernels: None,
             processes: Vec::new(),
             timeline: None,
             resets: 0,
@@ -170,6 +179,15 @@ pub struct Function {
     pub flops_per_s: Option<f64>,
     /// The `bytes` option's work over the GPU time that it took.
     pub bytes_per_s: Option<f64>,
+    /// In the kernels mode, the work launched in the calls and their callees. A recursion counts once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launched: Option<Launched>,
+    /// The part of `launched` whose innermost span is this row's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub self_launched: Option<Launched>,
+    /// The time for which at least one kernel, copy or fill of `launched` was running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub busy_ns: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) flops: Option<Work>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -271,7 +289,8 @@ pub(crate) struct Histogram(pub Vec<(u16, u64)>);
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Memory {
-    /// `"pool"` or `"custom"`, whose peaks are exact, or `"device"`, whose peaks are lower bounds.
+    /// `"pool"`, `"allocations"` or `"custom"`, whose peaks are exact, or `"device"`, whose peaks
+    /// are lower bounds.
     pub source: String,
     /// The calls that were measured.
     pub count: u64,
@@ -313,6 +332,12 @@ pub struct TreeNode {
     pub host_self_ns: Option<u64>,
     /// The highest memory use during a call in which the use rose.
     pub peak_bytes: Option<u64>,
+    /// In the kernels mode, the time of the kernels launched in the calls and their callees.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel_ns: Option<u64>,
+    /// The part of `kernel_ns` whose innermost span is on this path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub self_kernel_ns: Option<u64>,
 }
 
 /// Something that a reader must know about the figures.

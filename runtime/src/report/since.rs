@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use super::{Function, Histogram, Memory, Note, Report, Times, TreeNode, Untimed, Work};
+use super::{
+    Function, Histogram, Kernel, Launched, Memory, Note, Report, Times, TreeNode, Untimed, Work,
+};
 
 /// All of `now` if the counts began again after `earlier`.
 pub(super) fn since(now: &Report, earlier: &Report) -> Report {
@@ -17,6 +19,9 @@ pub(super) fn since(now: &Report, earlier: &Report) -> Report {
     if !began_again {
         report.process.wall_ns = now.process.wall_ns.saturating_sub(earlier.process.wall_ns);
         subtract_tree(&mut report.tree, &earlier.tree, &rows);
+        report.outside_spans =
+            subtract(now.outside_spans, &earlier.outside_spans, subtract_launched);
+        report.kernels.iter_mut().for_each(|kernels| subtract_kernels(kernels, earlier, &rows));
     }
     report.processes.clear();
     report.notes.retain(|note| note.kind != Untimed::Unfinished.key());
@@ -68,6 +73,9 @@ fn subtract_row(row: &mut Function, before: &Function) {
     row.bytes = subtract(row.bytes, &before.bytes, subtract_work);
     row.flops_per_s = row.flops.and_then(Work::per_second);
     row.bytes_per_s = row.bytes.and_then(Work::per_second);
+    row.launched = subtract(row.launched, &before.launched, subtract_launched);
+    row.self_launched = subtract(row.self_launched, &before.self_launched, subtract_launched);
+    row.busy_ns = subtract_known(row.busy_ns, before.busy_ns);
     row.by_process.clear();
     row.slowest = None;
 }
@@ -121,6 +129,33 @@ fn subtract_work(work: Work, before: &Work) -> Option<Work> {
     Some(Work { amount: work.amount - before.amount, ns })
 }
 
+fn subtract_known(ns: Option<u64>, before: Option<u64>) -> Option<u64> {
+    Some(ns?.saturating_sub(before.unwrap_or(0)))
+}
+
+fn subtract_launched(work: Launched, before: &Launched) -> Option<Launched> {
+    Some(work.minus(*before))
+}
+
+fn subtract_kernels(kernels: &mut Vec<Kernel>, earlier: &Report, rows: &[Option<usize>]) {
+    let by_name_and_row: HashMap<(&str, Option<usize>), (u64, u64)> = earlier
+        .kernels
+        .iter()
+        .flatten()
+        .map(|it| ((it.name.as_str(), it.function), (it.count, it.total_ns)))
+        .collect();
+    kernels.retain_mut(|kernel| {
+        let row = kernel.function.map_or(Some(None), |row| rows.get(row)?.map(Some));
+        if let Some(before) = row.and_then(|row| by_name_and_row.get(&(&kernel.name, row)).copied())
+        {
+            kernel.count = kernel.count.saturating_sub(before.0);
+            kernel.total_ns = kernel.total_ns.saturating_sub(before.1);
+        }
+        kernel.count > 0
+    });
+    kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.total_ns));
+}
+
 fn subtract_tree(tree: &mut [TreeNode], earlier: &[TreeNode], rows: &[Option<usize>]) {
     let by_parent_and_row: HashMap<(Option<usize>, usize), usize> =
         earlier.iter().enumerate().map(|(at, node)| ((node.parent, node.function), at)).collect();
@@ -151,4 +186,6 @@ fn subtract_node(node: &mut TreeNode, before: &TreeNode) {
     node.host_count = node.host_count.saturating_sub(before.host_count);
     node.host_total_ns = less(node.host_total_ns, before.host_total_ns, node.host_count);
     node.host_self_ns = less(node.host_self_ns, before.host_self_ns, node.host_count);
+    node.kernel_ns = subtract_known(node.kernel_ns, before.kernel_ns);
+    node.self_kernel_ns = subtract_known(node.self_kernel_ns, before.self_kernel_ns);
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use crate::report::model::{Member, Part, Straggler};
 use crate::report::sum::{RowSum, TreeSum, add_known};
 use crate::report::view::{Clock, Slowest};
-use crate::report::{Function, Machine, Process, Report};
+use crate::report::{Function, Kernel, Launched, Machine, Process, Report};
 
 /// A process, and its part of each row by that row's number.
 type Contribution = (Member, Vec<(usize, Part)>);
@@ -18,6 +18,7 @@ pub(super) fn merge(reports: &[Report]) -> Report {
     let mut sums: Vec<RowSum> = Vec::new();
     let mut tree = TreeSum::default();
     let mut contributions: Vec<Contribution> = Vec::new();
+    let mut kernels: Vec<Kernel> = Vec::new();
     for report in reports {
         let mut rows: Vec<usize> = Vec::with_capacity(report.functions.len());
         for function in &report.functions {
@@ -30,6 +31,7 @@ pub(super) fn merge(reports: &[Report]) -> Report {
             rows.push(number);
         }
         tree.add(report, &rows);
+        kernels.extend(report.kernels_moved(|row| rows.get(row).copied()).unwrap_or_default());
         contributions.extend(contributions_of(report, &rows));
     }
 
@@ -45,8 +47,11 @@ pub(super) fn merge(reports: &[Report]) -> Report {
         functions: rows.into_iter().map(|(_, function)| function).collect(),
         tree: tree.finish(&places),
         notes: notes::merge(reports, is_approximate),
+        outside_spans: reports.iter().map(|it| it.outside_spans).fold(None, Launched::sum_known),
+        kernels: reports.iter().any(|report| report.kernels.is_some()).then_some(kernels),
         ..Report::default()
     };
+    merged.kernels = merged.kernels_moved(|row| Some(places[row]));
     add_processes(&mut merged, contributions, &places);
     merged
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::times::TimesSum;
+use super::{add_known, times::TimesSum};
 use crate::report::view::Clock;
-use crate::report::{Function, Memory, StreamChoice, Work};
+use crate::report::{Function, Launched, Memory, StreamChoice, Work};
 
 pub(crate) struct RowSum<'a> {
     /// The row whose file and line come first.
@@ -21,6 +21,9 @@ pub(crate) struct RowSum<'a> {
     retained_bytes: i128,
     flops: Vec<Work>,
     bytes: Vec<Work>,
+    launched: Option<Launched>,
+    self_launched: Option<Launched>,
+    busy_ns: Option<u64>,
 }
 
 impl<'a> RowSum<'a> {
@@ -37,6 +40,9 @@ impl<'a> RowSum<'a> {
             retained_bytes: 0,
             flops: Vec::new(),
             bytes: Vec::new(),
+            launched: None,
+            self_launched: None,
+            busy_ns: None,
         }
     }
 
@@ -55,6 +61,9 @@ impl<'a> RowSum<'a> {
         Clock::Gpu.times(row).into_iter().for_each(|times| self.gpu.add(times));
         Clock::Host.times(row).into_iter().for_each(|times| self.host.add(times));
         row.memory.iter().for_each(|memory| self.add_memory(memory));
+        self.launched = Launched::sum_known(self.launched, row.launched);
+        self.self_launched = Launched::sum_known(self.self_launched, row.self_launched);
+        self.busy_ns = add_known(self.busy_ns, row.busy_ns);
 
         let from_rate = |rate: Option<f64>| {
             let ns = row.gpu.as_ref()?.total_ns;
@@ -101,6 +110,9 @@ impl<'a> RowSum<'a> {
             bytes_per_s: bytes.and_then(Work::per_second),
             flops,
             bytes,
+            launched: self.launched,
+            self_launched: self.self_launched,
+            busy_ns: self.busy_ns,
             ..Function::default()
         }
     }

@@ -58,6 +58,8 @@ fn add_node(sum: &mut TreeNode, node: &TreeNode) {
     sum.host_count = sum.host_count.saturating_add(node.host_count);
     sum.host_total_ns = add_known(sum.host_total_ns, node.host_total_ns);
     sum.host_self_ns = add_known(sum.host_self_ns, node.host_self_ns);
+    sum.kernel_ns = add_known(sum.kernel_ns, node.kernel_ns);
+    sum.self_kernel_ns = add_known(sum.self_kernel_ns, node.self_kernel_ns);
     sum.peak_bytes = sum.peak_bytes.max(node.peak_bytes);
 }
 

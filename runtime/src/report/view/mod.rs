@@ -70,7 +70,7 @@ impl<'a> View<'a> {
     pub fn new(report: &'a Report) -> Self {
         let paths = Paths::new(report);
         let unseen = Clock::BOTH.map(|clock| paths.unseen_by_row(clock, report.functions.len()));
-        let ran = || report.functions.iter().enumerate().filter(|(_, function)| function.calls > 0);
+        let ran = || report.functions.iter().enumerate().filter(|(_, function)| function.ran());
         let identity = |function: &'a Function| (&function.name, &function.label, function.device);
         let mut sites: HashMap<_, usize> = HashMap::new();
         ran().for_each(|(_, function)| *sites.entry(identity(function)).or_default() += 1);

@@ -78,7 +78,8 @@ impl View<'_> {
             }));
         }
         let functions = self.rows.iter().map(|row| row.function.clone()).collect();
-        let mut report = Report { functions, tree, ..self.report.clone() };
+        let kernels = self.report.kernels_moved(|row| *rows.get(row)?);
+        let mut report = Report { functions, tree, kernels, ..self.report.clone() };
         if self.hidden_rows > 0 {
             let text = format!("A filter or a cut left {} of the rows out.", self.hidden_rows);
             report.notes.push(Note { kind: "selected".to_owned(), text });

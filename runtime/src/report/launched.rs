@@ -1,0 +1,60 @@
+//! The part of the data model that only the kernels mode fills.
+
+#[cfg(not(feature = "_output"))]
+use gpu_timed_macros::{NoSerde as Deserialize, NoSerde as Serialize};
+#[cfg(feature = "_output")]
+use serde::{Deserialize, Serialize};
+
+/// The work that some calls gave the GPU, on any stream, and their waits for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Launched {
+    /// The kernels that ran, each replay of a graph's node among them.
+    pub kernels: u64,
+    /// The sum of their lengths. Kernels that ran at the same time each count in full.
+    pub kernel_ns: u64,
+    /// The copies from the host to a device.
+    pub h2d_count: u64,
+    /// Their size.
+    pub h2d_bytes: u64,
+    /// Their time on the device.
+    pub h2d_ns: u64,
+    /// The copies from a device to the host.
+    pub d2h_count: u64,
+    /// Their size.
+    pub d2h_bytes: u64,
+    /// Their time on the device.
+    pub d2h_ns: u64,
+    /// The copies within a device, or between two.
+    pub d2d_count: u64,
+    /// Their size.
+    pub d2d_bytes: u64,
+    /// Their time on the device.
+    pub d2d_ns: u64,
+    /// The fills of device memory.
+    pub memset_count: u64,
+    /// Their size.
+    pub memset_bytes: u64,
+    /// Their time on the device.
+    pub memset_ns: u64,
+    /// The calls that synchronise a context, a stream or an event.
+    pub syncs: u64,
+    /// The host's time in those calls, and in the calls that copy.
+    pub blocked_ns: u64,
+}
+
+/// The runs of one kernel whose innermost span was one row's.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Kernel {
+    /// Its name, demangled.
+    pub name: String,
+    /// An index into [`Report::functions`](super::Report::functions), or `None` outside spans.
+    pub function: Option<usize>,
+    /// How often it ran.
+    pub count: u64,
+    /// The sum of its lengths.
+    pub total_ns: u64,
+}
