@@ -29,6 +29,8 @@ mod driver;
 mod gpu;
 mod outcome;
 mod program;
+#[cfg(not(feature = "off"))]
+pub mod replay;
 mod runner;
 mod scenario;
 pub mod simulator;

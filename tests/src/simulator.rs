@@ -60,6 +60,8 @@ pub enum Setting {
     Stall(bool),
     /// Moves the GPU's clock ahead of the host's.
     Jump(Duration),
+    /// The length of the calling thread's later kernels (but for `spin`), copies and fills.
+    WorkTime(Option<Duration>),
     /// The `nth` use from now (the next is 1) of `call`, or of any call for `"*"`, gives `code`.
     Fail {
         call: String,
@@ -98,6 +100,8 @@ impl fmt::Display for Setting {
             Self::Flaw(Flaw::EarlyShutdown) => write!(f, "flaw=early_shutdown"),
             Self::Stall(on) => write!(f, "stall={}", switch(on)),
             Self::Jump(time) => write!(f, "jump_ns={}", time.as_nanos()),
+            Self::WorkTime(Some(time)) => write!(f, "work_ns={}", time.as_nanos()),
+            Self::WorkTime(None) => write!(f, "work_ns=modelled"),
             Self::Fail { call, nth, code, lasting } => {
                 write!(f, "fail={call}:{nth}:{code}:{}", format!("{lasting:?}").to_lowercase())
             }

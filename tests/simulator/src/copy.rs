@@ -17,7 +17,8 @@ const BUS_BYTES_PER_NS: u64 = 25;
 impl State {
     fn transfer(&mut self, thread: &Thread, stream: Handle, len: usize, rate: u64) -> Status {
         let stream = self.resolve(thread, stream)?;
-        self.submit(stream, Work::lasting(START_NS + len as u64 / rate)).map(drop)
+        let length_ns = thread.work_ns.get().unwrap_or(START_NS + len as u64 / rate);
+        self.submit(stream, Work::lasting(length_ns)).map(drop)
     }
 
     fn read(&mut self, address: u64, len: usize) -> Status<Vec<u8>> {

@@ -126,7 +126,8 @@ entry_points! {
             Behaviour::Spin => Work::lasting(arguments.get()?.get()?),
             Behaviour::Fault => Work { fault: Some(ILLEGAL_ADDRESS), ..Work::lasting(LAUNCH_NS) },
             Behaviour::Modelled => {
-                Work::lasting(LAUNCH_NS + grid.saturating_mul(block) / THREADS_PER_NS)
+                let modelled_ns = LAUNCH_NS + grid.saturating_mul(block) / THREADS_PER_NS;
+                Work::lasting(thread.work_ns.get().unwrap_or(modelled_ns))
             }
         };
         state.submit(stream, work).map(drop)

@@ -78,6 +78,8 @@ impl State {
             ("stall", "on") => self.clock.stalled = true,
             ("stall", "off") => self.release(),
             ("jump_ns", _) => self.clock.jumped_ns += value.parse::<u64>().ok()?,
+            ("work_ns", "modelled") => crate::thread::set_work_ns(None),
+            ("work_ns", _) => crate::thread::set_work_ns(Some(value.parse().ok()?)),
             ("fail", "none") => self.failures.clear(),
             ("fail", _) => self.failures.push(Failure::parse(value)?),
             _ => return None,

@@ -16,6 +16,8 @@ pub struct Thread {
     pub capture_mode: Cell<Mode>,
     /// Whether injected failures pass this thread's calls by.
     pub shielded: Cell<bool>,
+    /// The length of this thread's kernels, copies and fills, in place of the modelled one.
+    pub work_ns: Cell<Option<u64>>,
     /// The call in progress, for a violation's message.
     pub call: Cell<Call>,
 }
@@ -28,9 +30,14 @@ thread_local! {
             below: RefCell::new(ManuallyDrop::new(Vec::new())),
             capture_mode: Cell::new(Mode::Global),
             shielded: Cell::new(false),
+            work_ns: Cell::new(None),
             call: Cell::new(Call::cuInit),
         }
     };
+}
+
+pub fn set_work_ns(length_ns: Option<u64>) {
+    THREAD.with(|thread| thread.work_ns.set(length_ns));
 }
 
 impl Thread {

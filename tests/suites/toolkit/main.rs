@@ -1,4 +1,4 @@
-//! The toolkit in whole programs. These tests also pass with `--features gpu-timed/off`.
+//! The toolkit in whole programs. These tests also pass with `--features off`.
 
 mod bench;
 mod examples;
