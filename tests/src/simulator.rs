@@ -53,8 +53,15 @@ pub enum Setting {
     /// The time that an event's record takes on the device.
     RecordTime(Duration),
     ReuseHandles(bool),
-    /// Whether calls take the host time that they take on an RTX 4090.
+    /// The time between a kernel and the work before it.
+    KernelGap(Duration),
+    /// The least time from a call to the start of its work.
+    Latency(Duration),
+    /// Whether calls take the time that they take on a GPU, on the host and on the device. It
+    /// replaces the three times above.
     Costs(bool),
+    /// Calls take the host time that is published for an RTX 4090, and none on the device.
+    Rtx4090HostCosts,
     Flaw(Flaw),
     /// While on, no new work starts on any device.
     Stall(bool),
@@ -92,6 +99,9 @@ impl fmt::Display for Setting {
             Self::Queue(Some(length)) => write!(f, "queue={length}"),
             Self::Queue(None) => write!(f, "queue=unlimited"),
             Self::RecordTime(time) => write!(f, "record_ns={}", time.as_nanos()),
+            Self::KernelGap(time) => write!(f, "gap_ns={}", time.as_nanos()),
+            Self::Latency(time) => write!(f, "latency_ns={}", time.as_nanos()),
+            Self::Rtx4090HostCosts => write!(f, "costs=rtx4090"),
             Self::ReuseHandles(on) => write!(f, "reuse_handles={}", switch(on)),
             Self::Costs(on) => write!(f, "costs={}", switch(on)),
             Self::Flaw(Flaw::SlowClock) => write!(f, "flaw=slow_clock"),

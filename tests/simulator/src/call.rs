@@ -1,9 +1,9 @@
 //! What happens around every driver call: counting, injected failures, blocking and the charge.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-
 use crate::{
-    clock, process,
+    clock,
+    costs::Charge,
+    process,
     state::{self, Phase, State},
     status::{DEINITIALIZED, NOT_INITIALIZED, Status, Stop},
     thread::{THREAD, Thread},
@@ -72,50 +72,20 @@ impl Call {
             || matches!(self, cuMemFree_v2 | cuMemcpyDtoH_v2 | cuMemcpyDtoHAsync_v2)
     }
 
-    /// The published host cost on an RTX 4090, where there is one.
-    const fn cost_ns(self) -> Option<u32> {
-        match self {
-            Self::cuEventCreate => Some(330),
-            Self::cuEventRecord => Some(1200),
-            Self::cuEventQuery | Self::cuEventElapsedTime | Self::cuEventElapsedTime_v2 => {
-                Some(100)
-            }
-            Self::cuEventDestroy_v2 => Some(140),
-            Self::cuMemGetInfo_v2 => Some(5000),
-            _ => None,
-        }
-    }
-
     const fn needs_init(self) -> bool {
         use Call::*;
         !matches!(self, cuInit | cuDriverGetVersion | cuGetErrorName | cuGetErrorString)
     }
 }
 
-/// What a charge's own clock readings add to a call, or 0 while calls are free.
-static CHARGE_OVERHEAD_NS: AtomicU32 = AtomicU32::new(0);
-
-pub fn set_charging(on: bool) {
-    let hundred_readings_ns = || {
-        let start = clock::host_ns();
-        (0..100).map(|_| clock::host_ns()).fold(start, u64::max) - start
-    };
-    let reading_ns = (0..20).map(|_| hundred_readings_ns()).min().unwrap_or(0) / 100;
-    // Half of the first and of the last reading lie outside the spin, which overshoots by another.
-    CHARGE_OVERHEAD_NS.store(if on { (reading_ns as u32 * 3 / 2).max(1) } else { 0 }, Relaxed);
-}
-
 #[inline(always)]
 pub fn run(call: Call, mut body: impl FnMut(&mut State, &Thread) -> Status) -> i32 {
-    let charge = call.cost_ns().and_then(|cost_ns| match CHARGE_OVERHEAD_NS.load(Relaxed) {
-        0 => None,
-        overhead_ns => Some((clock::host_ns(), cost_ns.saturating_sub(overhead_ns))),
-    });
+    let charge = Charge::start(call);
     let code = THREAD.with(|thread| {
         thread.call.set(call);
         process::refuse_forked_child();
         let mut state = state::lock();
-        state.clock.host_ns = charge.map(|(entered, _)| entered);
+        state.clock.host_ns = charge.map(|charge| charge.entered_ns);
         state.counters.calls[call as usize] += 1;
         let mut admitted = admit(&mut state, thread, call);
         loop {
@@ -132,8 +102,8 @@ pub fn run(call: Call, mut body: impl FnMut(&mut State, &Thread) -> Status) -> i
             }
         }
     });
-    if let Some((entered, spin_ns)) = charge {
-        while clock::host_ns() < entered + u64::from(spin_ns) {}
+    if let Some(charge) = charge {
+        charge.pay();
     }
     code
 }

@@ -95,7 +95,8 @@ entry_points! {
                 Record::Captured { stream, capture }
             }
             None => {
-                let time = state.submit(stream, Work::lasting(state.settings.record_ns))?;
+                let record_ns = if timing { state.settings.device_costs.record_ns } else { 0 };
+ let time = state.submit(stream, Work::lasting(record_ns))?;
                 Record::Queued { stream, time: time.expect("the stream is not capturing") }
             }
         };

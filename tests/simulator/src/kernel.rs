@@ -130,6 +130,6 @@ entry_points! {
                 Work::lasting(thread.work_ns.get().unwrap_or(modelled_ns))
             }
         };
-        state.submit(stream, work).map(drop)
+        state.submit(stream, Work { gap_ns: state.settings.device_costs.gap_ns, ..work }).map(drop)
     }
 }

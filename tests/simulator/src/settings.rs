@@ -1,6 +1,10 @@
 //! The settings, in the one text form that `CUDA_SIMULATOR` and `cuSimSet` share.
 
-use crate::{call, failure::Failure, state::State};
+use crate::{
+    costs::{Costs, DeviceCosts},
+    failure::Failure,
+    state::State,
+};
 
 /// A way in which the simulator breaks CUDA's rules on purpose, to test a self-check.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,7 +29,7 @@ pub struct Settings {
     pub late_free: bool,
     pub version: i32,
     pub queue: usize,
-    pub record_ns: u64,
+    pub device_costs: DeviceCosts,
     pub reuse_handles: bool,
     pub flaw: Option<Flaw>,
 }
@@ -39,10 +43,15 @@ impl Settings {
         late_free: false,
         version: 13020,
         queue: 1024,
-        record_ns: 0,
+        device_costs: DeviceCosts::FREE,
         reuse_handles: true,
         flaw: None,
     };
+
+    fn charge(&mut self, costs: Costs) {
+        costs.charge_on_the_host();
+        self.device_costs = costs.on_the_device();
+    }
 }
 
 fn switch(value: &str) -> Option<bool> {
@@ -68,13 +77,17 @@ impl State {
             ("version", _) => settings.version = value.parse().ok()?,
             ("queue", "unlimited") => settings.queue = usize::MAX,
             ("queue", _) => settings.queue = value.parse().ok().filter(|&length| length > 0)?,
-            ("record_ns", _) => settings.record_ns = value.parse().ok()?,
+            ("record_ns", _) => settings.device_costs.record_ns = value.parse().ok()?,
+            ("gap_ns", _) => settings.device_costs.gap_ns = value.parse().ok()?,
+            ("latency_ns", _) => settings.device_costs.latency_ns = value.parse().ok()?,
             ("reuse_handles", _) => settings.reuse_handles = switch(value)?,
             ("flaw", "slow_clock") => settings.flaw = Some(Flaw::SlowClock),
             ("flaw", "no_high_mark") => settings.flaw = Some(Flaw::NoHighMark),
             ("flaw", "no_relaxed_mode") => settings.flaw = Some(Flaw::NoRelaxedMode),
             ("flaw", "early_shutdown") => settings.flaw = Some(Flaw::EarlyShutdown),
-            ("costs", _) => call::set_charging(switch(value)?),
+            ("costs", "off") => settings.charge(Costs::Free),
+            ("costs", "rtx4090") => settings.charge(Costs::Rtx4090),
+            ("costs", "on") => settings.charge(Costs::All),
             ("stall", "on") => self.clock.stalled = true,
             ("stall", "off") => self.release(),
             ("jump_ns", _) => self.clock.jumped_ns += value.parse::<u64>().ok()?,

@@ -50,6 +50,8 @@ impl Stream {
 #[derive(Clone, Copy, Default)]
 pub struct Work {
     pub duration_ns: u64,
+    /// The least time between the work before it and its start.
+    pub gap_ns: u64,
     pub not_before: u64,
     /// The sticky error that it leaves its context with.
     pub fault: Option<Stop>,
@@ -116,7 +118,9 @@ impl State {
             return Ok(None);
         }
         self.wait_for_room(handle)?;
-        let start = self.ready_at(handle).max(work.not_before).max(self.clock.earliest_start());
+        let arrival = self.clock.earliest_start() + self.settings.device_costs.latency_ns;
+        let start =
+            self.ready_at(handle).saturating_add(work.gap_ns).max(work.not_before).max(arrival);
         let endless = work.duration_ns >= AFTER_STALL / 2;
         let end = if endless { NEVER } else { start.saturating_add(work.duration_ns) };
 

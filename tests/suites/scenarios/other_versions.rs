@@ -1,46 +1,15 @@
-//! `stream_of!` on types that gpu-timed cannot name: those of cudarc 0.17.
+//! `stream_of!` on types that gpu-timed cannot name: those of cudarc 0.16 and 0.17.
 
-use std::{collections::BTreeSet, env, fs, process::Command, sync::Arc};
+use std::sync::Arc;
 
 use cudarc_017::{
     driver::{self as old, DeviceSlice as _, PushKernelArg as _},
     nvrtc::Ptx,
 };
 use gpu_timed::{Stream, StreamSource, gpu_timed, stream_of};
-use gpu_timed_tests::{Driver, Gpu, SPIN_PTX, Scenario, apply, case};
-use tempfile::TempDir;
+use gpu_timed_tests::{Gpu, SPIN_PTX, Scenario, apply, case};
 
 use crate::arguments::{assert_all_timed, on};
-
-/// cudarc 0.17 looks up all of the driver's symbols at once, and panics if one is missing. This
-/// library links to the simulator, and answers "not supported" to the calls that it lacks.
-fn simulator_with_every_symbol() -> TempDir {
-    let [links, folder] = [(); 2].map(|()| TempDir::new().unwrap());
-    Driver::Simulator.install(links.path(), &mut Command::new("unused")).unwrap();
-    let simulator = links.path().join("libcuda.so").canonicalize().unwrap();
-    // SAFETY: loading the simulator starts nothing.
-    let library = unsafe { libloading::Library::new(&simulator) }.unwrap();
-    // SAFETY: the symbol is not used.
-    let is_missing = |name: &&str| unsafe { library.get::<*const ()>(*name) }.is_err();
-
-    // The names that cudarc asks for are C strings in this executable.
-    let executable = fs::read(env::current_exe().unwrap()).unwrap();
-    let names = memchr::memmem::find_iter(&executable, "cu").filter_map(|start| {
-        let rest = &executable[start..];
-        let end = rest.iter().position(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_')?;
-        (rest[end] == 0 && rest.get(2)?.is_ascii_uppercase())
-            .then(|| str::from_utf8(&rest[..end]).ok())?
-    });
-    let missing: BTreeSet<&str> = names.filter(is_missing).collect();
-    let source: Vec<String> =
-        missing.iter().map(|name| format!("int {name}(void) {{ return 801; }}")).collect();
-    fs::write(folder.path().join("rest.c"), source.join("\n")).unwrap();
-
-    let mut compiler = Command::new("cc");
-    compiler.args(["-shared", "-fPIC", "-o", "libcuda.so", "rest.c", "-Wl,--no-as-needed"]);
-    assert!(compiler.arg(simulator).current_dir(&folder).status().unwrap().success());
-    folder
-}
 
 /// The parts of candle that `stream_of!` goes through, on the older cudarc.
 mod like_candle {
@@ -89,7 +58,6 @@ fn spinner(stream: &Arc<old::CudaStream>) -> impl Fn() {
 fn an_older_cudarc_is_timed_through_stream_of() {
     use like_candle::{CudaDevice, Device, Tensor};
 
-    let driver = simulator_with_every_symbol();
     let outcome = Scenario::new(|| {
         let current = Gpu::new();
         let context = old::CudaContext::new(0).unwrap();
@@ -108,7 +76,7 @@ fn an_older_cudarc_is_timed_through_stream_of() {
         on!(stream_of!(CudaDevice(stream.clone())), spin());
         assert!(stream_of!(Tensor(Device(None))).is_none());
     })
-    .driver(Driver::Folder(driver.path().to_owned()))
+    .simulated()
     .run();
     assert_all_timed(&outcome, 8, "explicit");
 }
@@ -130,14 +98,27 @@ fn stream_of_keeps_an_older_stream_and_its_context_alive() {
         drop(model);
     }
 
-    let driver = simulator_with_every_symbol();
     let outcome = Scenario::new(|| {
         let model = Model(old::CudaContext::new(0).unwrap().new_stream().unwrap());
         consume(model);
     })
-    .driver(Driver::Folder(driver.path().to_owned()))
+    .simulated()
     .run();
     let row = outcome.row("consume");
+    assert_eq!((row.gpu.unwrap().count, row.memory.unwrap().growth_bytes), (1, 3 << 20));
+}
+
+/// It looks up every function of the driver as it starts.
+#[apply(case)]
+fn cudarc_0_16_loads_on_the_simulator_and_is_timed() {
+    let outcome = Scenario::new(|| {
+        let stream = cudarc_016::driver::CudaContext::new(0).unwrap().new_stream().unwrap();
+        let _span = gpu_timed::span!("old", stream = stream_of!(stream));
+        drop(stream.alloc_zeros::<u8>(3 << 20).unwrap());
+    })
+    .simulated()
+    .run();
+    let row = outcome.row("old");
     assert_eq!((row.gpu.unwrap().count, row.memory.unwrap().growth_bytes), (1, 3 << 20));
 }
 

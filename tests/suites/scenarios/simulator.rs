@@ -1,4 +1,5 @@
 //! The simulator's own rules, with no span involved. Every other scenario relies on them.
+//! Those that a GPU can show are also run on one, if there is one.
 
 use std::{ptr::null_mut, thread, time::Duration};
 
@@ -115,6 +116,7 @@ fn a_query_on_another_thread_breaks_a_global_capture_unless_relaxed() {
             assert_eq!((answer, end_capture(&gpu)), codes);
         }
     };
+    Scenario::new(program).run();
     assert_eq!(Scenario::new(program).simulated().run().counters()["broken_captures"], 1);
 }
 
@@ -140,6 +142,7 @@ fn a_capture_takes_work_and_events_and_forbids_the_legacy_stream() {
         gpu.stream.begin_capture(Mode::CU_STREAM_CAPTURE_MODE_RELAXED).unwrap();
         assert_eq!((code(legacy.try_spin_us(1)), end_capture(&gpu)), (906, 901));
     };
+    Scenario::new(program).run();
     assert_eq!(Scenario::new(program).simulated().run().counters()["captured_timing_events"], 1);
 }
 
@@ -169,6 +172,7 @@ fn a_pool_keeps_marks_and_whole_chunks() {
         gpu.synchronize();
         assert_eq!((mib(high), mib(reserved)), (10, 32));
     };
+    Scenario::new(program).run();
     Scenario::new(program).simulated().run();
 }
 
@@ -233,7 +237,7 @@ fn a_charged_record_takes_its_published_time() {
         (0..1_000).for_each(|_| event.record(&gpu.stream).unwrap());
         assert!(start.elapsed() > Duration::from_micros(1_150));
     };
-    Scenario::new(program).set(Setting::Costs(true)).run();
+    Scenario::new(program).set(Setting::Rtx4090HostCosts).run();
 }
 
 #[apply(case)]
@@ -282,7 +286,9 @@ fn an_exit_handler_from_before_cu_init_finds_the_driver_shut_down() {
         result::init().unwrap();
         libc::atexit(ask);
     };
-    assert_eq!(Scenario::new(program).simulated().run().stdout, "3\n0\n4\n");
+    for driver in [Driver::best(), Driver::Simulator] {
+        assert_eq!(Scenario::new(program).driver(driver).run().stdout, "3\n0\n4\n");
+    }
 }
 
 #[apply(case)]
@@ -326,4 +332,61 @@ fn the_simulate_command_passes_the_status_on_and_says_whose_figures_they_are() {
     let outcome = Scenario::command(command).driver(Driver::Absent).run_to_status(3);
     assert_eq!(outcome.stdout, "CUDA simulator\n");
     assert!(outcome.stderr.contains("figures are the simulator's"));
+}
+
+#[apply(case)]
+fn queued_work_takes_the_time_of_its_records_and_gaps() {
+    let program = || {
+        let gpu = Gpu::new();
+        let hold = gpu.hold();
+        let start = mark(&gpu);
+        for _ in 0..2 {
+            gpu.spin_us(100_000);
+            gpu.stream.record_event(None).unwrap();
+        }
+        let end = mark(&gpu);
+        drop(hold);
+        // Two kernels, two gaps and the last record. An event without timing is free.
+        assert_eq!(whole_ms(&start, &end), 221.0);
+    };
+    let ms = Duration::from_millis;
+    Scenario::new(program).set(Setting::RecordTime(ms(1))).set(Setting::KernelGap(ms(10))).run();
+}
+
+#[apply(case)]
+fn work_on_an_idle_stream_starts_after_the_latency() {
+    let program = || {
+        let gpu = Gpu::new();
+        let events = [mark(&gpu), mark(&gpu)];
+        simulator::set(Setting::Jump(Duration::from_secs(3_000)));
+        assert_eq!(query(&events[0]), 600);
+        // The second was queued while the first was on its way, and adds no latency of its own.
+        simulator::set(Setting::Jump(Duration::from_secs(600)));
+        assert_eq!(query(&events[1]), 0);
+    };
+    Scenario::new(program).set(Setting::Latency(Duration::from_secs(3_600))).run();
+}
+
+#[apply(case)]
+fn only_the_measured_costs_take_time_on_the_device() {
+    let program = || {
+        let gpu = Gpu::new();
+        let hold = gpu.hold();
+        let start = mark(&gpu);
+        (0..500).for_each(|_| (gpu.spin_us(10), mark(&gpu)).0);
+        let end = mark(&gpu);
+        drop(hold);
+        print!("{:.1}", start.elapsed_ms(&end).unwrap());
+    };
+    for (costs, ms) in [(Setting::Costs(true), "6.5"), (Setting::Rtx4090HostCosts, "5.0")] {
+        assert_eq!(Scenario::new(program).set(costs).run().stdout, ms);
+    }
+}
+
+#[apply(case)]
+fn a_call_that_is_not_simulated_fails_and_says_so() {
+    // SAFETY: the call takes nothing.
+    let program = || assert_eq!(unsafe { sys::cuProfilerStart() } as u32, 801);
+    let outcome = Scenario::new(program).simulated().run();
+    assert_eq!(outcome.stderr, "CUDA simulator: cuProfilerStart is not simulated\n");
 }
