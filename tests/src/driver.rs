@@ -8,12 +8,39 @@ use std::{
     sync::LazyLock,
 };
 
+use cudarc::driver::result;
 use libloading::Library;
 
 const NAMES: [&str; 2] = ["libcuda.so", "libcuda.so.1"];
 const SIMULATOR: &str = "libcuda_simulator.so";
+const SIMULATED_DEVICE: &str = "CUDA simulator";
 const NEWER_THAN_11_8: [&str; 4] =
     ["cuCtxGetId", "cuStreamGetId", "cuCtxCreate_v4", "cuEventElapsedTime_v2"];
+
+/// The value of `SCENARIO_DRIVER`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wanted {
+    Best,
+    Simulator,
+    /// Having no GPU is an error, and tests that need none are left out.
+    Gpu,
+}
+
+impl Wanted {
+    pub fn from_environment() -> Self {
+        match env::var("SCENARIO_DRIVER").unwrap_or_default().as_str() {
+            "" => Self::Best,
+            "simulator" => Self::Simulator,
+            "gpu" => Self::Gpu,
+            other => panic!("SCENARIO_DRIVER is {other:?}, and can be `gpu` or `simulator`"),
+        }
+    }
+}
+
+/// Whether `SCENARIO_FAULTS=1` allows a faulting or endless kernel on a real GPU.
+pub(crate) fn may_fault_the_gpu() -> bool {
+    env::var("SCENARIO_FAULTS").as_deref() == Ok("1")
+}
 
 /// A driver to run on.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,15 +57,27 @@ pub enum Driver {
 }
 
 impl Driver {
-    /// The machine's own if it has a GPU, unless `SCENARIO_DRIVER=simulator`.
+    /// The machine's own if it has a GPU, and else the simulator. `SCENARIO_DRIVER` overrides that.
     pub fn best() -> Self {
-        static HAS_GPU: LazyLock<bool> = LazyLock::new(|| {
-            env::var("SCENARIO_DRIVER").as_deref() != Ok("simulator")
-                && is_installed()
-                && !crate::simulator::is_present()
-                && cudarc::driver::CudaContext::device_count().is_ok_and(|count| count > 0)
-        });
-        if *HAS_GPU { Self::Installed } else { Self::Simulator }
+        match Wanted::from_environment() {
+            Wanted::Simulator => Self::Simulator,
+            Wanted::Best if installed_gpu().is_err() => Self::Simulator,
+            Wanted::Best => Self::Installed,
+            Wanted::Gpu => match installed_gpu() {
+                Ok(_) => Self::Installed,
+                Err(reason) => panic!("SCENARIO_DRIVER=gpu, but {reason}"),
+            },
+        }
+    }
+
+    /// What to call the source of a figure.
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Installed if installed_gpu() == Ok(SIMULATED_DEVICE) => "simulator, as a GPU",
+            Self::Installed => "GPU",
+            Self::Simulator | Self::Simulator11_8 => "simulator",
+            Self::Absent | Self::Folder(_) => "no GPU",
+        }
     }
 
     pub fn is_simulator(&self) -> bool {
@@ -73,6 +112,25 @@ impl Driver {
         command.env("LD_LIBRARY_PATH", path.map_err(io::Error::other)?);
         Ok(())
     }
+}
+
+/// The name of the machine's first GPU, or why there is none.
+pub fn installed_gpu() -> Result<&'static str, &'static str> {
+    fn ask() -> Result<String, String> {
+        if !is_installed() {
+            return Err("no CUDA driver is installed (looked for libcuda.so.1)".to_owned());
+        }
+        if crate::simulator::is_present() {
+            return Err("the driver on the library path is the simulator".to_owned());
+        }
+        // The code alone, since naming it takes a working driver.
+        result::init()
+            .and_then(|()| result::device::get(0))
+            .and_then(result::device::get_name)
+            .map_err(|error| format!("the driver finds no GPU (code {})", error.0 as u32))
+    }
+    static GPU: LazyLock<Result<String, String>> = LazyLock::new(ask);
+    GPU.as_deref().map_err(String::as_str)
 }
 
 fn is_installed() -> bool {

@@ -10,7 +10,10 @@ use cudarc::{
     nvrtc::Ptx,
 };
 
-use crate::simulator::{self, Setting};
+use crate::{
+    driver::may_fault_the_gpu,
+    simulator::{self, Setting},
+};
 
 pub const MIB: u64 = 1 << 20;
 /// Has the kernels `spin(ns: u64)` and `fault()`.
@@ -19,6 +22,7 @@ pub const SPIN_PTX: &str = include_str!("../kernels/spin.ptx");
 const ONE_THREAD: LaunchConfig =
     LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
 const HARDWARE_HOLD_US: u64 = 300_000;
+const LONGEST_HARMLESS_US: u64 = 30_000_000;
 
 /// Not a `StreamSource`, so passing one to an annotated function names no stream.
 #[derive(Clone)]
@@ -86,6 +90,9 @@ impl Gpu {
 
     /// Queues a kernel that runs this long. `u64::MAX` never ends.
     pub fn try_spin_us(&self, us: u64) -> Result<(), DriverError> {
+        if us > LONGEST_HARMLESS_US {
+            require_leave_to_harm();
+        }
         let ns = us.saturating_mul(1_000);
         // SAFETY: `spin` takes one `u64` and touches no memory.
         unsafe { self.stream.launch_builder(&self.spin).arg(&ns).launch(ONE_THREAD) }.map(drop)
@@ -97,6 +104,7 @@ impl Gpu {
 
     /// Queues a kernel that leaves the context with the sticky error 700.
     pub fn fault(&self) {
+        require_leave_to_harm();
         // SAFETY: `fault` takes nothing, and its one write is refused.
         unsafe { self.stream.launch_builder(&self.fault).launch(ONE_THREAD) }.expect("the launch");
     }
@@ -122,6 +130,14 @@ impl Gpu {
         }
         Hold(())
     }
+}
+
+/// A GPU may be shared, and a fault or an endless kernel can disturb its other users.
+fn require_leave_to_harm() {
+    assert!(
+        simulator::is_present() || may_fault_the_gpu(),
+        "this scenario would fault or block a real GPU: call `faults_the_gpu()` on it"
+    );
 }
 
 /// See [`Gpu::hold`].

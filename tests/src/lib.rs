@@ -35,11 +35,12 @@ mod runner;
 mod scenario;
 pub mod simulator;
 
-pub use driver::Driver;
+pub use driver::{Driver, installed_gpu};
 pub use gpu::{Gpu, Hold, MIB, SPIN_PTX};
 pub use macro_rules_attribute::apply;
 pub use outcome::{Outcome, Rows, figure};
-pub use runner::{Case, main};
+pub use program::run_if_asked;
+pub use runner::{Case, main, needs_no_gpu};
 pub use scenario::{Running, Scenario};
 pub use simulator::{Counters, Flaw, Lasting, Setting};
 

@@ -8,6 +8,9 @@ use tempfile::TempDir;
 use crate::{Counters, Driver};
 
 const FIGURE: &str = "figure: ";
+/// The most that a GPU may add for the gap before a kernel, and for a record.
+const KERNEL_SLACK_NS: u64 = 4_000;
+const RECORD_SLACK_NS: u64 = 6_000;
 
 /// Prints a measured figure, from a scenario's program. [`Outcome::figure`] is the test's way.
 pub fn figure(text: impl Display) {
@@ -59,11 +62,27 @@ impl Outcome {
         self.report().row(name).clone()
     }
 
-    /// Asserts that a GPU time is within 1% of the truth, plus 10 µs for each of its kernels on
-    /// hardware. Returns the relative error.
+    /// Asserts that a GPU time is within 1% of the truth. On hardware, each kernel and each record
+    /// takes some time besides. This allows for one record a kernel: if there are more, use
+    /// [`Outcome::assert_time_with_records`]. Returns the relative error.
     #[track_caller]
     pub fn assert_time(&self, what: &str, measured_ns: u64, true_us: u64, kernels: u64) -> f64 {
-        let slack_ns = if self.driver.is_simulator() { 0 } else { 10_000 * kernels };
+        self.assert_time_with_records(what, measured_ns, true_us, kernels, kernels)
+    }
+
+    /// As [`Outcome::assert_time`], for a time in which the stream made this many records. A span's
+    /// time holds its own second record, and both of each span inside it.
+    #[track_caller]
+    pub fn assert_time_with_records(
+        &self,
+        what: &str,
+        measured_ns: u64,
+        true_us: u64,
+        kernels: u64,
+        records: u64,
+    ) -> f64 {
+        let on_hardware_ns = KERNEL_SLACK_NS * kernels + RECORD_SLACK_NS * records;
+        let slack_ns = if self.driver.is_simulator() { 0 } else { on_hardware_ns };
         let error_ns = measured_ns.abs_diff(true_us * 1_000);
         assert!(error_ns <= true_us * 10 + slack_ns, "{what}: {measured_ns} ns for {true_us} µs");
         error_ns as f64 / (true_us * 1_000).max(1) as f64
@@ -71,12 +90,7 @@ impl Outcome {
 
     /// Prints a measured figure, with what it was measured on.
     pub fn figure(&self, text: impl Display) {
-        let source = match self.driver {
-            Driver::Installed => "GPU",
-            Driver::Simulator | Driver::Simulator11_8 => "simulator",
-            Driver::Absent | Driver::Folder(_) => "no GPU",
-        };
-        println!("    [{source}] {text}");
+        println!("    [{}] {text}", self.driver.label());
     }
 
     pub(crate) fn pass_on_figures(&self) {

@@ -47,6 +47,7 @@ pub fn command_with<A: Serialize + DeserializeOwned>(argument: &A, program: fn(A
     command_for(enter::<A>, program as *const (), &argument)
 }
 
+/// Runs the program that this process was started for, if any, and says whether there was one.
 #[inline(never)]
 pub fn run_if_asked() -> bool {
     let Ok(request) = env::var(VARIABLE) else { return false };

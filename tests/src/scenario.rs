@@ -13,7 +13,7 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 use tempfile::TempDir;
 
-use crate::{Counters, Driver, Outcome, Setting, program};
+use crate::{Counters, Driver, Outcome, Setting, driver::may_fault_the_gpu, program, runner};
 
 /// A real GPU's times and free memory are only known while one scenario has it.
 static HARDWARE: Mutex<()> = Mutex::new(());
@@ -70,6 +70,12 @@ impl Scenario {
         if self.driver.is_simulator() { self } else { self.driver(Driver::Simulator) }
     }
 
+    /// Marks a program whose kernel faults or never ends. It runs on the simulator, unless
+    /// `SCENARIO_FAULTS=1` allows that on the GPU.
+    pub fn faults_the_gpu(self) -> Self {
+        if may_fault_the_gpu() { self } else { self.simulated() }
+    }
+
     /// Starts the simulator with this setting. It implies [`Scenario::simulated`].
     pub fn set(mut self, setting: Setting) -> Self {
         self.settings.push(setting);
@@ -105,6 +111,11 @@ impl Scenario {
     }
 
     pub fn spawn(mut self) -> Running {
+        if self.driver == Driver::Installed {
+            runner::note_use_of_gpu();
+        } else {
+            runner::needs_no_gpu();
+        }
         let scratch = TempDir::with_prefix("gpu-timed-").expect("a scratch folder");
         let [driver, log, work] = ["driver", "log", "work"].map(|name| {
             fs::create_dir(scratch.path().join(name)).expect("a folder in the scratch folder");
@@ -120,7 +131,11 @@ impl Scenario {
         if self.command.get_current_dir().is_none() {
             self.command.current_dir(&work);
         }
-        self.command.env("CUDA_SIMULATOR", settings.join(",")).env("CUDA_SIMULATOR_LOG", &log);
+        // A simulator that poses as the installed driver keeps the settings that it was given.
+        if self.driver != Driver::Installed {
+            self.command.env("CUDA_SIMULATOR", settings.join(","));
+        }
+        self.command.env("CUDA_SIMULATOR_LOG", &log);
         self.command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
 
         let turn = (self.driver == Driver::Installed)

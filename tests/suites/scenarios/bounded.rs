@@ -3,7 +3,7 @@
 use std::{fs, thread};
 
 use gpu_timed::span;
-use gpu_timed_tests::{Gpu, Rows, Scenario, Setting, apply, case, figure, simulator};
+use gpu_timed_tests::{Driver, Gpu, Rows, Scenario, Setting, apply, case, figure, simulator};
 
 use crate::support::{Figures, empty, kernel};
 
@@ -15,7 +15,9 @@ fn resident_kib() -> i64 {
 
 #[apply(case)]
 fn resident_memory_does_not_grow_with_calls() {
-    let outcome = Scenario::new(|| {
+    // A GPU takes microseconds for each record.
+    let first: u64 = if Driver::best().is_simulator() { 500_000 } else { 100_000 };
+    let outcome = Scenario::with(first, |first: u64| {
         let gpu = Gpu::new();
         let _buffer = gpu.alloc_mib(1);
         let call = |times: u64| {
@@ -24,16 +26,19 @@ fn resident_memory_does_not_grow_with_calls() {
                 (0..9).for_each(|_| drop(span!("layer", memory = false)));
             }
         };
-        call(500_000);
+        call(first);
         let before = resident_kib();
-        call(4_500_000);
+        call(9 * first);
         let growth = resident_kib() - before;
-        figure(format_args!("resident memory from 0.5 to 5 million calls: {growth:+} KiB"));
+        figure(format_args!(
+            "resident memory from {first} to {} calls: {growth:+} KiB",
+            10 * first
+        ));
         assert!(growth < 2_048);
     })
     .limit(std::time::Duration::from_secs(600))
     .run();
-    assert_eq!(outcome.row("layer").counts(), (4_500_000, vec![]));
+    assert_eq!(outcome.row("layer").counts(), (9 * first, vec![]));
 }
 
 #[apply(case)]

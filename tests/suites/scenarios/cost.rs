@@ -94,8 +94,13 @@ fn a_sampled_out_call_makes_no_driver_call() {
     .run();
 }
 
+/// A call needs events and room until the GPU has finished it, so the runtime grows whenever more
+/// calls are pending than ever before. The steady state is a backlog within an earlier one.
 #[apply(case)]
 fn a_span_allocates_nothing_in_the_steady_state() {
+    const SHORT_BACKLOG: u32 = 40;
+    /// Its 900 records still fit a stream's queue.
+    const LONG_BACKLOG: u32 = 200;
     #[gpu_timed(label = format_args!("layer {layer}"), flops = 1e6)]
     fn labelled(layer: u32) {
         drop(span!("sampled", every = 4));
@@ -103,7 +108,7 @@ fn a_span_allocates_nothing_in_the_steady_state() {
     fn program(with_gpu: bool) {
         let gpu = with_gpu.then(Gpu::new);
         let _buffer = gpu.as_ref().map(|gpu| gpu.alloc_mib(1));
-        let stream = gpu.map(|gpu| gpu.stream);
+        let stream = gpu.as_ref().map(|gpu| gpu.stream.clone());
         let allocations_in = |calls: u32| {
             let before = ALLOCATIONS.get();
             for call in 0..calls {
@@ -112,8 +117,22 @@ fn a_span_allocates_nothing_in_the_steady_state() {
             }
             ALLOCATIONS.get() - before
         };
-        assert!(allocations_in(WARM_UP) > 0, "the allocator counts");
-        assert_eq!(allocations_in(MEASURED), 0);
+        let in_short_backlogs = |calls: u32| -> u64 {
+            let backlog = |_| {
+                gpu.iter().for_each(Gpu::synchronize);
+                allocations_in(SHORT_BACKLOG)
+            };
+            (0..calls / SHORT_BACKLOG).map(backlog).sum()
+        };
+        assert!(in_short_backlogs(WARM_UP) > 0, "the allocator counts");
+        let hold = gpu.as_ref().map(Gpu::hold);
+        figure(format_args!(
+            "allocations in a first long backlog: {}",
+            allocations_in(LONG_BACKLOG)
+        ));
+        drop(hold);
+        in_short_backlogs(WARM_UP);
+        assert_eq!(in_short_backlogs(MEASURED), 0);
     }
     Scenario::with(true, program).run();
     Scenario::with(false, program).driver(Driver::Absent).run();

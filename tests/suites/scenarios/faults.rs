@@ -221,6 +221,7 @@ fn a_kernel_fault_reaches_the_program_and_gives_no_time() {
         println!("{}", gpu.stream.synchronize().unwrap_err().0 as u32);
         (0..3).for_each(|_| empty(&gpu));
     })
+    .faults_the_gpu()
     .run();
     let report = outcome.report();
     assert_eq!((outcome.stdout.as_str(), tables(&outcome.stderr)), ("700\n", 1));

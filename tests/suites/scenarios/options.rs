@@ -51,11 +51,12 @@ fn children_follow_their_parent_into_warm_up_and_out_of_the_sample() {
         (0..42).for_each(|turn| step(&gpu, if turn < 2 { 9_000 } else { 300 }));
     })
     .run();
-    for (name, us) in [("step", 6_000), ("unnamed", 3_000), ("kernel", 3_000)] {
+    for (name, us, records) in [("step", 6_000, 50), ("unnamed", 3_000, 10), ("kernel", 3_000, 10)]
+    {
         let row = outcome.row(name);
         assert_eq!(row.counts(), (10, vec![("sampled_out", 30), ("warmup", 2)]), "{name}");
         assert_eq!(row.host_count(), 10, "{name}");
-        outcome.assert_time(name, row.gpu_total(), us, 20);
+        outcome.assert_time_with_records(name, row.gpu_total(), us, us / 300, records);
     }
 }
 
@@ -214,10 +215,10 @@ fn recursion_counts_its_time_once() {
     let (ping, pong) = (outcome.row("ping"), outcome.row("pong"));
     let (gpu, host) = (ping.gpu.unwrap(), ping.host.unwrap());
     assert_eq!((gpu.count, host.total_ns), (4, host.max_ns));
-    outcome.assert_time("total", gpu.total_ns, 2_000, 4);
-    outcome.assert_time("self", gpu.self_ns, 2_000, 4);
-    outcome.assert_time("mean", gpu.mean_ns, 1_250, 4);
-    outcome.assert_time("pong", pong.gpu_total(), 1_500, 3);
+    outcome.assert_time_with_records("total", gpu.total_ns, 2_000, 4, 13);
+    outcome.assert_time_with_records("self", gpu.self_ns, 2_000, 4, 7);
+    outcome.assert_time_with_records("mean", gpu.mean_ns, 1_250, 3, 7);
+    outcome.assert_time_with_records("pong", pong.gpu_total(), 1_500, 3, 11);
 }
 
 #[apply(case)]
@@ -333,7 +334,7 @@ fn reassigned_guards_are_siblings_and_not_one_long_recursion() {
     let (report, step) = (outcome.report(), outcome.row("step"));
     assert_eq!(step.counts(), (18, vec![("warmup", 2)]));
     assert_eq!(report.row("kernel").counts(), (19, vec![("warmup", 1)]));
-    outcome.assert_time("steps", step.gpu_total(), 18 * 500, 18);
+    outcome.assert_time_with_records("steps", step.gpu_total(), 18 * 500, 18, 18 * 5);
     let roots = report.tree.iter().filter(|node| node.parent.is_none());
     assert_eq!(Vec::from_iter(roots.map(|node| node.calls)), [1, 20]);
 }

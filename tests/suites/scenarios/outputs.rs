@@ -154,7 +154,7 @@ fn interval_reports_go_on_behind_a_kernel_that_never_ends() {
         }
     })
     .env("GPU_TIMED_INTERVAL", "50ms")
-    .simulated()
+    .faults_the_gpu()
     .limit(Duration::from_secs(9))
     .spawn();
     running.wait_until(|dir| {

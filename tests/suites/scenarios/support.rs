@@ -100,6 +100,8 @@ pub fn try_report(path: &Path) -> Option<gpu_timed::Report> {
 /// Runs a scenario for each of `cases` seeded inputs, and shrinks the first whose program fails.
 #[track_caller]
 pub fn check_property<S: Strategy>(cases: u32, inputs: S, scenario: impl Fn(S::Value) -> Scenario) {
+    // Said here, since proptest would take a scenario's early end for a failure.
+    gpu_timed_tests::needs_no_gpu();
     let config = Config {
         cases,
         rng_seed: RngSeed::Fixed(1),

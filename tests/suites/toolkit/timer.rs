@@ -187,7 +187,7 @@ fn a_kernel_fault_ends_the_wait() {
         assert_eq!((timer.mean(), lost(&timer)), (None, (2, Some(ErrorKind::Driver))));
         std::mem::forget(gpu);
     };
-    Scenario::new(program).run();
+    Scenario::new(program).faults_the_gpu().run();
 }
 
 #[apply(case)]
