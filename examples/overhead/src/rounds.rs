@@ -74,7 +74,7 @@ pub fn race<const N: usize>(
     timings
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
+pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }
@@ -84,7 +84,10 @@ pub fn heading(title: &str, ratio: &str) {
 }
 
 pub fn row(timing: &Timing, base: &Timing, target: Option<f64>) {
-    let ratio = timing.over(base);
+    row_of_ratio(timing, timing.over(base), target);
+}
+
+pub fn row_of_ratio(timing: &Timing, ratio: f64, target: Option<f64>) {
     let calls = timing.driver_calls.map_or(String::new(), |calls| format!("{calls:.2}"));
     let verdict = if target.is_some_and(|target| ratio > target) { "  MISSED" } else { "" };
     let target = target.map_or(String::new(), |target| format!("{target:.2}"));

@@ -1,12 +1,15 @@
-//! Spans on a GPU or on the simulator, against the least that any event timer must do.
+//! Single spans on a GPU or on the simulator, against the least that any event timer must do.
 
 use std::{hint::black_box, sync::Arc, thread};
 
-use cudarc::driver::{CudaEvent, CudaStream, result::event, sys::CUevent_flags::CU_EVENT_DEFAULT};
+use cudarc::driver::CudaStream;
 use gpu_timed::gpu_timed;
-use gpu_timed_tests::{Gpu, simulator};
+use gpu_timed_tests::Gpu;
 
-use crate::rounds::{Contender, heading, race, row};
+use crate::{
+    events::{Floor, by_hand},
+    rounds::{Contender, heading, race, row},
+};
 
 const ROUNDS: usize = 301;
 /// Few enough that a stream's queue does not fill, and a whole number of a recorder's batches.
@@ -43,60 +46,17 @@ fn sampled_out(stream: &Arc<CudaStream>) {
     black_box(stream);
 }
 
-/// Two records and one reading, on events that exist already.
-struct Floor<'a> {
-    stream: &'a CudaStream,
-    recorded: [CudaEvent; 2],
-    finished: [CudaEvent; 2],
-}
-
-impl<'a> Floor<'a> {
-    fn new(gpu: &'a Gpu) -> Self {
-        let event = || gpu.stream.record_event(Some(CU_EVENT_DEFAULT)).expect("an event");
-        let floor = Self {
-            stream: &gpu.stream,
-            recorded: [event(), event()],
-            finished: [event(), event()],
-        };
-        gpu.synchronize();
-        floor
-    }
-
-    fn record(&self, index: usize) {
-        // SAFETY: the event and the stream are alive, and of one context.
-        unsafe { event::record(self.recorded[index].cu_event(), self.stream.cu_stream()) }
-            .expect("a record");
-    }
-
-    fn call(&self) {
-        self.record(0);
-        self.record(1);
-        let [start, end] = &self.finished;
-        // SAFETY: both events are alive.
-        black_box(unsafe { event::elapsed(start.cu_event(), end.cu_event()) }.expect("a time"));
-    }
-}
-
-fn by_hand(stream: &CudaStream, body: impl FnOnce()) {
-    let event = || stream.record_event(Some(CU_EVENT_DEFAULT)).expect("an event");
-    let (start, (), end) = (event(), body(), event());
-    black_box(start.elapsed_ms(&end).expect("a time"));
-}
-
 pub fn run() {
     let gpu = Gpu::new();
-    if simulator::is_present() {
-        println!("GPU rows: the simulator, charging an RTX 4090's published costs");
-    } else {
-        println!("GPU rows: {}", gpu.context().name().expect("the device's name"));
-    }
     let _weights = gpu.alloc_mib(64);
     single_calls(&gpu);
-    pipeline(&gpu);
     two_threads(&gpu);
     per_thread_stream(&gpu.on_per_thread_stream());
+    assert_all_timed();
+}
 
-    // A cheap span proves nothing if it was cheap by going untimed.
+/// A cheap span proves nothing if it was cheap by going untimed.
+pub fn assert_all_timed() {
     for row in gpu_timed::snapshot().functions.iter().filter(|row| row.calls > 0) {
         let timed = row.gpu.as_ref().map_or(0, |gpu| gpu.count);
         let expected = if row.name.ends_with("sampled_out") { 1 } else { row.calls };
@@ -143,7 +103,7 @@ fn single_calls(gpu: &Gpu) {
     row(&guess, &floor, None);
     row(&peaks, &floor, Some(1.20));
     row(&new_peaks.less(&body), &floor, Some(1.20));
-    row(&sampled, &floor, Some(0.05));
+    row(&sampled, &floor, Some(0.03));
     row(&off, &floor, None);
     row(&hand, &floor, None);
 }
@@ -163,33 +123,6 @@ fn per_thread_stream(gpu: &Gpu) {
     heading("One call, on the per-thread stream that candle uses", "× floor");
     row(&time, &floor, Some(1.10));
     row(&peaks, &floor, Some(1.20));
-}
-
-fn pipeline(gpu: &Gpu) {
-    let (bare, kernel) = (Floor::new(gpu), || gpu.spin_us(50));
-    let between_records = || {
-        bare.record(0);
-        kernel();
-        bare.record(1);
-    };
-    let steps: [(&str, &dyn Fn()); 4] = [
-        ("bare kernels", &kernel),
-        ("two bare records around each", &between_records),
-        ("each annotated, with memory peaks", &|| with_peaks(&gpu.stream, kernel)),
-        ("each timed by hand", &|| by_hand(&gpu.stream, kernel)),
-    ];
-    let contenders = steps.map(|(name, step)| {
-        Contender::whole(name, move |calls| {
-            (0..calls).for_each(|_| step());
-            gpu.synchronize();
-        })
-    });
-    let [kernels, records, annotated, hand] = race(15, 1024, || (), contenders);
-    heading("A pipeline of 50 µs kernels, until the last is done", "× records");
-    row(&kernels, &records, None);
-    row(&records, &records, None);
-    row(&annotated, &records, Some(1.01));
-    row(&hand, &records, None);
 }
 
 fn two_threads(gpu: &Gpu) {
