@@ -58,7 +58,7 @@ static CHARGE_OVERHEAD_NS: AtomicU32 = AtomicU32::new(0);
 
 impl Costs {
     pub fn on_the_device(self) -> DeviceCosts {
-        if self == Self::All { DeviceCosts::All } else { DeviceCosts::FREE }
+        if self == Self::All { DeviceCosts::ALL } else { DeviceCosts::FREE }
     }
 
     pub fn charge_on_the_host(self) {
