@@ -1,6 +1,6 @@
 //! Turns the files and folders on the command line into one report.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -14,6 +14,36 @@ use crate::run_folder;
 
 /// A lone report stays as it is, with a row for each device.
 pub(super) fn load(paths: &[PathBuf]) -> Result<Report, Failure> {
+    let reports = Vec::from_iter(find(paths)?.into_iter().map(|(_, report)| report));
+    Ok(match <[Report; 1]>::try_from(reports) {
+        Ok([report]) => report,
+        Err(reports) => merge(&Vec::from_iter(&reports)),
+    })
+}
+
+/// A merged report for each run of the program. A run folder is one run. Of other reports, the
+/// first of each rank and program are the first run, the second of each the second, and so on.
+pub(super) fn load_runs(path: &Path) -> Result<Vec<Report>, Failure> {
+    let found = find(&[path.to_owned()])?;
+    let mut seen: HashMap<(Option<u32>, &str), usize> = HashMap::new();
+    let mut runs: BTreeMap<(Option<&Path>, usize), Vec<&Report>> = BTreeMap::new();
+    for (file, report) in &found {
+        // A `Run` has a folder for each process, so its ranks belong together.
+        let is_in_run_folder = file.with_file_name(run_folder::MARKER).exists();
+        let run = if is_in_run_folder && !file.ends_with(run_folder::REPORT) {
+            (file.parent(), 0)
+        } else {
+            let count = seen.entry((report.process.rank, &report.process.program)).or_default();
+            *count += 1;
+            (None, *count)
+        };
+        runs.entry(run).or_default().push(report);
+    }
+    Ok(runs.values().map(|reports| merge(reports)).collect())
+}
+
+/// Each report, after its file.
+fn find(paths: &[PathBuf]) -> Result<Vec<(PathBuf, Report)>, Failure> {
     let mut found = Found::default();
     for path in paths {
         if !path.is_dir() {
@@ -23,21 +53,18 @@ pub(super) fn load(paths: &[PathBuf]) -> Result<Report, Failure> {
         }
     }
     // A `Run` gets its own copy of what its process writes elsewhere, as under `gpu-timed run`.
-    for report in found.of_runs {
-        if !found.reports.contains(&report) {
-            found.reports.push(report);
+    for (file, report) in found.of_runs {
+        if found.reports.iter().all(|(_, other)| *other != report) {
+            found.reports.push((file, report));
         }
     }
-    Ok(match <[Report; 1]>::try_from(found.reports) {
-        Ok([report]) => report,
-        Err(reports) => merge(&reports),
-    })
+    Ok(found.reports)
 }
 
 #[derive(Default)]
 struct Found {
-    reports: Vec<Report>,
-    of_runs: Vec<Report>,
+    reports: Vec<(PathBuf, Report)>,
+    of_runs: Vec<(PathBuf, Report)>,
     files: HashSet<PathBuf>,
 }
 
@@ -52,7 +79,7 @@ impl Found {
         let is_of_run =
             path.ends_with(run_folder::REPORT) && path.with_file_name(run_folder::MARKER).exists();
         let reports = if is_of_run { &mut self.of_runs } else { &mut self.reports };
-        reports.push(read(&file, file.metadata()?.len())?);
+        reports.push((path.to_owned(), read(&file, file.metadata()?.len())?));
         self.files.insert(identity);
         Ok(())
     }

@@ -4,12 +4,14 @@ mod clean;
 mod diff;
 #[cfg(recording)]
 mod doctor;
+mod filter;
 mod inputs;
 mod merge;
 mod read;
 mod run;
 mod show;
 mod signals;
+mod sites;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -71,7 +73,7 @@ pub fn main() -> ExitCode {
 
 /// Merges reports as `show` does, for the benchmark.
 pub fn merge(reports: &[Report]) -> Report {
-    merge::merge(reports)
+    merge::merge(&Vec::from_iter(reports))
 }
 
 fn usage_failure(error: clap::Error) -> Failure {

@@ -40,7 +40,8 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 
     // From here on nothing may hide the program's own status.
     let shown = dir.join(folder.path().file_name().unwrap_or_default());
-    match inputs::load(std::slice::from_ref(&shown)).and_then(|it| print(&look.render(&it))) {
+    match inputs::load(std::slice::from_ref(&shown)).and_then(|it| print(&look.render_at_exit(&it)))
+    {
         Ok(()) => tell(format!("the reports are in {}", shown.display())),
         Err(Failure(line)) if status.code().is_some() => tell(format!("warning: {line}")),
         Err(Failure(line)) => tell(format!(

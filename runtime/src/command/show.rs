@@ -3,13 +3,17 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::str::FromStr;
+use std::{env, fmt};
 
-use wildmatch::WildMatch;
-
-use super::{Failure, inputs, print};
-use crate::report::render::{Format, render, render_view, tables, terminal, text};
+use super::filter::Filter;
+use super::{Failure, inputs, print, tell};
+use crate::report::render::formats::{Format, render, render_view};
+use crate::report::render::screen::Screen;
+use crate::report::render::{tables, terminal, text};
+use crate::report::sum::labels::roll_up;
 use crate::report::view::{Selection, SortKey, View};
-use crate::report::{Function, Report};
+use crate::report::{Note, Report, TreeNode};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -26,8 +30,7 @@ pub(super) struct Look {
     /// What to print
     #[arg(long, value_enum, default_value = "table", ignore_case = true)]
     format: Shape,
-    /// The order of the rows, largest first [default: total]
-    #[arg(long, value_enum, value_name = "KEY", ignore_case = true)]
+    #[arg(long, value_name = "KEY", help = sort_help())]
     sort: Option<SortKey>,
     /// Keep the rows whose name or label contains one of these globs; a leading `-` excludes
     #[arg(long, value_name = "GLOBS", value_delimiter = ',', allow_hyphen_values = true)]
@@ -35,6 +38,14 @@ pub(super) struct Look {
     /// Keep only the first N rows, and the N longest call paths
     #[arg(long, value_name = "N")]
     top: Option<NonZeroUsize>,
+    /// Give each site one row, whatever its labels
+    #[arg(long)]
+    merge_labels: bool,
+}
+
+fn sort_help() -> String {
+    let keys = Vec::from_iter(SortKey::NAMES.iter().map(|&(name, _)| name));
+    format!("The order of the rows, largest first: {} [default: total]", keys.join(", "))
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -47,6 +58,8 @@ enum Shape {
     Csv,
     Json,
     Html,
+    #[value(alias = "prometheus")]
+    Prom,
 }
 
 pub(super) fn show(arguments: Arguments) -> Result<ExitCode, Failure> {
@@ -55,14 +68,27 @@ pub(super) fn show(arguments: Arguments) -> Result<ExitCode, Failure> {
 }
 
 impl Look {
-    pub fn render(&self, report: &Report) -> String {
+    /// With no option but `--sort`, the table is fitted to the screen as a program's own is.
+    pub fn render_at_exit(&self, report: &Report) -> String {
+        let selects = self.top.is_some() || !self.filter.is_empty() || self.merge_labels;
+        if selects || !matches!(self.format, Shape::Table) {
+            return self.render(report);
+        }
+        let sort = self.sort.unwrap_or_else(|| variable("GPU_TIMED_SORT"));
+        render(report, Format::Screen(Screen { sort, top: variable("GPU_TIMED_TOP") }))
+    }
+
+    fn render(&self, original: &Report) -> String {
         let filter = Filter::new(&self.filter);
+        let rolled = self.merge_labels.then(|| roll_up(original, 1));
+        let report = rolled.as_ref().unwrap_or(original);
         let selection = Selection {
             sort: self.sort.unwrap_or(SortKey::Total),
             top: self.top.map(NonZeroUsize::get),
             keep: &|function| filter.keeps(function),
         };
         let mut view = View::new(report);
+        view.original = original;
         view.select(&selection);
         let selects = self.sort.is_some() || self.top.is_some() || !self.filter.is_empty();
         match self.format {
@@ -74,37 +100,44 @@ impl Look {
             Shape::Md => render_view(&view, Format::Markdown),
             Shape::Csv => render_view(&view, Format::Csv),
             Shape::Html => render_view(&view, Format::Html),
-            Shape::Json if selects => render(&view.to_report(), Format::Json),
+            Shape::Prom => render_view(&view, Format::Prometheus),
+            Shape::Json if selects => render(&selected_report(&view), Format::Json),
             Shape::Json => render(report, Format::Json),
         }
     }
 }
 
-#[derive(Default)]
-struct Filter {
-    included: Vec<WildMatch>,
-    excluded: Vec<WildMatch>,
+/// A variable's value, or the default if it is unset, blank or bad.
+fn variable<T: Default + FromStr<Err: fmt::Display>>(name: &str) -> T {
+    let raw = env::var_os(name).unwrap_or_default();
+    let text = raw.to_string_lossy();
+    text.parse().unwrap_or_else(|expected| {
+        if !text.trim().is_empty() {
+            tell(format!("warning: ignoring {raw:?} in {name}: expected {expected}"));
+        }
+        T::default()
+    })
 }
 
-impl Filter {
-    fn new(globs: &[String]) -> Self {
-        let mut filter = Self::default();
-        for glob in globs.iter().map(|glob| glob.trim()).filter(|glob| !glob.is_empty()) {
-            let (list, glob) = match glob.strip_prefix('-') {
-                Some(glob) => (&mut filter.excluded, glob.trim_start()),
-                None => (&mut filter.included, glob),
-            };
-            list.push(WildMatch::new(&format!("*{glob}*")));
-        }
-        filter
+/// A report of the selected rows, with the call paths that pass through those alone.
+fn selected_report(view: &View) -> Report {
+    let mut rows: Vec<Option<usize>> = vec![None; view.report.functions.len()];
+    view.rows.iter().enumerate().for_each(|(place, row)| rows[row.index] = Some(place));
+    let mut tree: Vec<TreeNode> = Vec::new();
+    let mut nodes: Vec<Option<usize>> = Vec::new();
+    for path in &view.paths.0 {
+        let parent = path.parent.map_or(Some(None), |parent| nodes[parent].map(Some));
+        nodes.push(rows[path.node.function].zip(parent).map(|(function, parent)| {
+            tree.push(TreeNode { function, parent, ..path.node.clone() });
+            tree.len() - 1
+        }));
     }
-
-    fn keeps(&self, function: &Function) -> bool {
-        let text = match &function.label {
-            Some(label) => format!("{} [{label}]", function.name),
-            None => function.name.clone(),
-        };
-        let any = |globs: &[WildMatch]| globs.iter().any(|glob| glob.matches(&text));
-        (self.included.is_empty() || any(&self.included)) && !any(&self.excluded)
+    let functions = view.rows.iter().map(|row| row.function.clone()).collect();
+    let kernels = view.report.kernels_moved(|row| *rows.get(row)?);
+    let mut report = Report { functions, tree, kernels, ..view.report.clone() };
+    if view.hidden_rows > 0 {
+        let text = format!("A filter or a cut left {} of the rows out.", view.hidden_rows);
+        report.notes.push(Note { kind: "selected".to_owned(), text });
     }
+    report
 }

@@ -1,8 +1,36 @@
 //! The figures that follow from a row's sums.
 
+use super::model::Part;
 use super::{Function, Times, Untimed, Work};
 
+/// One attribute or `span!` of one build.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Site<'a> {
+    pub name: &'a str,
+    pub file: &'a str,
+    pub line: u32,
+    pub in_impl: Option<&'a str>,
+}
+
 impl Function {
+    pub(crate) fn site(&self) -> Site<'_> {
+        Site {
+            name: &self.name,
+            file: &self.file,
+            line: self.line,
+            in_impl: self.in_impl.as_deref(),
+        }
+    }
+
+    /// The name with its `impl`'s whole header, as in `app::Dense<f32>::apply`.
+    pub(crate) fn name_with_impl(&self) -> String {
+        match (&self.in_impl, &Vec::from_iter(self.name.rsplitn(3, "::"))[..]) {
+            (Some(header), [function, _, module]) => format!("{module}::{header}::{function}"),
+            (Some(header), _) => format!("{} in {header}", self.name),
+            (None, _) => self.name.clone(),
+        }
+    }
+
     /// The calls that are neither open nor waiting for the GPU. Unlike `calls`, it never falls.
     pub(crate) fn finished_calls(&self) -> u64 {
         self.calls.saturating_sub(self.untimed_for(Untimed::Unfinished))
@@ -28,4 +56,19 @@ impl Work {
     pub fn per_second(self) -> Option<f64> {
         Some(self.amount * 1e9 / self.ns as f64).filter(|rate| rate.is_finite())
     }
+}
+
+impl Part {
+    /// Adds another row's figures of the same process.
+    pub fn add(&mut self, other: &Self) {
+        self.calls = self.calls.saturating_add(other.calls);
+        self.gpu_ns = add_known(self.gpu_ns, other.gpu_ns);
+        self.host_ns = add_known(self.host_ns, other.host_ns);
+        self.peak_bytes = self.peak_bytes.max(other.peak_bytes);
+    }
+}
+
+/// A sum that is absent only if both figures are.
+pub(crate) fn add_known(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    a.into_iter().chain(b).reduce(u64::saturating_add)
 }

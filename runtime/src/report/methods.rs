@@ -20,9 +20,21 @@ impl Report {
     pub fn since(&self, earlier: &Self) -> Self {
         super::since::since(self, earlier)
     }
+
+    /// The report in Prometheus's text format, for the program's own `/metrics` route: counters,
+    /// histograms and memory gauges whose names start with `gpu_timed_`.
+    ///
+    /// ```
+    /// drop(gpu_timed::span!("work"));
+    /// print!("{}", gpu_timed::snapshot().to_prometheus());
+    /// ```
+    #[must_use]
+    pub fn to_prometheus(&self) -> String {
+        render(self, Format::Prometheus)
+    }
 }
 
-/// The text that a program prints at exit: the table, the call tree if spans nest, and the notes.
+/// The text of a `.txt` output: every row, the call tree if spans nest, and the notes.
 ///
 /// ```
 /// eprintln!("{}", gpu_timed::Report::default());

@@ -24,12 +24,11 @@ macro_rules! cfg_if {
 
 cfg_if! {
     if #[cfg(feature = "_output")] {
-        mod derived;
+        pub(crate) mod derived;
         mod histogram;
         mod launched_sums;
         mod methods;
         pub(crate) mod render;
-        #[cfg(feature = "cli")]
         pub(crate) mod sum;
         mod since;
         mod untimed;

@@ -160,6 +160,12 @@ pub struct Function {
     pub file: String,
     /// The line of the site.
     pub line: u32,
+    /// The header of the `impl` around the site, such as `Dense<f32>`, which the name shortens.
+    #[serde(rename = "impl", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) in_impl: Option<String>,
+    /// How many labels were rolled up into this row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) merged_labels: Option<usize>,
     /// The device's number, if the calls had a device.
     pub device: Option<u32>,
     /// The weakest way in which a call's stream was chosen.

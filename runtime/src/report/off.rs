@@ -10,6 +10,12 @@ impl Report {
     pub fn since(&self, _earlier: &Self) -> Self {
         Self::default()
     }
+
+    /// The report in Prometheus's text format: empty, since spans are compiled out.
+    #[must_use]
+    pub fn to_prometheus(&self) -> String {
+        String::new()
+    }
 }
 
 impl fmt::Display for Report {

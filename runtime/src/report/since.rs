@@ -38,7 +38,7 @@ pub(super) fn since(now: &Report, earlier: &Report) -> Report {
 
 /// For each of `now`'s rows, its index in `earlier`.
 fn matching_rows<'a>(now: &'a Report, earlier: &'a Report) -> Vec<Option<usize>> {
-    let key = |row: &'a Function| (&row.name, &row.label, &row.file, row.line, row.device);
+    let key = |row: &'a Function| (row.site(), &row.label, row.device);
     // A macro can put several sites of one name on one line.
     let mut indices: HashMap<_, VecDeque<usize>> = HashMap::new();
     for (index, row) in earlier.functions.iter().enumerate() {

@@ -5,6 +5,7 @@ use std::process::Command;
 use gpu_timed_tests::{apply, case};
 use serde_json::{Value, json};
 
+use crate::crowded::layers;
 use crate::desk::{Desk, Printed};
 use crate::hostile::{NAMES, hostile_report};
 use crate::made_up::{Edit, MIB, MS, US, gpu_row, memory, nested};
@@ -85,7 +86,7 @@ fn the_page_sorts_zooms_and_fetches_nothing() {
             fetched: performance.getEntriesByType('resource').length + all('[src], [href]:not([href^=data])').length,
         };";
     let expected = json!({
-        "sections": ["functions", "flame", "ranks", "distributions", "memory"],
+        "sections": ["flame", "functions", "ranks", "distributions", "memory"],
         "orders": [
             "norm step gemm", "step gemm norm", "norm gemm step",
             "step norm gemm", "norm step gemm", "gemm norm step",
@@ -132,5 +133,46 @@ fn a_name_is_text_in_the_browser() {
     };";
     let expected =
         json!({ "hacked": false, "foreign": 0, "labels": NAMES[3..8], "strips": NAMES.len() });
+    assert_eq!(ask(&desk, probe, &[]), expected);
+}
+
+#[apply(case)]
+#[ignore = "needs Chromium"]
+fn five_hundred_rows_fold_under_their_sites_and_can_be_searched() {
+    let desk = Desk::new();
+    desk.save("job/0.json", &layers(50));
+    let probe = "
+        const shown = (selector) => all(selector).filter((it) => it.offsetHeight > 0).map((it) => it.dataset.text);
+        const rows = () => shown('.sortable tbody tr');
+        const search = (text) => {
+            Object.assign(all('#search')[0], { value: text }).dispatchEvent(new Event('input'));
+            return rows();
+        };
+        const toggle = () => (all('.site input')[0].click(), rows().length);
+        const folded = rows().length;
+        const opened = toggle();
+        all('.sortable th button').find((it) => it.textContent === 'function').click();
+        const sorted = rows().slice(0, 4);
+        return {
+            counts: [folded, opened, toggle()], sorted,
+            label: search('ATTENTION [17]'),
+            site: [search('attention'), shown('#distributions figure'), all('.flame button:not(.unmatched)').length],
+            nothing: [search('zebra'), all('#nothing')[0].hidden, search('').length],
+            card: texts('.figures dd')[1],
+            flameIsOnTheFirstScreen: all('.flame')[0].getBoundingClientRect().bottom < 450,
+            screens: document.body.scrollHeight < 3 * innerHeight,
+        };";
+    let name = |end: &str| format!("engine::models::llama::{end}");
+    let attention = name("attention (50 labels)");
+    let expected = json!({
+        "counts": [11, 61, 11],
+        "sorted": [attention, name("attention [0]"), name("attention [1]"), name("attention [2]")],
+        "label": [attention, name("attention [17]")],
+        "site": [[attention], [attention], 1],
+        "nothing": [[], false, 11],
+        "card": format!("28.0%{attention}"),
+        "flameIsOnTheFirstScreen": true,
+        "screens": true,
+    });
     assert_eq!(ask(&desk, probe, &[]), expected);
 }

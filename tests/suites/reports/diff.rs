@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::desk::{Desk, Printed, lines_of};
 use crate::made_up::{Edit, MIB, MS, US, gpu_row, host_row, memory, report, times};
 
-fn diff(base: &[Value], new: &[Value], options: &[&str]) -> Printed {
+pub fn diff(base: &[Value], new: &[Value], options: &[&str]) -> Printed {
     let desk = Desk::new();
     desk.save("base.json", &report(base)).save("new.json", &report(new));
     desk.call(&[&["diff", "base.json", "new.json"], options].concat())
@@ -30,7 +30,7 @@ fn time_is_compared_for_each_call() {
     assert_verdict(step([MS; 20], 100), step([MS; 20], 80), 0, "faster");
     assert_verdict(step([MS; 20], 100), step([MS; 20], 104), 0, "within the limit");
     assert_verdict(step([MS; 20], 100), step([MS; 90], 100), 0, "too close to call");
-    assert_verdict(step([MS], 100), step([MS], 120), 1, "REGRESSION: slower");
+    assert_verdict(step([MS], 100), step([MS], 120), 0, "too few to call");
     let lenient = diff(&[step([MS; 20], 100)], &[step([MS; 20], 120)], &["--fail-above", "25%"]);
     assert_eq!(lenient.code, Some(0));
 }
@@ -66,8 +66,8 @@ fn gpu_time_is_never_compared_with_host_time() {
         0,
         "too close to call",
     );
-    assert_verdict(step([MS; 20], 100), host_row("step", &[9 * MS; 20]), 0, "not comparable");
-    assert_verdict(host_row("step", &[US / 2; 20]), step([MS; 20], 100), 0, "not comparable");
+    assert_verdict(step([MS; 20], 100), host_row("step", &[US; 20]), 1, "REGRESSION: off the GPU");
+    assert_verdict(host_row("step", &[US / 2; 20]), step([MS; 20], 100), 2, "not comparable");
     assert_verdict(
         host_row("step", &[MS; 20]),
         host_row("step", &[2 * MS; 20]),

@@ -67,12 +67,14 @@ fn spelled_out(name: &str) -> String {
 #[apply(case)]
 fn no_output_holds_an_escape_code() {
     let desk = hostile_desk();
-    let shows = ["table", "tree", "md", "csv", "json", "html"]
+    let shows = ["table", "tree", "md", "csv", "json", "html", "prom"]
         .map(|it| format!("show a.json b.json --format {it}"));
     let diffs =
         ["diff a.json b.json", "diff a.json other.json", "diff other.json a.json --format md"];
     for line in shows.iter().map(String::as_str).chain(diffs) {
-        let output = desk.stdout(line);
+        let printed = desk.call(&Vec::from_iter(line.split(' ')));
+        assert_eq!(printed.code, Some(if line.contains("other") { 2 } else { 0 }), "{line}");
+        let output = printed.stdout + &printed.stderr;
         assert!(output.contains("31mred") && !output.contains(is_unprintable), "{line}: {output}");
     }
     desk.refuses("show \u{1b}[2J\n.json", &["\\u{1b}[2J\\n.json"]);
@@ -207,7 +209,7 @@ fn absurd_figures_cause_no_panic() {
         }
         prop_assert!(report.text().lines().all(|line| line.width() <= 120), "{}", report.text());
         desk.save("a.json", &report).save("b.json", &report);
-        for format in ["table", "csv", "html"] {
+        for format in ["table", "csv", "html", "prom", "table --merge-labels --top 2"] {
             desk.stdout(&format!("show a.json --format {format}"));
             desk.stdout(&format!("show a.json b.json good.json --format {format}"));
         }

@@ -26,6 +26,10 @@ fn program() {
 
 /// `gpu-timed run OPTIONS -- LAUNCHER PROGRAM`, on the simulator.
 fn job(options: &[&str], launcher: &[&str]) -> Scenario {
+    job_of(program, options, launcher)
+}
+
+pub fn job_of(program: fn(), options: &[&str], launcher: &[&str]) -> Scenario {
     let program = Scenario::program_command(program);
     let mut command = Command::new(COMMAND);
     command.arg("run").args(options).arg("--").args(launcher).arg(program.get_program());

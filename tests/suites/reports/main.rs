@@ -2,16 +2,20 @@
 
 mod browser;
 mod clean;
+mod crowded;
 mod desk;
 mod diff;
 mod doctor;
+mod gate;
 mod hostile;
 mod jobs;
 mod made_up;
 mod merging;
+mod prometheus;
 mod reading;
 mod run;
 mod show;
+mod since;
 mod table;
 
 fn main() -> std::process::ExitCode {

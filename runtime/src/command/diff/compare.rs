@@ -1,153 +1,111 @@
-//! Compares two reports row by row: the time for each call, and the memory peak.
+//! Compares two sides row by row: the time, the memory peak, and whether calls left the GPU.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
-use super::super::merge::merge;
+use super::super::filter::Filter;
+use super::side::{Sample, Side, pair};
+use super::verdict::{Gate, Movement, Verdict};
 use crate::report::view::Clock;
-use crate::report::{Function, Histogram, Report, Times};
+use crate::report::{Report, Untimed};
 
-pub(super) struct Diff {
-    /// The rows in both reports: regressions first, then the longest.
-    pub changes: Vec<Change>,
-    pub added: Vec<Function>,
-    pub vanished: Vec<Function>,
-    pub limit_percent: f64,
-    /// The devices' names in each report, if they differ.
-    pub other_devices: Option<[Vec<String>; 2]>,
+pub(super) struct Diff<'a> {
+    /// The rows on both sides: regressions first, then the longest.
+    pub changes: Vec<Change<'a>>,
+    pub added: Vec<Sample<'a>>,
+    pub vanished: Vec<Sample<'a>>,
+    pub gate: Gate,
+    pub sides: [&'a Side; 2],
 }
 
-pub(super) struct Change {
-    pub base: Function,
-    pub new: Function,
-    /// The mean call, if both rows are judged by the same clock.
+pub(super) struct Change<'a> {
+    pub base: Sample<'a>,
+    pub new: Sample<'a>,
+    /// The GPU's, unless neither side has GPU time.
+    pub clock: Clock,
+    /// The gated time, if both sides have one on that clock.
     pub time: Option<Movement>,
-    /// The peak, if both rows have one from the same source.
+    /// The peak, if both sides have one from the same source.
     pub memory: Option<Movement>,
+    /// Whether the row had GPU time, and now has none or has more calls without a device.
+    pub left_the_gpu: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Movement {
-    pub base: u64,
-    pub new: u64,
-    pub verdict: Verdict,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Verdict {
-    Worse,
-    Better,
-    WithinLimit,
-    TooClose,
-}
-
-impl Diff {
-    pub fn new(base: Report, new: Report, limit_percent: f64) -> Self {
-        let devices = [&base, &new].map(device_names);
-        let (mut base, new) = (rows(base), rows(new));
-        let (mut changes, mut added) = (Vec::new(), Vec::new());
-        for (key, new) in new {
-            match base.remove(&key) {
-                Some(base) => changes.push(Change::new(base, new, limit_percent)),
-                None => added.push(new),
+impl<'a> Diff<'a> {
+    pub fn new(sides: [&'a Side; 2], gate: Gate, filter: &Filter) -> Self {
+        let mut diff = Self { changes: vec![], added: vec![], vanished: vec![], gate, sides };
+        for pair in pair(sides, filter) {
+            match pair {
+                [Some(base), Some(new)] => diff.changes.push(Change::new(base, new, gate)),
+                [base, None] => diff.vanished.extend(base),
+                [None, new] => diff.added.extend(new),
             }
         }
-        changes.sort_by_key(|change| {
-            let clock = Clock::of(&change.new);
-            let total = clock.estimate(&change.new).map(|estimate| estimate.total_ns);
-            (!change.is_regression(), clock, Reverse(total))
+        diff.changes.sort_by_key(|change| {
+            let total = change.clock.estimate(change.new.row).map(|estimate| estimate.total_ns);
+            (!change.is_regression(), Reverse(total))
         });
-        let differ = devices[0] != devices[1] && devices.iter().all(|names| !names.is_empty());
-        let (vanished, other_devices) = (base.into_values().collect(), differ.then_some(devices));
-        Self { changes, added, vanished, limit_percent, other_devices }
+        diff
     }
 
     pub fn regressions(&self) -> usize {
         self.changes.iter().filter(|change| change.is_regression()).count()
     }
+
+    /// Why no row could be compared, or `None` if one could.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        let is_compared = |it: &Change| it.time.is_some() || it.memory.is_some() || it.left_the_gpu;
+        let [base_ran, new_ran] =
+            self.sides.map(|it| it.merged.functions.iter().any(|row| row.calls > 0));
+        Some(match (base_ran, new_ran) {
+            _ if self.changes.iter().any(is_compared) => return None,
+            (false, false) => "neither report has any calls",
+            (false, true) => "the base report has no calls",
+            (true, false) => "the new report has no calls",
+            _ if !self.changes.is_empty() => {
+                "the rows that ran in both have no time on the same clock"
+            }
+            _ if self.added.is_empty() && self.vanished.is_empty() => "--filter keeps no row",
+            _ => "no name and label ran in both. Was a crate, module or function renamed?",
+        })
+    }
+
+    /// The devices' names on each side, if they differ.
+    pub fn other_devices(&self) -> Option<[Vec<&str>; 2]> {
+        let devices = self.sides.map(|side| device_names(&side.merged));
+        (devices[0] != devices[1] && devices.iter().all(|names| !names.is_empty()))
+            .then_some(devices)
+    }
 }
 
-/// The rows that ran, with a name's devices and sites merged into one.
-fn rows(report: Report) -> BTreeMap<(String, Option<String>), Function> {
-    let ran = merge(&[report]).functions.into_iter().filter(|row| row.calls > 0);
-    ran.map(|row| ((row.name.clone(), row.label.clone()), row)).collect()
-}
-
-fn device_names(report: &Report) -> Vec<String> {
-    let mut names = Vec::from_iter(report.machine.devices.iter().map(|it| it.name.clone()));
+fn device_names(report: &Report) -> Vec<&str> {
+    let mut names = Vec::from_iter(report.machine.devices.iter().map(|it| &*it.name));
     names.sort_unstable();
     names.dedup();
     names
 }
 
-impl Change {
-    fn new(base: Function, new: Function, limit_percent: f64) -> Self {
-        let clock = Clock::of(&new);
-        let time = (clock.times(&base).zip(clock.times(&new)))
-            .filter(|_| Clock::of(&base) == clock)
-            .map(|(base, new)| compare_times(base, new, clock, limit_percent));
-        let memory = (base.memory.as_ref().zip(new.memory.as_ref()))
+impl<'a> Change<'a> {
+    fn new(base: Sample<'a>, new: Sample<'a>, gate: Gate) -> Self {
+        let clock = Clock::of(base.row).min(Clock::of(new.row));
+        let time = gate.compare_times([&base, &new], clock);
+        let memory = (base.row.memory.as_ref().zip(new.row.memory.as_ref()))
             .filter(|(base, new)| base.source == new.source)
-            .map(|(base, new)| Movement::new(base.peak_bytes, new.peak_bytes, limit_percent));
-        Self { base, new, time, memory }
+            .map(|(base, new)| gate.compare(base.peak_bytes, new.peak_bytes));
+        let left_the_gpu = Clock::of(base.row) == Clock::Gpu
+            && (Clock::of(new.row) == Clock::Host || has_more_host_calls([&base, &new], gate));
+        Self { base, new, clock, time, memory, left_the_gpu }
     }
 
     pub fn is_regression(&self) -> bool {
-        [self.time, self.memory].iter().flatten().any(|it| it.verdict == Verdict::Worse)
+        let is_worse = |movement: &Movement| movement.verdict == Verdict::Worse;
+        self.left_the_gpu || [self.time, self.memory].iter().flatten().any(is_worse)
     }
 }
 
-impl Movement {
-    fn new(base: u64, new: u64, limit_percent: f64) -> Self {
-        let verdict = match base.abs_diff(new) as f64 * 100.0 > base as f64 * limit_percent {
-            true if new > base => Verdict::Worse,
-            true => Verdict::Better,
-            false => Verdict::WithinLimit,
-        };
-        Self { base, new, verdict }
-    }
-}
-
-/// A change is real if either spread shows it. The mean's finds a shift in calls of many sizes, and
-/// the middle half's finds one that a few huge calls, such as a cold first one, would drown.
-fn compare_times(base: &Times, new: &Times, clock: Clock, limit_percent: f64) -> Movement {
-    let means = Movement::new(base.mean_ns, new.mean_ns, limit_percent);
-    let medians = Movement::new(base.p50_ns, new.p50_ns, limit_percent);
-    let apart = |spread: fn(&Times) -> (f64, f64)| {
-        let [base, new] = [base, new].map(|times| {
-            let ((low, high), noise) = (spread(times), least_noise_ns(times, clock));
-            (low - noise, high + noise)
-        });
-        base.1 < new.0 || new.1 < base.0
-    };
-    if apart(around_the_mean) || (apart(middle_half) && medians.verdict == means.verdict) {
-        return means;
-    }
-    Movement { verdict: Verdict::TooClose, ..means }
-}
-
-/// Three standard errors either side.
-fn around_the_mean(times: &Times) -> (f64, f64) {
-    let (mean, count) = (times.mean_ns as f64, times.count as f64);
-    let squares = times.histogram.0.iter().map(|&(bucket, calls)| {
-        let ns = Histogram::middle_of(bucket).max(times.min_ns).min(times.max_ns);
-        (ns as f64 - mean).powi(2) * calls as f64
-    });
-    let margin = 3.0 * (squares.sum::<f64>() / (count - 1.0).max(1.0) / count).sqrt();
-    (mean - margin, mean + margin)
-}
-
-fn middle_half(times: &Times) -> (f64, f64) {
-    let quartile = |percent| times.histogram.percentile(percent).unwrap_or(times.mean_ns) as f64;
-    (quartile(25), quartile(75))
-}
-
-/// What the clock cannot tell apart. A few calls show no spread of their own, so they are allowed
-/// a launch's jitter on the GPU, and a thread's wait for a core on the host.
-fn least_noise_ns(times: &Times, clock: Clock) -> f64 {
-    match (clock, times.count) {
-        (Clock::Gpu, ..5) => 5_000.0,
-        (Clock::Host, ..5) => 500_000.0,
-        _ => 250.0,
-    }
+/// The calls that fell back to the CPU leave the GPU's mean as it was.
+fn has_more_host_calls(sides: [&Sample; 2], gate: Gate) -> bool {
+    let calls = sides.map(|it| it.for_each_run(it.row.untimed_for(Untimed::NoDevice)));
+    let percent =
+        sides.map(|it| 100.0 * it.row.untimed_for(Untimed::NoDevice) as f64 / it.row.calls as f64);
+    calls[1] > calls[0] && percent[1] - percent[0] > gate.limit_percent
 }

@@ -2,12 +2,17 @@
 
 mod compare;
 mod render;
+mod side;
+mod verdict;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::filter::Filter;
 use super::{Failure, inputs, print};
 use compare::Diff;
+use side::Side;
+use verdict::{By, Gate};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -15,10 +20,16 @@ pub(super) struct Arguments {
     base: PathBuf,
     /// The report, or folder of reports, from after it
     new: PathBuf,
-    /// A rise of more than this percentage, in time for each call or in memory peak, is a regression
+    /// A rise of more than this percentage, in time or in memory peak, is a regression
     #[arg(long, value_name = "PCT", default_value = "5", value_parser = percentage)]
     #[arg(allow_negative_numbers = true)]
     fail_above: f64,
+    /// Which time is gated
+    #[arg(long, value_enum, default_value = "mean", ignore_case = true)]
+    by: By,
+    /// Compare only the rows whose name or label contains one of these globs; a leading `-` excludes
+    #[arg(long, value_name = "GLOBS", value_delimiter = ',', allow_hyphen_values = true)]
+    filter: Vec<String>,
     /// What to print; `md` suits a pull request
     #[arg(long, value_enum, default_value = "table", ignore_case = true)]
     format: Shape,
@@ -38,11 +49,17 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 }
 
 pub(super) fn diff(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let (base, new) = (inputs::load(&[arguments.base])?, inputs::load(&[arguments.new])?);
-    let diff = Diff::new(base, new, arguments.fail_above);
+    let base = Side::new(inputs::load_runs(&arguments.base)?);
+    let new = Side::new(inputs::load_runs(&arguments.new)?);
+    let gate = Gate { by: arguments.by, limit_percent: arguments.fail_above };
+    let diff = Diff::new([&base, &new], gate, &Filter::new(&arguments.filter));
     print(&match arguments.format {
         Shape::Table => render::text(&diff),
         Shape::Md => render::markdown(&diff),
     })?;
+    if let Some(obstacle) = diff.obstacle() {
+        let [base, new] = [&arguments.base, &arguments.new].map(|path| path.display());
+        return Err(Failure(format!("cannot compare {base} with {new}: {obstacle}")));
+    }
     Ok(if diff.regressions() > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

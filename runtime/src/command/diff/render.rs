@@ -1,11 +1,12 @@
 //! A comparison of two reports, for a terminal or a pull request.
 
-use super::compare::{Change, Diff, Movement, Verdict};
-use crate::report::Function;
+use super::compare::{Change, Diff};
+use super::side::Sample;
+use super::verdict::{By, Movement, Verdict};
 use crate::report::render::escape::{markdown as prose, printable};
 use crate::report::render::sheet::{Column, Name, Sheet};
 use crate::report::render::{markdown, terminal, units, words};
-use crate::report::view::Clock;
+use crate::report::view::{Clock, Namesakes};
 
 pub(super) fn text(diff: &Diff) -> String {
     let mut blocks = Vec::from_iter(sheets(diff).map(terminal::table));
@@ -24,20 +25,37 @@ pub(super) fn markdown(diff: &Diff) -> String {
 }
 
 fn outcome(diff: &Diff) -> String {
-    let limit = diff.limit_percent;
-    match diff.regressions() {
-        0 if diff.changes.is_empty() => {
-            "No function ran in both, so nothing was compared.".to_owned()
-        }
+    if let Some(obstacle) = diff.obstacle() {
+        return format!("Nothing was compared: {obstacle}");
+    }
+    let limit = diff.gate.limit_percent;
+    let mut text = match diff.regressions() {
         0 => format!("No regression above {limit}%."),
         count => format!("{} above {limit}%.", units::counted(count, "regression")),
+    };
+    let rose = |it: &Movement| diff.gate.compare(it.base, it.new).verdict == Verdict::Worse;
+    let times = diff.changes.iter().filter_map(|change| change.time);
+    if let count @ 1.. = times.filter(|it| it.verdict == Verdict::TooFew && rose(it)).count() {
+        text +=
+            &format!(" {} rose by more, with too few calls to tell.", units::counted(count, "row"));
     }
+    text
 }
 
 fn sheets(diff: &Diff) -> impl Iterator<Item = Sheet> {
-    let lists = [("New rows", &diff.added), ("Vanished rows", &diff.vanished)];
-    let all = [times(diff), memory(diff)].into_iter();
-    all.chain(lists.map(|(title, rows)| list(title, rows))).filter(|sheet| !sheet.names.is_empty())
+    let compared =
+        Namesakes::among(diff.changes.iter().map(|it| &it.new).chain(&diff.added).map(|it| it.row));
+    let before = Namesakes::among(
+        diff.changes.iter().map(|it| &it.base).chain(&diff.vanished).map(|it| it.row),
+    );
+    let all = [
+        times(diff, Clock::Gpu, &compared),
+        times(diff, Clock::Host, &compared),
+        memory(diff, &compared),
+        list("New rows", &diff.added, &compared),
+        list("Vanished rows", &diff.vanished, &before),
+    ];
+    all.into_iter().filter(|sheet| !sheet.names.is_empty())
 }
 
 fn sheet(title: &str, names: Vec<Name>, columns: Vec<Option<Column>>) -> Sheet {
@@ -45,25 +63,33 @@ fn sheet(title: &str, names: Vec<Name>, columns: Vec<Option<Column>>) -> Sheet {
     Sheet { title: title.to_owned(), subject: "function", names, columns }
 }
 
-fn times(diff: &Diff) -> Sheet {
-    let rows = &diff.changes;
-    let clocks = |change: &Change| match [&change.base, &change.new].map(Clock::of) {
-        [base, new] if base == new => new.name().to_owned(),
-        [base, new] => format!("{}, then {}", base.name(), new.name()),
+fn times(diff: &Diff, clock: Clock, namesakes: &Namesakes) -> Sheet {
+    let rows = Vec::from_iter(diff.changes.iter().filter(|change| change.clock == clock));
+    let column = |heading: &str, figure: &dyn Fn(&Sample) -> Option<String>| {
+        Column::of(heading, &rows, |it| {
+            let [base, new] = [&it.base, &it.new].map(|sample| units::or_absent(figure(sample)));
+            Some(if base == new { base } else { format!("{base} → {new}") })
+        })
+    };
+    let verdict = |change: &Change| match change.left_the_gpu {
+        true => "REGRESSION: off the GPU".to_owned(),
+        false => verdict(change.time, ["slower", "faster"]),
     };
     let columns = vec![
-        Column::of("clock", rows, |it| Some(clocks(it))).map(Column::prose),
-        Column::of("base", rows, |it| Some(units::time(it.time?.base))),
-        Column::of("new", rows, |it| Some(units::time(it.time?.new))),
-        Column::of("change", rows, |it| rise(it.time?)),
-        Column::of("verdict", rows, |it| Some(verdict(it.time, ["slower", "faster"])))
-            .map(Column::prose),
+        column("calls", &calls),
+        column("total", &|it| By::Total.figure(it, clock).map(units::time)),
+        column("mean", &|it| By::Mean.figure(it, clock).map(units::time)),
+        Column::of("change", &rows, |it| rise(it.time?)),
+        Column::of("verdict", &rows, |it| Some(verdict(it))).map(Column::prose),
     ];
-    sheet("Mean time for each call", rows.iter().map(|it| Name::of(&it.new)).collect(), columns)
+    let subject = if clock == Clock::Gpu { "GPU time" } else { "Host time" };
+    let gated = if diff.gate.by == By::Mean { "mean" } else { "total" };
+    let names = rows.iter().map(|it| Name::among(it.new.row, namesakes)).collect();
+    sheet(&format!("{subject}, judged by the {gated}"), names, columns)
 }
 
-fn memory(diff: &Diff) -> Sheet {
-    let has_memory = |change: &&Change| change.base.memory.is_some() || change.new.memory.is_some();
+fn memory(diff: &Diff, namesakes: &Namesakes) -> Sheet {
+    let has_memory = |it: &&Change| it.base.row.memory.is_some() || it.new.row.memory.is_some();
     let rows = Vec::from_iter(diff.changes.iter().filter(has_memory));
     let columns = vec![
         Column::of("base", &rows, |it| peak(&it.base)),
@@ -72,21 +98,31 @@ fn memory(diff: &Diff) -> Sheet {
         Column::of("verdict", &rows, |it| Some(verdict(it.memory, ["higher", "lower"])))
             .map(Column::prose),
     ];
-    sheet("Memory peak", rows.iter().map(|it| Name::of(&it.new)).collect(), columns)
+    sheet(
+        "Memory peak",
+        rows.iter().map(|it| Name::among(it.new.row, namesakes)).collect(),
+        columns,
+    )
 }
 
-fn list(title: &str, rows: &[Function]) -> Sheet {
+fn list(title: &str, rows: &[Sample], namesakes: &Namesakes) -> Sheet {
+    let time = |by: By, it: &Sample| by.figure(it, Clock::of(it.row)).map(units::time);
     let columns = vec![
-        Column::of("calls", rows, |row| Some(units::count(row.calls))),
-        Column::of("clock", rows, |row| Some(Clock::of(row).name().to_owned())),
-        Column::of("mean", rows, |row| Some(units::time(Clock::of(row).times(row)?.mean_ns))),
+        Column::of("calls", rows, calls),
+        Column::of("clock", rows, |it| Some(Clock::of(it.row).name().to_owned())),
+        Column::of("total", rows, |it| time(By::Total, it)),
+        Column::of("mean", rows, |it| time(By::Mean, it)),
         Column::of("peak mem", rows, peak),
     ];
-    sheet(title, rows.iter().map(Name::of).collect(), columns)
+    sheet(title, rows.iter().map(|it| Name::among(it.row, namesakes)).collect(), columns)
 }
 
-fn peak(row: &Function) -> Option<String> {
-    words::memory(row, |memory| memory.peak_bytes)
+fn calls(sample: &Sample) -> Option<String> {
+    Some(units::count(sample.for_each_run(sample.row.calls)))
+}
+
+fn peak(sample: &Sample) -> Option<String> {
+    words::memory(sample.row, |memory| memory.peak_bytes)
 }
 
 fn rise(Movement { base, new, .. }: Movement) -> Option<String> {
@@ -104,20 +140,47 @@ fn verdict(movement: Option<Movement>, [worse, better]: [&str; 2]) -> String {
         Some(Verdict::Better) => better.to_owned(),
         Some(Verdict::WithinLimit) => "within the limit".to_owned(),
         Some(Verdict::TooClose) => "too close to call".to_owned(),
+        Some(Verdict::TooFew) => "too few to call".to_owned(),
         None => "not comparable".to_owned(),
     }
 }
 
 fn remarks(diff: &Diff) -> Vec<String> {
     let mut remarks: Vec<String> = Vec::new();
-    if diff.changes.iter().any(|change| Clock::of(&change.base) != Clock::of(&change.new)) {
-        remarks.push(
-            "Some rows have GPU time in only one run. It is never compared with host time.".into(),
-        );
+    let any = |is_so: &dyn Fn(&Change) -> bool| diff.changes.iter().any(is_so);
+    if let [base, new] = diff.sides.map(|side| side.runs.len())
+        && base + new > 2
+    {
+        let base = units::counted(base, "run");
+        remarks
+            .push(format!("Compared {base} with {new}. Calls and totals are those of a mean run."));
     }
-    if let Some([base, new]) = &diff.other_devices {
-        let (base, new) = (base.join(", "), new.join(", "));
-        remarks.push(printable(&format!("The runs had different devices: {base}, then {new}.")));
+    if let Some(change) = diff.changes.iter().find(|change| change.left_the_gpu) {
+        let reasons = Vec::from_iter(change.new.row.untimed.keys().map(String::as_str)).join(", ");
+        remarks.push(format!(
+            "Calls that had GPU time now have none, as after a fall back to the CPU. The reasons for \
+             {}: {reasons}. If that is meant, leave the row out with --filter.",
+            change.new.row.name
+        ));
     }
-    remarks
+    if any(&|it| Clock::of(it.base.row) > Clock::of(it.new.row)) {
+        remarks
+            .push("Some rows have GPU time only now. It is never compared with host time.".into());
+    }
+    if any(&|it| it.time.is_some_and(|time| time.verdict == Verdict::TooFew)) {
+        remarks.push("One call has no spread. To judge such rows, give each side a folder of three or more runs.".into());
+    }
+    let is_hidden = |change: &Change| {
+        let [base, new] = [&change.base, &change.new].map(|it| it.for_each_run(it.row.calls));
+        diff.gate.compare(base, new).verdict == Verdict::Worse && !change.is_regression()
+    };
+    if diff.gate.by == By::Mean && any(&is_hidden) {
+        remarks
+            .push("Some rows have more calls than before. Only --by total fails on that.".into());
+    }
+    if let Some([base, new]) = diff.other_devices() {
+        let [base, new] = [base, new].map(|names| names.join(", "));
+        remarks.push(format!("The runs had different devices: {base}, then {new}."));
+    }
+    remarks.iter().map(|remark| printable(remark)).collect()
 }

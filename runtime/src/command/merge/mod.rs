@@ -1,33 +1,36 @@
-//! Merges reports by name and label, in time linear in their size and the same in any order.
+//! Merges reports by site and label, in time linear in their size and the same in any order.
 
+mod members;
 mod notes;
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::report::model::{Member, Part, Straggler};
-use crate::report::sum::{RowSum, TreeSum, add_known};
+use super::sites::{self, SiteKey};
+use crate::report::derived::Site;
+use crate::report::model::{Member, Part};
+use crate::report::sum::{row::RowSum, tree::TreeSum};
 use crate::report::view::{Clock, Slowest};
 use crate::report::{Function, Kernel, Launched, Machine, Process, Report};
+use members::members;
 
 /// A process, and its part of each row by that row's number.
 type Contribution = (Member, Vec<(usize, Part)>);
 
-pub(super) fn merge(reports: &[Report]) -> Report {
+pub(super) fn merge(reports: &[&Report]) -> Report {
     // Rows are numbered as they come, and put in order of name at the end.
-    let mut numbers: HashMap<(&str, Option<&str>), usize> = HashMap::new();
-    let mut sums: Vec<RowSum> = Vec::new();
+    let mut numbers: HashMap<(SiteKey, Option<&str>), usize> = HashMap::new();
+    let mut sums: Vec<(SiteKey, RowSum)> = Vec::new();
     let mut tree = TreeSum::default();
     let mut contributions: Vec<Contribution> = Vec::new();
     let mut kernels: Vec<Kernel> = Vec::new();
-    for report in reports {
+    for (report, keys) in reports.iter().zip(sites::keys(reports)) {
         let mut rows: Vec<usize> = Vec::with_capacity(report.functions.len());
-        for function in &report.functions {
-            let key = (function.name.as_str(), function.label.as_deref());
-            let number = *numbers.entry(key).or_insert(sums.len());
+        for (function, key) in report.functions.iter().zip(keys) {
+            let number = *numbers.entry((key, function.label.as_deref())).or_insert(sums.len());
             if number == sums.len() {
-                sums.push(RowSum::new(function));
+                sums.push((key, RowSum::new(function)));
             }
-            sums[number].add(function);
+            sums[number].1.add(function);
             rows.push(number);
         }
         tree.add(report, &rows);
@@ -35,10 +38,8 @@ pub(super) fn merge(reports: &[Report]) -> Report {
         contributions.extend(contributions_of(report, &rows));
     }
 
-    let is_approximate = sums.iter().any(RowSum::is_approximate);
-    let mut rows: Vec<(usize, Function)> =
-        sums.into_iter().map(RowSum::finish).enumerate().collect();
-    rows.sort_by(|(_, a), (_, b)| (&a.name, &a.label).cmp(&(&b.name, &b.label)));
+    let mut rows: Vec<(usize, Function)> = finish_rows(sums).into_iter().enumerate().collect();
+    rows.sort_by(|(_, a), (_, b)| order_of(a).cmp(&order_of(b)));
     let mut places: Vec<usize> = vec![0; rows.len()];
     rows.iter().enumerate().for_each(|(place, (number, _))| places[*number] = place);
 
@@ -46,7 +47,7 @@ pub(super) fn merge(reports: &[Report]) -> Report {
         machine: shared_machine(reports),
         functions: rows.into_iter().map(|(_, function)| function).collect(),
         tree: tree.finish(&places),
-        notes: notes::merge(reports, is_approximate),
+        notes: notes::merge(reports),
         outside_spans: reports.iter().map(|it| it.outside_spans).fold(None, Launched::sum_known),
         kernels: reports.iter().any(|report| report.kernels.is_some()).then_some(kernels),
         ..Report::default()
@@ -56,13 +57,28 @@ pub(super) fn merge(reports: &[Report]) -> Report {
     merged
 }
 
-/// The processes behind a report, which is one unless it was merged before.
-fn members(report: &Report) -> Vec<Member> {
-    if !report.processes.is_empty() {
-        return report.processes.clone();
+/// Of namesakes, those that ran come first, for a script that looks a row up by its name.
+fn order_of(row: &Function) -> impl Ord + '_ {
+    (&row.name, &row.label, !row.ran(), row.site())
+}
+
+/// Gives all rows of a site one place in the source, though its line may differ between builds.
+fn finish_rows(sums: Vec<(SiteKey, RowSum)>) -> Vec<Function> {
+    let mut places: HashMap<SiteKey, Site> = HashMap::new();
+    for (key, sum) in &sums {
+        let site = sum.site.site();
+        places.entry(*key).and_modify(|place| *place = site.min(*place)).or_insert(site);
     }
-    let Process { pid, rank, program, wall_ns } = report.process.clone();
-    vec![Member { rank, host: report.machine.host.clone(), pid, program, wall_ns }]
+    let finish = |(key, sum): (SiteKey, RowSum)| {
+        let Site { file, line, in_impl, .. } = places[&key];
+        Function {
+            file: file.to_owned(),
+            line,
+            in_impl: in_impl.map(str::to_owned),
+            ..sum.finish()
+        }
+    };
+    sums.into_iter().map(finish).collect()
 }
 
 fn contributions_of(report: &Report, rows: &[usize]) -> Vec<Contribution> {
@@ -88,10 +104,7 @@ fn add_processes(merged: &mut Report, mut contributions: Vec<Contribution>, plac
         // One process has several rows of a name if it used several devices.
         parts.dedup_by(|(row, part), (kept_row, kept)| {
             if row == kept_row {
-                kept.calls = kept.calls.saturating_add(part.calls);
-                kept.gpu_ns = add_known(kept.gpu_ns, part.gpu_ns);
-                kept.host_ns = add_known(kept.host_ns, part.host_ns);
-                kept.peak_bytes = kept.peak_bytes.max(part.peak_bytes);
+                kept.add(part);
             }
             row == kept_row
         });
@@ -105,8 +118,8 @@ fn add_processes(merged: &mut Report, mut contributions: Vec<Contribution>, plac
     }
 
     for row in 0..merged.functions.len() {
-        merged.functions[row].slowest = Slowest::of(merged, &merged.functions[row])
-            .map(|it| Straggler { rank: it.member.rank, pid: it.member.pid, ratio: it.ratio() });
+        merged.functions[row].slowest =
+            Slowest::of(merged, &merged.functions[row]).map(Slowest::straggler);
     }
     let members = &merged.processes;
     let programs: BTreeSet<&str> = members.iter().map(|member| &*member.program).collect();
@@ -119,7 +132,7 @@ fn add_processes(merged: &mut Report, mut contributions: Vec<Contribution>, plac
 }
 
 /// What all the machines have in common, and every distinct device.
-fn shared_machine(reports: &[Report]) -> Machine {
+fn shared_machine(reports: &[&Report]) -> Machine {
     let mut devices = Vec::from_iter(reports.iter().flat_map(|report| &report.machine.devices));
     devices.sort_by_key(|it| (it.index, &it.name, it.compute_capability, it.total_bytes));
     devices.dedup();

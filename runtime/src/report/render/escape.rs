@@ -25,6 +25,12 @@ pub(super) fn html(text: &str) -> String {
     text.replace('"', "&quot;").replace('\'', "&#39;")
 }
 
+/// The value of a Prometheus label, which has an escape for a line feed and no other control.
+pub(super) fn prometheus(text: &str) -> String {
+    let line = |line: &str| printable(line).replace('\\', "\\\\").replace('"', "\\\"");
+    Vec::from_iter(text.split('\n').map(line)).join("\\n")
+}
+
 /// A name for a Markdown table. A code span reads best, and keeps `@user` and `#1` from linking,
 /// but parsers disagree about some characters inside one.
 pub(super) fn markdown_name(text: &str) -> String {

@@ -1,8 +1,9 @@
 //! A table of finished figures, before a format lays it out.
 
 use super::escape::printable;
-use super::units::or_absent;
+use super::units::{counted, or_absent};
 use crate::report::Function;
+use crate::report::view::{Distinction, Namesakes};
 
 pub(crate) struct Sheet {
     /// A line above the table.
@@ -35,6 +36,17 @@ pub(crate) struct Column {
     pub is_prose: bool,
 }
 
+impl Sheet {
+    /// Adds a row that has a figure under some of the headings.
+    pub fn push_row(&mut self, name: Name, figures: &[(&str, Option<String>)]) {
+        self.names.push(name);
+        for column in &mut self.columns {
+            let figure = figures.iter().find(|(heading, _)| *heading == column.heading);
+            column.cells.push(or_absent(figure.and_then(|(_, figure)| figure.clone())));
+        }
+    }
+}
+
 impl Name {
     pub fn new(name: &str, label: Option<&str>) -> Self {
         let suffix = label.map(|label| format!(" [{}]", printable(label))).unwrap_or_default();
@@ -42,7 +54,23 @@ impl Name {
     }
 
     pub fn of(function: &Function) -> Self {
-        Self::new(&function.name, function.label.as_deref())
+        let mut name = Self::new(&function.name, function.label.as_deref());
+        name.suffix.extend(function.merged_labels.map(|it| format!(" ({})", counted(it, "label"))));
+        name
+    }
+
+    /// With whatever tells the row from its namesakes.
+    pub fn among(function: &Function, namesakes: &Namesakes) -> Self {
+        let mut name = Self::of(function);
+        match namesakes.distinction(function) {
+            Distinction::Nothing => {}
+            Distinction::Impl => name.name = printable(&function.name_with_impl()),
+            Distinction::FileAndLine => {
+                let file = function.file.rsplit(['/', '\\']).next().unwrap_or_default();
+                name.suffix += &format!(" ({}:{})", printable(file), function.line);
+            }
+        }
+        name
     }
 
     pub fn whole(&self) -> String {

@@ -1,9 +1,8 @@
 //! The tables that text and Markdown share: functions, call paths and slowest ranks.
 
-use super::escape::printable;
 use super::sheet::{Column, Name, Sheet};
 use super::{units, words};
-use crate::report::view::{Clock, Path, Row, Slowest, View, process_name};
+use crate::report::view::{Clock, Path, Row, Slowest, SortKey, View, process_name};
 
 /// Deeper paths are indented no further, and say their depth.
 const DEEPEST_INDENT: usize = 10;
@@ -36,32 +35,47 @@ fn functions(view: &View, clock: Clock) -> Option<Sheet> {
         column("mean", &|row| Some(units::time(clock.times(row.function)?.mean_ns))),
         column("p95", &|row| clock.spread(row.function).map(|times| units::time(times.p95_ns)))
             .map(|column| column.spare(0)),
+        column("max", &|row| clock.spread(row.function).map(|times| units::time(times.max_ns)))
+            .filter(|_| view.sorted_by == SortKey::Max),
         column("host total", &|row| total(row, Clock::Host).map(units::time))
             .filter(|_| clock == Clock::Gpu)
             .map(|column| column.spare(1)),
         column("peak mem", &|row| words::memory(row.function, |memory| memory.peak_bytes)),
         column("growth", &|row| words::memory(row.function, |memory| memory.growth_bytes)),
+        column("retained", &|row| {
+            Some(units::signed_bytes(row.function.memory.as_ref()?.retained_bytes))
+        })
+        .filter(|_| view.sorted_by == SortKey::Retained),
         column("TFLOP/s", &|row| Some(units::number(row.function.flops_per_s? / 1e12)))
             .map(Column::rate),
         column("GB/s", &|row| Some(units::number(row.function.bytes_per_s? / 1e9)))
             .map(Column::rate),
     ];
-    Some(Sheet {
+    let mut sheet = Sheet {
         title: words::section(view, clock),
         subject: "function",
-        names: rows.iter().map(|row| marked_name(row)).collect(),
+        names: rows.iter().map(|row| marked_name(view, row)).collect(),
         columns: columns.into_iter().flatten().collect(),
-    })
+    };
+    if let Some(cut) = view.cuts[clock as usize] {
+        let figures = [
+            ("calls", Some(units::count(cut.calls))),
+            (&format!("{} total", clock.name()), Some(units::time(cut.total_ns))),
+            ("share", view.share(clock, cut.total_ns).map(units::percent)),
+            ("self", Some(units::time(cut.self_ns))),
+        ];
+        let name = format!("({})", units::counted(cut.rows, "more row"));
+        sheet.push_row(Name::new(&name, None), &figures);
+    }
+    // A column that orders the rows is never dropped.
+    let sorted_by = |column: &&mut Column| column.heading.parse() == Ok(view.sorted_by);
+    sheet.columns.iter_mut().filter(sorted_by).for_each(|column| column.spare = None);
+    Some(sheet)
 }
 
-pub(super) fn marked_name(row: &Row) -> Name {
-    let mut name = Name::of(row.function);
-    if row.has_namesake {
-        let file = row.function.file.rsplit(['/', '\\']).next().unwrap_or_default();
-        name.suffix += &format!(" ({}:{})", printable(file), row.function.line);
-    }
-    name.marks = row.marks.iter().map(|mark| mark.symbol()).collect();
-    name
+fn marked_name(view: &View, row: &Row) -> Name {
+    let marks = row.marks.iter().map(|mark| mark.symbol()).collect();
+    Name { marks, ..Name::among(row.function, &view.namesakes) }
 }
 
 pub(crate) fn call_tree(view: &View) -> Option<Sheet> {
@@ -93,14 +107,14 @@ pub(crate) fn call_tree(view: &View) -> Option<Sheet> {
     let title = match left_out {
         0 => "Call tree".to_owned(),
         _ => format!(
-            "Call tree: the longest {} of {}. `gpu-timed show --format tree` lists them all.",
+            "Call tree: the longest {} of {} (`gpu-timed show --format tree` lists all)",
             units::count(paths.len() as u64),
             units::counted(paths.len() + left_out, "path"),
         ),
     };
     let names = paths.iter().zip(branches(&paths)).map(|(path, indent)| {
         let marks = if path.node.sampled_out > 0 { "~" } else { "" }.to_owned();
-        Name { indent, marks, ..Name::of(path.function) }
+        Name { indent, marks, ..Name::among(path.function, &view.namesakes) }
     });
     let columns = columns.into_iter().flatten().collect();
     Some(Sheet { title, subject: "call path", names: names.collect(), columns })
@@ -128,11 +142,14 @@ fn branches(paths: &[&Path]) -> Vec<String> {
 }
 
 fn slowest_ranks(view: &View) -> Option<Sheet> {
-    let (names, slowest): (Vec<Name>, Vec<Slowest>) = view
-        .rows
-        .iter()
-        .filter_map(|row| Some((Name::of(row.function), Slowest::of(view.report, row.function)?)))
-        .unzip();
+    let compared = view.rows.iter().filter_map(|row| {
+        Some((Name::among(row.function, &view.namesakes), Slowest::of(view.report, row.function)?))
+    });
+    let title = match compared.clone().count() > view.detail_limit {
+        true => format!("The slowest process in each of the first {} functions", view.detail_limit),
+        false => "The slowest process in each function".to_owned(),
+    };
+    let (names, slowest): (Vec<Name>, Vec<Slowest>) = compared.take(view.detail_limit).unzip();
     let columns = [
         Column::of("slowest", &slowest, |it| Some(process_name(it.member))).map(Column::prose),
         Column::of("vs median", &slowest, |it| Some(format!("{}×", units::number(it.ratio()?)))),
@@ -142,7 +159,7 @@ fn slowest_ranks(view: &View) -> Option<Sheet> {
         Column::of("processes", &slowest, |it| Some(units::count(it.among as u64))),
     ];
     (!names.is_empty()).then(|| Sheet {
-        title: "The slowest process in each function".to_owned(),
+        title,
         subject: "function",
         names,
         columns: columns.into_iter().flatten().collect(),

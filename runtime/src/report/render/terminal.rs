@@ -7,6 +7,7 @@ use tabled::grid::util::string::{get_char_width, get_string_width as width};
 use tabled::settings::object::Columns;
 use tabled::settings::{Alignment, Padding, Style};
 
+use super::shared_modules;
 use super::sheet::{Column, Name, Sheet};
 use super::units::ABSENT;
 
@@ -18,12 +19,20 @@ const ROOM_FOR_NAMES: usize = 44;
 const LEAST_FOR_NAMES: usize = 28;
 
 pub(crate) fn table(sheet: Sheet) -> String {
-    let Sheet { title, subject, names, mut columns } = sheet;
+    let Sheet { mut title, subject, mut names, mut columns } = sheet;
     if names.iter().any(|name| !name.marks.is_empty()) {
         let cells = names.iter().map(|name| name.marks.clone()).collect();
         columns.insert(0, Column { cells, ..Column::default() }.prose());
     }
-    let needed = names.iter().map(|name| width(&name.indent) + width(&name.whole())).max();
+    let widest =
+        |names: &[Name]| names.iter().map(|it| width(&it.indent) + width(&it.whole())).max();
+    if Some(room_beside(&columns)) < widest(&names)
+        && let paths @ [_, ..] = &shared_modules::strip(&mut names)[..]
+    {
+        let paths = Vec::from_iter(paths.iter().map(|path| path.trim_end_matches(':')));
+        title += &format!(" · names are in {}", paths.join(", "));
+    }
+    let needed = widest(&names);
     while room_beside(&columns) < needed.unwrap_or(0).min(ROOM_FOR_NAMES)
         && let Some(first) = columns.iter().filter_map(|column| column.spare).min()
     {

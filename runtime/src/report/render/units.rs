@@ -1,9 +1,9 @@
 //! Figures for people: three significant digits, the unit that suits each, and a bounded width.
 
 /// Stands for a figure that was not measured.
-pub(super) const ABSENT: &str = "-";
+pub(crate) const ABSENT: &str = "-";
 
-pub(super) fn or_absent(figure: Option<String>) -> String {
+pub(crate) fn or_absent(figure: Option<String>) -> String {
     figure.unwrap_or_else(|| ABSENT.to_owned())
 }
 
@@ -35,6 +35,10 @@ pub(crate) fn bytes(bytes: u64) -> String {
     let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
     let sized: [(&str, f64); 7] = std::array::from_fn(|at| (units[at], 1024_f64.powi(at as i32)));
     in_units(bytes, &sized)
+}
+
+pub(crate) fn signed_bytes(change: i64) -> String {
+    format!("{}{}", if change < 0 { "−" } else { "" }, bytes(change.unsigned_abs()))
 }
 
 pub(crate) fn count(count: u64) -> String {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::escape::printable;
 use super::sheet::Name;
 use super::units;
-use crate::report::view::{Clock, Mark, View};
+use crate::report::view::{Clock, Mark, Paths, View};
 use crate::report::{Function, Memory};
 
 const LOWER_BOUND: char = '≥';
@@ -57,7 +57,7 @@ fn has_lower_bounds(function: &Function) -> bool {
 /// The highest memory peak, and the call path that set it.
 pub(super) fn memory_peak(view: &View) -> Option<(String, String)> {
     const ENDS: usize = 4;
-    let (bytes, calls) = view.paths.peak()?;
+    let (bytes, calls) = Paths::new(view.original).peak()?;
     let last = *calls.last()?;
     let mut size = bytes_of(last, bytes);
     if let Some(device) = last.device.filter(|_| view.has_several_devices()) {
@@ -105,9 +105,24 @@ pub(super) fn remarks(view: &View) -> Vec<Remark> {
     if !reasons.is_empty() {
         add(None, &format!("Untimed calls: {}.", reasons.join(", ")));
     }
-    if view.hidden_rows > 0 {
-        add(None, &format!("Not shown: {}.", units::counted(view.hidden_rows, "more row")));
+    if let Some(text) = left_out(view) {
+        add(None, &text);
     }
     notes.iter().for_each(|note| add(None, &note.text));
     remarks
+}
+
+/// What the view does not list row by row, and how to see it.
+fn left_out(view: &View) -> Option<String> {
+    let rolled = view.report.functions.iter().filter(|row| row.merged_labels.is_some()).count();
+    let mut sentences: Vec<String> = Vec::new();
+    if rolled > 0 && view.to_see_all.is_some() {
+        sentences.push(format!("Labels are rolled up in {}.", units::counted(rolled, "row")));
+    }
+    if view.hidden_rows > 0 {
+        sentences.push(format!("Not shown: {}.", units::counted(view.hidden_rows, "more row")));
+    }
+    sentences.first()?;
+    sentences.extend(view.to_see_all.map(str::to_owned));
+    Some(sentences.join(" "))
 }

@@ -1,8 +1,6 @@
 //! Adds rows and call trees up, the same in any order.
 
-mod row;
-mod times;
-mod tree;
-
-pub(crate) use row::RowSum;
-pub(crate) use tree::{TreeSum, add_known};
+pub(crate) mod labels;
+pub(crate) mod row;
+pub(crate) mod times;
+pub(crate) mod tree;

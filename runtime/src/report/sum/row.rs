@@ -1,17 +1,19 @@
-//! The sum of the rows that share a name and a label.
+//! The sum of the rows of one site.
 
 use std::collections::BTreeMap;
 
-use super::{add_known, times::TimesSum};
+use super::times::TimesSum;
+use crate::report::derived::add_known;
 use crate::report::view::Clock;
 use crate::report::{Function, Launched, Memory, StreamChoice, Work};
 
 pub(crate) struct RowSum<'a> {
     /// The row whose file and line come first.
-    site: &'a Function,
+    pub site: &'a Function,
     /// The lowest and the highest device.
     devices: Option<(u32, u32)>,
     stream: Option<StreamChoice>,
+    merged_labels: Option<usize>,
     calls: u64,
     untimed: BTreeMap<&'a str, u64>,
     gpu: TimesSum,
@@ -32,6 +34,7 @@ impl<'a> RowSum<'a> {
             site,
             devices: None,
             stream: None,
+            merged_labels: None,
             calls: 0,
             untimed: BTreeMap::new(),
             gpu: TimesSum::default(),
@@ -47,11 +50,12 @@ impl<'a> RowSum<'a> {
     }
 
     pub fn add(&mut self, row: &'a Function) {
-        self.site = std::cmp::min_by_key(self.site, row, |it| (&it.file, it.line));
+        self.site = std::cmp::min_by_key(self.site, row, |it| it.site());
         if let Some(device) = row.device {
             let (lowest, highest) = self.devices.unwrap_or((device, device));
             self.devices = Some((lowest.min(device), highest.max(device)));
         }
+        self.merged_labels = self.merged_labels.max(row.merged_labels);
         self.stream = self.stream.max(row.stream);
         self.calls = self.calls.saturating_add(row.calls);
         for (reason, &calls) in &row.untimed {
@@ -87,10 +91,6 @@ impl<'a> RowSum<'a> {
         self.retained_bytes += i128::from(memory.retained_bytes);
     }
 
-    pub fn is_approximate(&self) -> bool {
-        self.gpu.is_approximate || self.host.is_approximate
-    }
-
     pub fn finish(self) -> Function {
         let retained_bytes = self.retained_bytes.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
         let (flops, bytes) = (total_work(self.flops), total_work(self.bytes));
@@ -99,6 +99,8 @@ impl<'a> RowSum<'a> {
             label: self.site.label.clone(),
             file: self.site.file.clone(),
             line: self.site.line,
+            in_impl: self.site.in_impl.clone(),
+            merged_labels: self.merged_labels,
             device: self.devices.filter(|(lowest, highest)| lowest == highest).map(|it| it.0),
             stream: self.stream,
             calls: self.calls,

@@ -5,8 +5,6 @@ use crate::report::{Histogram, Times};
 #[derive(Default)]
 pub(super) struct TimesSum {
     sum: Times,
-    /// Whether some of the histogram had to be made up from percentiles.
-    pub is_approximate: bool,
 }
 
 impl TimesSum {
@@ -31,7 +29,6 @@ impl TimesSum {
         if has_histogram(times) {
             add_buckets(&mut sum.histogram, times.histogram.0.iter().copied());
         } else {
-            self.is_approximate = true;
             add_buckets(&mut sum.histogram, sketch(times, min_ns, max_ns));
         }
     }
@@ -42,7 +39,8 @@ impl TimesSum {
     }
 }
 
-fn has_histogram(times: &Times) -> bool {
+/// Without one, a sum's percentiles are rough.
+pub(crate) fn has_histogram(times: &Times) -> bool {
     let buckets = &times.histogram.0;
     buckets.iter().map(|&(_, count)| count).fold(0, u64::saturating_add) == times.count
         && buckets.last().is_some_and(|it| usize::from(it.0) == Histogram::bucket_of(times.max_ns))

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use crate::report::derived::add_known;
 use crate::report::view::Paths;
 use crate::report::{Report, TreeNode};
 
@@ -61,9 +62,4 @@ fn add_node(sum: &mut TreeNode, node: &TreeNode) {
     sum.kernel_ns = add_known(sum.kernel_ns, node.kernel_ns);
     sum.self_kernel_ns = add_known(sum.self_kernel_ns, node.self_kernel_ns);
     sum.peak_bytes = sum.peak_bytes.max(node.peak_bytes);
-}
-
-/// A sum that is absent only if both figures are.
-pub(crate) fn add_known(a: Option<u64>, b: Option<u64>) -> Option<u64> {
-    a.into_iter().chain(b).reduce(u64::saturating_add)
 }

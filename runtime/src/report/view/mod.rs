@@ -3,138 +3,18 @@
 
 mod clock;
 mod marks;
+mod namesakes;
 mod paths;
 mod ranks;
-#[cfg(feature = "cli")]
+mod rows;
 mod selection;
-
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
-
-use super::{Function, Report, Untimed};
+mod sort_key;
 
 pub(crate) use clock::{Clock, Estimate};
 pub(crate) use marks::Mark;
+pub(crate) use namesakes::{Distinction, Namesakes};
 pub(crate) use paths::{Path, Paths};
 pub(crate) use ranks::{Slowest, process_name};
-#[cfg(feature = "cli")]
-pub(crate) use selection::{Selection, SortKey};
-
-/// A report made ready to render.
-pub(crate) struct View<'a> {
-    pub(crate) report: &'a Report,
-    /// The rows that ran: those with GPU time first, the longest first.
-    pub(crate) rows: Vec<Row<'a>>,
-    pub(crate) paths: Paths<'a>,
-    /// The most call paths to list.
-    pub(crate) path_limit: usize,
-    /// The rows that ran, but were filtered out or cut.
-    pub(crate) hidden_rows: usize,
-    /// The time inside spans, which shares are parts of.
-    whole_ns: [u64; 2],
-}
-
-pub(crate) struct Row<'a> {
-    /// An index into the report's rows.
-    #[cfg(feature = "cli")]
-    pub index: usize,
-    pub function: &'a Function,
-    /// Whether only its file and line tell it from another row.
-    pub has_namesake: bool,
-    pub marks: Vec<Mark>,
-    estimates: [Option<Estimate>; 2],
-}
-
-impl Row<'_> {
-    /// The clock that the row is listed under.
-    pub fn clock(&self) -> Clock {
-        Clock::of(self.function)
-    }
-
-    pub fn estimate(&self, clock: Clock) -> Option<Estimate> {
-        self.estimates[clock as usize]
-    }
-
-    /// The calls that have no time on the row's clock.
-    pub fn untimed(&self) -> u64 {
-        let timed = self.clock().times(self.function).map_or(0, |times| times.count);
-        self.function.calls.saturating_sub(timed)
-    }
-}
-
-impl<'a> View<'a> {
-    /// Enough to see a program's shape, and few enough to leave the table on the screen.
-    const PATH_LIMIT: usize = 40;
-
-    /// Every row that ran, in the default order.
-    pub fn new(report: &'a Report) -> Self {
-        let paths = Paths::new(report);
-        let unseen = Clock::BOTH.map(|clock| paths.unseen_by_row(clock, report.functions.len()));
-        let ran = || report.functions.iter().enumerate().filter(|(_, function)| function.ran());
-        let identity = |function: &'a Function| (&function.name, &function.label, function.device);
-        let mut sites: HashMap<_, usize> = HashMap::new();
-        ran().for_each(|(_, function)| *sites.entry(identity(function)).or_default() += 1);
-
-        let mut rows: Vec<Row<'a>> = ran()
-            .map(|(index, function)| Row {
-                #[cfg(feature = "cli")]
-                index,
-                function,
-                has_namesake: sites[&identity(function)] > 1,
-                marks: Mark::of(function),
-                estimates: Clock::BOTH.map(|clock| {
-                    Some(clock.estimate(function)?.without(unseen[clock as usize][index]))
-                }),
-            })
-            .collect();
-        rows.sort_by_key(|row| {
-            let total = row.estimate(row.clock()).map(|estimate| estimate.total_ns);
-            (row.clock(), Reverse(total), identity(row.function))
-        });
-        let whole_ns = Clock::BOTH.map(|clock| {
-            let estimates = || rows.iter().filter_map(|row| row.estimate(clock));
-            let selves = estimates().filter_map(|row| row.self_ns).fold(0, u64::saturating_add);
-            estimates().map(|row| row.total_ns).fold(selves, u64::max)
-        });
-        Self { report, rows, paths, path_limit: Self::PATH_LIMIT, hidden_rows: 0, whole_ns }
-    }
-
-    pub(crate) fn rows_on(&self, clock: Clock) -> Vec<&Row<'a>> {
-        self.rows.iter().filter(|row| row.clock() == clock).collect()
-    }
-
-    /// The clock that the report as a whole is about.
-    pub(crate) fn clock(&self) -> Clock {
-        self.report.functions.iter().map(Clock::of).min().unwrap_or(Clock::Host)
-    }
-
-    pub(crate) fn whole_ns(&self, clock: Clock) -> u64 {
-        self.whole_ns[clock as usize]
-    }
-
-    /// `ns` as a fraction of all the time inside spans.
-    pub(crate) fn share(&self, clock: Clock, ns: u64) -> Option<f64> {
-        let whole = self.whole_ns(clock);
-        (whole > 0).then(|| (ns as f64 / whole as f64).min(1.0))
-    }
-
-    pub(crate) fn has_several_devices(&self) -> bool {
-        let mut devices = self.report.functions.iter().filter_map(|function| function.device);
-        devices.next().is_some_and(|first| devices.any(|device| device != first))
-    }
-
-    /// The calls that have no GPU time, by reason, without the one that a host heading implies.
-    pub(crate) fn untimed(&self) -> BTreeMap<&'a str, u64> {
-        let mut reasons: BTreeMap<&str, u64> = BTreeMap::new();
-        for row in &self.rows {
-            for (reason, &calls) in &row.function.untimed {
-                let implied = row.clock() == Clock::Host && reason == Untimed::NoDevice.key();
-                if calls > 0 && !implied {
-                    let sum = reasons.entry(reason).or_default();
-                    *sum = sum.saturating_add(calls);
-                }
-            }
-        }
-        reasons
-    }
-}
+pub(crate) use rows::{Cut, Row, View};
+pub(crate) use selection::Selection;
+pub(crate) use sort_key::SortKey;

@@ -1,7 +1,6 @@
 //! The report's flat list of call paths as a tree. Nothing here recurses, so depth is harmless.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 
 use super::{Clock, Estimate};
 use crate::report::{Function, Report, TreeNode};
@@ -110,33 +109,56 @@ impl<'a> Paths<'a> {
         self.0.iter().any(|path| path.wanted && path.parent.is_some())
     }
 
-    /// The indices, in order, of the `limit` longest paths among the wanted ones and those that lead
-    /// to them, and how many of those did not fit.
+    /// The indices, in order, of the `limit` longest wanted paths and of those that lead to them,
+    /// and how many more there would be with no limit.
     pub fn longest(&self, limit: usize) -> (Vec<usize>, usize) {
-        let mut needed: Vec<bool> = self.0.iter().map(|path| path.wanted).collect();
-        let mut children: Vec<Vec<usize>> = vec![Vec::new(); self.0.len()];
-        let mut reachable: BinaryHeap<([u64; 2], Reverse<usize>)> = BinaryHeap::new();
-        let entry = |index: usize| (self.0[index].weights, Reverse(index));
-        for (index, path) in self.0.iter().enumerate().rev() {
-            match path.parent {
-                _ if !needed[index] => {}
-                Some(parent) => {
-                    needed[parent] = true;
-                    children[parent].push(index);
-                }
-                None => reachable.push(entry(index)),
+        let mut wanted = Vec::from_iter((0..self.0.len()).filter(|&index| self.0[index].wanted));
+        wanted.sort_by_key(|&index| Reverse(self.0[index].weights));
+        let chosen = self.with_callers(&wanted[..limit.min(wanted.len())]);
+        let left_out = self.with_callers(&wanted).len() - chosen.len();
+        (chosen, left_out)
+    }
+
+    fn with_callers(&self, indices: &[usize]) -> Vec<usize> {
+        let mut is_needed: Vec<bool> = vec![false; self.0.len()];
+        for &index in indices {
+            let mut next = Some(index);
+            while let Some(index) = next.filter(|&index| !is_needed[index]) {
+                is_needed[index] = true;
+                next = self.0[index].parent;
             }
         }
-        let mut chosen: Vec<usize> = Vec::new();
-        while chosen.len() < limit
-            && let Some((_, Reverse(index))) = reachable.pop()
-        {
-            chosen.push(index);
-            reachable.extend(children[index].iter().map(|&child| entry(child)));
+        (0..self.0.len()).filter(|&index| is_needed[index]).collect()
+    }
+
+    /// The paths whose figure would count twice if each group's rows were added up: those inside
+    /// another row of their group. `groups` has a number for each row. A path inside its own row
+    /// is not among them, since a row counts a recursion once already.
+    pub fn counted_twice(
+        &self,
+        groups: &[usize],
+        has_figure: impl Fn(&Path) -> bool,
+    ) -> Vec<&Path<'a>> {
+        let mut twice: Vec<&Path> = Vec::new();
+        let mut callers: Vec<&Path> = Vec::new();
+        let mut open_rows: Vec<usize> = vec![0; groups.len()];
+        let mut open_groups: Vec<usize> = vec![0; groups.iter().max().map_or(0, |last| last + 1)];
+        for path in &self.0 {
+            while let Some(left) = callers.pop_if(|caller| caller.depth >= path.depth) {
+                open_rows[left.node.function] -= 1;
+                open_groups[groups[left.node.function]] -= 1;
+            }
+            let row = path.node.function;
+            if has_figure(path) {
+                if open_groups[groups[row]] > 0 && open_rows[row] == 0 {
+                    twice.push(path);
+                }
+                open_rows[row] += 1;
+                open_groups[groups[row]] += 1;
+                callers.push(path);
+            }
         }
-        chosen.sort_unstable();
-        let left_out = needed.iter().filter(|&&needed| needed).count() - chosen.len();
-        (chosen, left_out)
+        twice
     }
 
     /// The highest memory peak, and the calls that led to it, outermost first.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::Clock;
-use crate::report::model::{Member, Part};
+use crate::report::model::{Member, Part, Straggler};
 use crate::report::{Function, Report};
 
 pub(crate) struct Slowest<'a> {
@@ -28,6 +28,11 @@ impl<'a> Slowest<'a> {
         let &[.., _, (total_ns, Reverse(process))] = totals.as_slice() else { return None };
         let median_ns = totals[(among - 1) / 2].0.midpoint(totals[among / 2].0);
         Some(Self { member: report.processes.get(process)?, clock, total_ns, median_ns, among })
+    }
+
+    /// As a merged report holds it.
+    pub fn straggler(self) -> Straggler {
+        Straggler { rank: self.member.rank, pid: self.member.pid, ratio: self.ratio() }
     }
 
     pub fn ratio(&self) -> Option<f64> {

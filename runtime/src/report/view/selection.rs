@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::{Row, View};
-use crate::report::{Function, Note, Report, TreeNode};
+use super::{Clock, Cut, Row, SortKey, View};
+use crate::report::{Function, Report};
 
 pub(crate) struct Selection<'a> {
     pub sort: SortKey,
@@ -11,79 +11,71 @@ pub(crate) struct Selection<'a> {
     pub keep: &'a dyn Fn(&Function) -> bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum SortKey {
-    Total,
-    #[value(name = "self")]
-    SelfTime,
-    Mean,
-    P95,
-    Max,
-    Calls,
-    #[value(alias = "memory")]
-    Peak,
-    Growth,
-    Name,
-}
-
 impl SortKey {
-    fn figure(self, row: &Row) -> Option<u64> {
+    fn figure(self, row: &Row) -> Option<i128> {
         let (clock, function) = (row.clock(), row.function);
-        match self {
-            Self::Total => Some(row.estimate(clock)?.total_ns),
-            Self::SelfTime => row.estimate(clock)?.self_ns,
-            Self::Mean => Some(clock.times(function)?.mean_ns),
-            Self::P95 => Some(clock.times(function)?.p95_ns),
-            Self::Max => Some(clock.times(function)?.max_ns),
-            Self::Calls => Some(function.calls),
-            Self::Peak => Some(function.memory.as_ref()?.peak_bytes),
-            Self::Growth => Some(function.memory.as_ref()?.growth_bytes),
-            Self::Name => None,
-        }
+        Some(match self {
+            Self::Total => row.estimate(clock)?.total_ns.into(),
+            Self::SelfTime => row.estimate(clock)?.self_ns?.into(),
+            Self::Mean => clock.times(function)?.mean_ns.into(),
+            Self::P95 => clock.times(function)?.p95_ns.into(),
+            Self::Max => clock.times(function)?.max_ns.into(),
+            Self::Calls => function.calls.into(),
+            Self::Peak => function.memory.as_ref()?.peak_bytes.into(),
+            Self::Growth => function.memory.as_ref()?.growth_bytes.into(),
+            Self::Retained => function.memory.as_ref()?.retained_bytes.into(),
+            Self::Name => return None,
+        })
     }
 }
 
-impl View<'_> {
+impl<'a> View<'a> {
+    /// A view in the same order of `report`, which is this one's with labels rolled up.
+    pub fn rolled_up(&self, report: &'a Report) -> Self {
+        let mut view = View::new(report);
+        view.original = self.original;
+        view.select(&Selection { sort: self.sorted_by, top: None, keep: &|_| true });
+        view
+    }
+
     pub fn select(&mut self, selection: &Selection) {
         let Selection { sort, top, keep } = *selection;
         let before = self.rows.len();
+        self.sorted_by = sort;
         self.rows.retain(|row| keep(row.function));
         self.paths.0.iter_mut().for_each(|path| path.wanted &= keep(path.function));
         match sort {
             SortKey::Name => self.rows.sort_by_key(|row| (&row.function.name, &row.function.label)),
-            SortKey::Calls | SortKey::Peak | SortKey::Growth => {
+            SortKey::Calls | SortKey::Peak | SortKey::Growth | SortKey::Retained => {
                 self.rows.sort_by_key(|row| Reverse(sort.figure(row)));
             }
             // GPU time is never ranked against host time.
             _ => self.rows.sort_by_key(|row| (row.clock(), Reverse(sort.figure(row)))),
         }
         if let Some(top) = top {
-            self.rows.truncate(top);
+            let rest = self.rows.split_off(top.min(self.rows.len()));
+            self.cuts = Clock::BOTH.map(|clock| self.sum_of(&rest, clock));
             self.path_limit = top;
         }
         self.hidden_rows += before - self.rows.len();
     }
 
-    /// A report of the selected rows, with the call paths that pass through those alone.
-    pub fn to_report(&self) -> Report {
-        let mut rows: Vec<Option<usize>> = vec![None; self.report.functions.len()];
-        self.rows.iter().enumerate().for_each(|(place, row)| rows[row.index] = Some(place));
-        let mut tree: Vec<TreeNode> = Vec::new();
-        let mut nodes: Vec<Option<usize>> = Vec::new();
-        for path in &self.paths.0 {
-            let parent = path.parent.map_or(Some(None), |parent| nodes[parent].map(Some));
-            nodes.push(rows[path.node.function].zip(parent).map(|(function, parent)| {
-                tree.push(TreeNode { function, parent, ..path.node.clone() });
-                tree.len() - 1
-            }));
+    fn sum_of(&self, rows: &[Row], clock: Clock) -> Option<Cut> {
+        let mut cut = Cut { rows: 0, calls: 0, total_ns: 0, self_ns: 0 };
+        let mut groups: Vec<usize> = (1..=self.report.functions.len()).collect();
+        for row in rows.iter().filter(|row| row.clock() == clock) {
+            groups[row.index] = 0;
+            cut.rows += 1;
+            cut.calls = cut.calls.saturating_add(row.function.calls);
+            if let Some(estimate) = row.estimate(clock) {
+                cut.total_ns = cut.total_ns.saturating_add(estimate.total_ns);
+                cut.self_ns = cut.self_ns.saturating_add(estimate.self_ns.unwrap_or(0));
+            }
         }
-        let functions = self.rows.iter().map(|row| row.function.clone()).collect();
-        let kernels = self.report.kernels_moved(|row| *rows.get(row)?);
-        let mut report = Report { functions, tree, kernels, ..self.report.clone() };
-        if self.hidden_rows > 0 {
-            let text = format!("A filter or a cut left {} of the rows out.", self.hidden_rows);
-            report.notes.push(Note { kind: "selected".to_owned(), text });
+        for path in self.paths.counted_twice(&groups, |path| path.estimate(clock).is_some()) {
+            let twice_ns = path.estimate(clock).map_or(0, |estimate| estimate.total_ns);
+            cut.total_ns = cut.total_ns.saturating_sub(twice_ns).max(cut.self_ns);
         }
-        report
+        (cut.rows > 0).then_some(cut)
     }
 }

@@ -1,7 +1,7 @@
 //! A small histogram of each row's calls.
 
 use super::super::units;
-use super::{caption, class, name};
+use super::markup::{caption, class, name, searchable};
 use crate::report::view::{Row, View};
 use crate::report::{Histogram, Times};
 
@@ -9,15 +9,15 @@ const BARS: usize = 40;
 const HEIGHT: f64 = 40.0;
 
 pub(super) fn render(view: &View) -> String {
-    let figures: String = view.rows.iter().filter_map(figure).collect();
+    let figures: String = view.rows.iter().filter_map(|row| figure(view, row)).collect();
     if figures.is_empty() {
         return figures;
     }
     let about = "Calls by duration, from the shortest to the longest, on a logarithmic axis.";
-    format!("{}<div class=\"cards\">\n{figures}</div>\n", caption(about))
+    format!("{}<div class=\"cards scroll\">\n{figures}</div>\n", caption(about))
 }
 
-fn figure(row: &Row) -> Option<String> {
+fn figure(view: &View, row: &Row) -> Option<String> {
     let clock = row.clock();
     let times = clock.spread(row.function).filter(|times| !times.histogram.0.is_empty())?;
     let counts = bars(times);
@@ -31,11 +31,12 @@ fn figure(row: &Row) -> Option<String> {
     let [min, p50, p99, max] =
         [times.min_ns, times.p50_ns, times.p99_ns, times.max_ns].map(units::time);
     Some(format!(
-        "<figure class=\"{}\"><figcaption>{}<small>{} · median {p50} · p99 {p99}</small></figcaption>\
+        "<figure class=\"{}\" {}><figcaption>{}<small>{} · median {p50} · p99 {p99}</small></figcaption>\
          <svg viewBox=\"0 0 {BARS} {HEIGHT}\" preserveAspectRatio=\"none\" aria-hidden=\"true\">\
          <path d=\"{outline}\"/></svg><div class=\"axis\"><span>{min}</span><span>{max}</span></div></figure>\n",
         class(clock),
-        name(row.function),
+        searchable(view, row.function),
+        name(view, row.function),
         clock.name(),
     ))
 }

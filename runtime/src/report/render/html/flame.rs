@@ -1,7 +1,7 @@
 //! The call tree as a flame graph, callers on top.
 
 use super::super::{escape::html, sheet::Name, units};
-use super::caption;
+use super::markup::{caption, searchable};
 use crate::report::view::{Clock, Path, View};
 
 const MOST_FRAMES: usize = 5_000;
@@ -33,14 +33,14 @@ pub(super) fn render(view: &View) -> String {
         about += &format!(" Not drawn: the shortest {}.", units::counted(left_out, "path"));
     }
     format!(
-        "{}<div class=\"flame\" style=\"--rows:{}\">\n{frames}</div>\n",
+        "{}<div class=\"scroll\"><div class=\"flame\" style=\"--rows:{}\">\n{frames}</div></div>\n",
         caption(&about),
         deepest + 1
     )
 }
 
 fn frame(view: &View, path: &Path, clock: Clock, left: f64, width: f64) -> String {
-    let name = Name::of(path.function);
+    let name = Name::among(path.function, &view.namesakes);
     let mut details = vec![format!("{} calls", units::count(path.node.calls))];
     match path.estimate(clock) {
         Some(estimate) => {
@@ -53,8 +53,9 @@ fn frame(view: &View, path: &Path, clock: Clock, left: f64, width: f64) -> Strin
     // By name, so that a function has one colour wherever it is called from.
     let hue = name.name.bytes().fold(0, |hash, byte| (hash * 31 + u32::from(byte)) % 1_009) % 8;
     format!(
-        "<button type=\"button\" class=\"hue{hue}\" \
+        "<button type=\"button\" class=\"hue{hue}\" {} \
          style=\"--left:{left:.8};--width:{width:.8};--depth:{}\" title=\"{}: {}\">{}{}</button>\n",
+        searchable(view, path.function),
         path.depth,
         html(&name.whole()),
         html(&details.join(", ")),

@@ -1,15 +1,20 @@
 //! The sortable tables of functions, and the notes on them.
 
-use super::super::{escape::html, units, words};
-use super::{caption, class, name};
+use std::collections::HashMap;
+
+use super::super::{escape::html, screen::Top, units, words};
+use super::markup::{caption, class, name, searchable};
+use crate::report::derived::Site;
 use crate::report::view::{Clock, Row, View};
 use crate::report::{Memory, Times};
 
 /// A cell's markup, and the number that it sorts by.
 type Cell = Option<(String, f64)>;
 
-pub(super) fn render(view: &View) -> String {
-    let mut out: String = Clock::BOTH.map(|clock| table(view, clock)).concat();
+/// `by_site` is `view` with its labels rolled up.
+pub(super) fn render(by_site: &View, view: &View) -> String {
+    let mut out: String = Clock::BOTH.map(|clock| table(by_site, view, clock)).concat();
+    out += "<p id=\"nothing\" class=\"caption\" hidden>No name or label has that text.</p>\n";
     if view.rows.is_empty() && view.hidden_rows == 0 {
         out += &caption(words::NO_CALLS);
     }
@@ -24,42 +29,73 @@ pub(super) fn render(view: &View) -> String {
     out
 }
 
-fn table(view: &View, clock: Clock) -> String {
-    let rows = view.rows_on(clock);
-    if rows.is_empty() {
-        return String::new();
+/// Each site has a `tbody`: its own row, and then those of its labels.
+fn table(by_site: &View, view: &View, clock: Clock) -> String {
+    let sites = by_site.rows_on(clock);
+    let Some(first) = sites.first() else { return String::new() };
+    let mut labels: HashMap<Site, Vec<&Row>> = HashMap::new();
+    view.rows.iter().for_each(|row| labels.entry(row.function.site()).or_default().push(row));
+    let labels_of = |site: &Row| match labels.get(&site.function.site()) {
+        Some(rows) if rows.len() > 1 && site.function.merged_labels.is_some() => rows.clone(),
+        _ => Vec::new(),
+    };
+
+    let headings =
+        Vec::from_iter(cells(view, first, clock).into_iter().map(|(heading, _)| heading));
+    let mut has_figures: Vec<bool> = vec![false; headings.len()];
+    for row in sites.iter().flat_map(|&site| labels_of(site).into_iter().chain([site])) {
+        for (has_figure, (_, cell)) in has_figures.iter_mut().zip(cells(view, row, clock)) {
+            *has_figure |= cell.is_some();
+        }
     }
-    let cells = Vec::from_iter(rows.iter().map(|row| cells(view, row)));
-    let has_figures = |&column: &usize| cells.iter().any(|row| row[column].1.is_some());
-    let columns = Vec::from_iter((0..cells[0].len()).filter(has_figures));
+    let line = |row: &Row, class: &str, first_cell: String| {
+        let cells = cells(view, row, clock).into_iter().zip(&has_figures).filter(|(_, has)| **has);
+        let cells = cells.map(|((_, cell), _)| match cell {
+            Some((markup, value)) => format!("<td data-value=\"{value}\">{markup}</td>"),
+            None => format!("<td class=\"absent\">{}</td>", units::ABSENT),
+        });
+        let text = searchable(view, row.function);
+        format!(
+            "<tr class=\"{class}\" {text}><td>{first_cell}{}</td>{}</tr>\n",
+            marks(row),
+            String::from_iter(cells)
+        )
+    };
 
     let mut out = caption(&words::section(view, clock));
     out +=
         &format!("<div class=\"scroll\"><table class=\"sortable {}\">\n<thead><tr>", class(clock));
-    for heading in std::iter::once("function").chain(columns.iter().map(|&at| cells[0][at].0)) {
+    let shown =
+        headings.iter().zip(&has_figures).filter(|(_, has)| **has).map(|(heading, _)| *heading);
+    for heading in std::iter::once("function").chain(shown) {
         out += &format!("<th><button type=\"button\">{heading}</button></th>");
     }
-    out += "</tr></thead>\n<tbody>\n";
-    for (row, cells) in rows.iter().zip(&cells) {
-        out += &format!("<tr><td>{}", name(row.function));
-        for mark in &row.marks {
-            let (symbol, meaning) = (html(&mark.symbol().to_string()), html(mark.meaning()));
-            out += &format!(" <abbr title=\"{}: {meaning}\">{symbol}</abbr>", mark.name());
+    out += "</tr></thead>\n";
+    // A checkbox folds without the script.
+    let checked = if view.rows.len() <= Top::DEFAULT_ROWS { " checked" } else { "" };
+    for site in sites {
+        let labels = labels_of(site);
+        let mut first_cell = name(by_site, site.function);
+        if !labels.is_empty() {
+            first_cell = format!("<label><input type=\"checkbox\"{checked}>{first_cell}</label>");
         }
-        out += "</td>";
-        for &column in &columns {
-            out += &match &cells[column].1 {
-                Some((markup, value)) => format!("<td data-value=\"{value}\">{markup}</td>"),
-                None => format!("<td class=\"absent\">{}</td>", units::ABSENT),
-            };
-        }
-        out += "</tr>\n";
+        out += &format!("<tbody>{}", line(site, "site", first_cell));
+        out.extend(labels.iter().map(|row| line(row, "label", name(view, row.function))));
+        out += "</tbody>\n";
     }
-    out + "</tbody></table></div>\n"
+    out + "</table></div>\n"
 }
 
-fn cells(view: &View, row: &Row) -> Vec<(&'static str, Cell)> {
-    let (function, clock) = (row.function, row.clock());
+fn marks(row: &Row) -> String {
+    let marks = row.marks.iter().map(|mark| {
+        let [symbol, meaning] = [&mark.symbol().to_string(), mark.meaning()].map(html);
+        format!(" <abbr title=\"{}: {meaning}\">{symbol}</abbr>", mark.name())
+    });
+    marks.collect()
+}
+
+fn cells(view: &View, row: &Row, clock: Clock) -> Vec<(&'static str, Cell)> {
+    let function = row.function;
     let cell = |unit: fn(u64) -> String, value: Option<u64>| value.map(|it| (unit(it), it as f64));
     let total = |clock: Clock| Some(row.estimate(clock)?.total_ns);
     let spread = |field: fn(&Times) -> u64| cell(units::time, clock.spread(function).map(field));

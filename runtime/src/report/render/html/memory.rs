@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::super::words;
-use super::{caption, name, percent_of};
+use super::super::{units, words};
+use super::markup::{caption, name, percent_of, searchable};
 use crate::report::view::View;
 
 pub(super) fn render(view: &View) -> String {
@@ -23,15 +23,15 @@ pub(super) fn render(view: &View) -> String {
             <th>peak</th><th>growth</th><th>retained</th></tr></thead><tbody>\n";
     for (function, memory) in rows {
         out += &format!(
-            "<tr><td>{}</td><td><span class=\"peak\" style=\"width:{:.1}%\">\
-             <span style=\"width:{:.1}%\"></span></span></td><td>{}</td><td>{}</td><td>{}{}</td></tr>\n",
-            name(function),
+            "<tr {}><td>{}</td><td><span class=\"peak\" style=\"width:{:.1}%\">\
+             <span style=\"width:{:.1}%\"></span></span></td><td>{}</td><td>{}</td><td>{}</td></tr>\n",
+            searchable(view, function),
+            name(view, function),
             percent_of(memory.peak_bytes, highest),
             percent_of(memory.growth_bytes, memory.peak_bytes),
             words::bytes_of(function, memory.peak_bytes),
             words::bytes_of(function, memory.growth_bytes),
-            if memory.retained_bytes < 0 { "−" } else { "" },
-            super::units::bytes(memory.retained_bytes.unsigned_abs()),
+            units::signed_bytes(memory.retained_bytes),
         );
     }
     out + "</tbody></table></div>\n"

@@ -1,4 +1,4 @@
-// Sorts the tables, zooms the flame graph and switches between light and dark.
+// Searches, sorts the tables, zooms the flame graph and switches between light and dark.
 "use strict";
 
 function sortBy(heading) {
@@ -13,10 +13,27 @@ function sortBy(heading) {
       ? a.textContent.localeCompare(b.textContent, undefined, { numeric: true })
       : a.dataset.value - b.dataset.value;
   const isAbsent = (cell) => cell.classList.contains("absent");
-  const body = heading.closest("table").tBodies[0];
-  const cells = Array.from(body.rows, (row) => row.cells[column]);
-  cells.sort((a, b) => isAbsent(a) - isAbsent(b) || (ascending ? compare(a, b) : compare(b, a)) || 0);
-  for (const cell of cells) body.append(cell.parentElement);
+  const sorted = (rows) =>
+    Array.from(rows, (row) => row.cells[column])
+      .sort((a, b) => isAbsent(a) - isAbsent(b) || (ascending ? compare(a, b) : compare(b, a)) || 0)
+      .map((cell) => cell.parentElement);
+  const table = heading.closest("table");
+  for (const site of sorted(table.querySelectorAll(".site"))) {
+    const body = site.parentElement;
+    body.append(...sorted(body.querySelectorAll(".label")));
+    table.append(body);
+  }
+}
+
+// Keeps what has every word. A site that has them only in some labels opens to show those.
+function search(text) {
+  const words = text.toLowerCase().split(/\s+/).filter(Boolean);
+  for (const item of document.querySelectorAll("[data-text]")) {
+    const name = item.dataset.text.toLowerCase().replace(/ \([\d,]+ labels\)/, "");
+    item.classList.toggle("unmatched", !words.every((word) => name.includes(word)));
+  }
+  document.getElementById("nothing").hidden =
+    words.length === 0 || document.querySelector(".sortable [data-text]:not(.unmatched)") !== null;
 }
 
 let zoomed = null;
@@ -43,4 +60,5 @@ function switchTheme() {
 
 for (const heading of document.querySelectorAll(".sortable th")) heading.onclick = () => sortBy(heading);
 for (const frame of document.querySelectorAll(".flame button")) frame.onclick = () => zoomTo(frame);
+document.getElementById("search").oninput = (event) => search(event.target.value);
 document.getElementById("theme").onclick = switchTheme;

@@ -1,7 +1,7 @@
 //! Each process's total in each function: as columns for a few, as a strip of bars for many.
 
 use super::super::units;
-use super::{caption, class, name, percent_of};
+use super::markup::{caption, class, name, percent_of, searchable};
 use crate::report::view::{Row, Slowest, View, process_name};
 
 const MOST_COLUMNS: usize = 8;
@@ -44,9 +44,10 @@ fn line(view: &View, row: &Row, slowest: &Slowest) -> String {
         )
     };
     format!(
-        "<tr class=\"{}\"><td>{}</td><td>{}</td>{cells}<td>{}</td><td>{}</td></tr>\n",
+        "<tr class=\"{}\" {}><td>{}</td><td>{}</td>{cells}<td>{}</td><td>{}</td></tr>\n",
         class(slowest.clock),
-        name(row.function),
+        searchable(view, row.function),
+        name(view, row.function),
         slowest.clock.name(),
         process_name(slowest.member),
         units::or_absent(ratio(slowest)),

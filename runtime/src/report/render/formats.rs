@@ -1,0 +1,38 @@
+//! The formats, and the renderer of each.
+
+use super::screen::{self, Screen};
+use super::{csv, html, json, markdown, prometheus, text, trace};
+use crate::report::{Report, view::View};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(recording), expect(dead_code, reason = "only `GPU_TIMED_OUTPUT` names them all"))]
+pub(crate) enum Format {
+    /// The table, the call tree if spans nest, and the notes.
+    Text,
+    /// The same, sorted and cut for stderr or stdout.
+    Screen(Screen),
+    Markdown,
+    Csv,
+    Json,
+    Html,
+    Trace,
+    Prometheus,
+}
+
+pub(crate) fn render(report: &Report, format: Format) -> String {
+    render_view(&View::new(report), format)
+}
+
+/// JSON, the timeline and the screen start from the whole report, whatever the view shows of it.
+pub(crate) fn render_view(view: &View, format: Format) -> String {
+    match format {
+        Format::Text => text::render(view),
+        Format::Screen(screen) => screen::render(view.report, screen),
+        Format::Prometheus => prometheus::render(view),
+        Format::Markdown => markdown::render(view),
+        Format::Csv => csv::render(view),
+        Format::Json => json::to_lines(view.report),
+        Format::Html => html::render(view),
+        Format::Trace => trace::render(view.report),
+    }
+}

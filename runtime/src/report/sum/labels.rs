@@ -1,0 +1,104 @@
+//! Rolls the rows of a site's labels up into one.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::{row::RowSum, tree::TreeSum};
+use crate::report::derived::Site;
+use crate::report::model::Part;
+use crate::report::view::{Clock, Paths, Slowest};
+use crate::report::{Function, Report};
+
+/// Rolls up the sites with the most labels, until at most `rows` rows are left or none has two.
+/// Sites with equally many are treated alike, since they are usually the parts of one layer.
+pub(crate) fn roll_up_to_fit(report: &Report, rows: usize) -> Report {
+    let sites = rows_by_site(report);
+    let mut savings: BTreeMap<usize, usize> = BTreeMap::new();
+    for rows in &sites {
+        *savings.entry(count_labels(rows)).or_default() += rows.len() - 1;
+    }
+    let mut left: usize = sites.iter().map(Vec::len).sum();
+    let mut fewest = usize::MAX;
+    for (labels, saved) in savings.into_iter().rev().filter(|&(labels, _)| labels > 1) {
+        if left > rows {
+            left -= saved;
+            fewest = labels;
+        }
+    }
+    roll_up(report, fewest)
+}
+
+/// Gives one row to each site that has at least `fewest` labels.
+pub(crate) fn roll_up(report: &Report, fewest: usize) -> Report {
+    let sites = rows_by_site(report);
+    let rolled = sites.iter().filter(|rows| rows.len() > 1 && count_labels(rows) >= fewest);
+    let mut rolled: HashMap<Site, (&[&Function], Option<usize>)> =
+        rolled.map(|rows| (rows[0].site(), (&rows[..], None))).collect();
+    let mut functions: Vec<Function> = Vec::new();
+    let mut add = |row: Function| {
+        functions.push(row);
+        functions.len() - 1
+    };
+    let places =
+        Vec::from_iter(report.functions.iter().map(|row| match rolled.get_mut(&row.site()) {
+            Some((rows, place)) => *place.get_or_insert_with(|| add(sum_of(report, rows))),
+            None => add(row.clone()),
+        }));
+    count_nested_calls_once(&mut functions, &Paths::new(report), &places);
+
+    let mut tree = TreeSum::default();
+    tree.add(report, &places);
+    let tree = tree.finish(&Vec::from_iter(0..functions.len()));
+    let kernels = report.kernels_moved(|row| places.get(row).copied());
+    Report { functions, tree, kernels, timeline: None, ..report.clone() }
+}
+
+/// The rows that ran.
+fn rows_by_site(report: &Report) -> Vec<Vec<&Function>> {
+    let mut sites: HashMap<Site, Vec<&Function>> = HashMap::new();
+    for row in report.functions.iter().filter(|row| row.ran()) {
+        sites.entry(row.site()).or_default().push(row);
+    }
+    sites.into_values().collect()
+}
+
+fn count_labels(rows: &[&Function]) -> usize {
+    BTreeSet::from_iter(rows.iter().map(|row| &row.label)).len()
+}
+
+fn sum_of(report: &Report, rows: &[&Function]) -> Function {
+    let mut sum = RowSum::new(rows[0]);
+    let mut parts: BTreeMap<usize, Part> = BTreeMap::new();
+    for row in rows {
+        sum.add(row);
+        for part in &row.by_process {
+            parts.entry(part.process).and_modify(|sum| sum.add(part)).or_insert(*part);
+        }
+    }
+    let mut row = Function { by_process: parts.into_values().collect(), ..sum.finish() };
+    row.slowest = Slowest::of(report, &row).map(Slowest::straggler);
+    if let labels @ 2.. = count_labels(rows) {
+        row.label = None;
+        row.merged_labels = Some(labels);
+    }
+    row
+}
+
+/// A site that calls itself under another label becomes a recursion.
+fn count_nested_calls_once(functions: &mut [Function], paths: &Paths, places: &[usize]) {
+    for path in paths.counted_twice(places, |_| true) {
+        // The tree does not hold the figures that these would have to lose.
+        let row = &mut functions[places[path.node.function]];
+        row.launched = None;
+        row.busy_ns = None;
+    }
+    for clock in Clock::BOTH {
+        for path in paths.counted_twice(places, |path| path.estimate(clock).is_some()) {
+            let row = &mut functions[places[path.node.function]];
+            let times = if clock == Clock::Gpu { &mut row.gpu } else { &mut row.host };
+            if let (Some(times), Some(twice)) = (times, path.estimate(clock)) {
+                let least_ns = times.self_ns.max(times.max_ns);
+                times.total_ns = times.total_ns.saturating_sub(twice.measured_ns).max(least_ns);
+            }
+        }
+    }
+}
