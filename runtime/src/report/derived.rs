@@ -1,7 +1,7 @@
 //! The figures that follow from a row's sums.
 
 use super::model::Part;
-use super::{Function, Times, Untimed, Work};
+use super::{Function, Times, Untimed, Waits, Work};
 
 /// One attribute or `span!` of one build.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,6 +55,18 @@ impl Times {
 impl Work {
     pub fn per_second(self) -> Option<f64> {
         Some(self.amount * 1e9 / self.ns as f64).filter(|rate| rate.is_finite())
+    }
+}
+
+impl Waits {
+    /// Combines each sum with the same one of `other`.
+    pub fn zip(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
+        Self {
+            gpu_ns: combine(self.gpu_ns, other.gpu_ns),
+            idle_bound_ns: combine(self.idle_bound_ns, other.idle_bound_ns),
+            host_ns: combine(self.host_ns, other.host_ns),
+            host_waited_ns: combine(self.host_waited_ns, other.host_waited_ns),
+        }
     }
 }
 

@@ -34,7 +34,7 @@ cfg_if! {
         mod untimed;
         pub(crate) mod view;
 
-        pub(crate) use model::{Histogram, Work};
+        pub(crate) use model::{Histogram, Waits, Work};
         pub(crate) use untimed::Untimed;
     } else {
         mod off;

@@ -198,10 +198,29 @@ pub struct Function {
     pub(crate) flops: Option<Work>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) bytes: Option<Work>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) waits: Option<Waits>,
+    /// Where the stream was guessed: the types of the arguments, none of which named one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) argument_types: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) by_process: Vec<Part>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) slowest: Option<Straggler>,
+}
+
+/// Who waited for whom in a row's calls, from a sample of them. Each sampled call is weighted by
+/// the calls that it stands for, so only the ratios of these sums mean anything.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Waits {
+    pub gpu_ns: u64,
+    /// The part of `gpu_ns` before the host left the call. Only then can the stream have been idle.
+    pub idle_bound_ns: u64,
+    pub host_ns: u64,
+    /// The part of `host_ns` before the stream reached the call, in the calls that were still open
+    /// when it did.
+    pub host_waited_ns: u64,
 }
 
 /// One of the processes behind a merged report.
@@ -338,6 +357,12 @@ pub struct TreeNode {
     pub host_self_ns: Option<u64>,
     /// The highest memory use during a call in which the use rose.
     pub peak_bytes: Option<u64>,
+    /// The memory use as the calls ended minus that at their entry, summed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retained_bytes: Option<i64>,
+    /// The calls that a panic unwound, if any did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub panicked: Option<u64>,
     /// In the kernels mode, the time of the kernels launched in the calls and their callees.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel_ns: Option<u64>,

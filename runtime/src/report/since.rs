@@ -76,6 +76,9 @@ fn subtract_row(row: &mut Function, before: &Function) {
     row.launched = subtract(row.launched, &before.launched, subtract_launched);
     row.self_launched = subtract(row.self_launched, &before.self_launched, subtract_launched);
     row.busy_ns = subtract_known(row.busy_ns, before.busy_ns);
+    row.waits = subtract(row.waits, &before.waits, |now, before| {
+        Some(now.zip(*before, u64::saturating_sub))
+    });
     row.by_process.clear();
     row.slowest = None;
 }
@@ -186,6 +189,10 @@ fn subtract_node(node: &mut TreeNode, before: &TreeNode) {
     node.host_count = node.host_count.saturating_sub(before.host_count);
     node.host_total_ns = less(node.host_total_ns, before.host_total_ns, node.host_count);
     node.host_self_ns = less(node.host_self_ns, before.host_self_ns, node.host_count);
+    node.panicked = subtract_known(node.panicked, before.panicked).filter(|&calls| calls > 0);
+    node.retained_bytes = subtract(node.retained_bytes, &before.retained_bytes, |now, before| {
+        now.checked_sub(*before)
+    });
     node.kernel_ns = subtract_known(node.kernel_ns, before.kernel_ns);
     node.self_kernel_ns = subtract_known(node.self_kernel_ns, before.self_kernel_ns);
 }

@@ -86,10 +86,13 @@ fn sum_of(report: &Report, rows: &[&Function]) -> Function {
 /// A site that calls itself under another label becomes a recursion.
 fn count_nested_calls_once(functions: &mut [Function], paths: &Paths, places: &[usize]) {
     for path in paths.counted_twice(places, |_| true) {
-        // The tree does not hold the figures that these would have to lose.
         let row = &mut functions[places[path.node.function]];
+        // The tree does not hold the figures that these two would have to lose.
         row.launched = None;
         row.busy_ns = None;
+        if let (Some(memory), Some(twice)) = (&mut row.memory, path.node.retained_bytes) {
+            memory.retained_bytes = memory.retained_bytes.saturating_sub(twice);
+        }
     }
     for clock in Clock::BOTH {
         for path in paths.counted_twice(places, |path| path.estimate(clock).is_some()) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::times::TimesSum;
 use crate::report::derived::add_known;
 use crate::report::view::Clock;
-use crate::report::{Function, Launched, Memory, StreamChoice, Work};
+use crate::report::{Function, Launched, Memory, StreamChoice, Waits, Work};
 
 pub(crate) struct RowSum<'a> {
     /// The row whose file and line come first.
@@ -26,6 +26,8 @@ pub(crate) struct RowSum<'a> {
     launched: Option<Launched>,
     self_launched: Option<Launched>,
     busy_ns: Option<u64>,
+    waits: Option<Waits>,
+    argument_types: &'a [String],
 }
 
 impl<'a> RowSum<'a> {
@@ -46,6 +48,8 @@ impl<'a> RowSum<'a> {
             launched: None,
             self_launched: None,
             busy_ns: None,
+            waits: None,
+            argument_types: &[],
         }
     }
 
@@ -68,6 +72,9 @@ impl<'a> RowSum<'a> {
         self.launched = Launched::sum_known(self.launched, row.launched);
         self.self_launched = Launched::sum_known(self.self_launched, row.self_launched);
         self.busy_ns = add_known(self.busy_ns, row.busy_ns);
+        let waits = self.waits.into_iter().chain(row.waits);
+        self.waits = waits.reduce(|sum, waits| sum.zip(waits, u64::saturating_add));
+        self.argument_types = self.argument_types.max(&row.argument_types);
 
         let from_rate = |rate: Option<f64>| {
             let ns = row.gpu.as_ref()?.total_ns;
@@ -115,6 +122,8 @@ impl<'a> RowSum<'a> {
             launched: self.launched,
             self_launched: self.self_launched,
             busy_ns: self.busy_ns,
+            waits: self.waits,
+            argument_types: self.argument_types.to_vec(),
             ..Function::default()
         }
     }

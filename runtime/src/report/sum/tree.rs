@@ -61,5 +61,9 @@ fn add_node(sum: &mut TreeNode, node: &TreeNode) {
     sum.host_self_ns = add_known(sum.host_self_ns, node.host_self_ns);
     sum.kernel_ns = add_known(sum.kernel_ns, node.kernel_ns);
     sum.self_kernel_ns = add_known(sum.self_kernel_ns, node.self_kernel_ns);
+    sum.panicked = add_known(sum.panicked, node.panicked);
+    // Wrapping, since a signed sum that saturates depends on its order.
+    sum.retained_bytes =
+        sum.retained_bytes.into_iter().chain(node.retained_bytes).reduce(i64::wrapping_add);
     sum.peak_bytes = sum.peak_bytes.max(node.peak_bytes);
 }
