@@ -13,6 +13,8 @@ use libloading::Library;
 
 const NAMES: [&str; 2] = ["libcuda.so", "libcuda.so.1"];
 const SIMULATOR: &str = "libcuda_simulator.so";
+const CUPTI_STAND_IN: &str = "libcupti_stand_in.so";
+const CUPTI_NAMES: [&str; 2] = ["libcupti.so.13", "libcupti.so.11.8"];
 const SIMULATED_DEVICE: &str = "CUDA simulator";
 const NEWER_THAN_11_8: [&str; 4] =
     ["cuCtxGetId", "cuStreamGetId", "cuCtxCreate_v4", "cuEventElapsedTime_v2"];
@@ -94,9 +96,9 @@ impl Driver {
                 fs::write(folder.join("empty"), "")?;
                 folder.join("empty")
             }
-            Self::Simulator => simulator()?,
+            Self::Simulator => built(SIMULATOR)?,
             Self::Simulator11_8 => {
-                fs::write(folder.join(SIMULATOR), without(&NEWER_THAN_11_8, &simulator()?)?)?;
+                fs::write(folder.join(SIMULATOR), without(&NEWER_THAN_11_8, &built(SIMULATOR)?)?)?;
                 folder.join(SIMULATOR)
             }
             Self::Folder(source) => {
@@ -106,6 +108,10 @@ impl Driver {
             }
         };
         NAMES.iter().try_for_each(|name| symlink(&library, folder.join(name)))?;
+        if self.is_simulator() {
+            let stand_in = cupti_stand_in()?;
+            CUPTI_NAMES.iter().try_for_each(|name| symlink(&stand_in, folder.join(name)))?;
+        }
         let inherited = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
         let inherited = env::split_paths(&inherited).filter(|path| path != Path::new(""));
         let path = env::join_paths([folder.to_owned()].into_iter().chain(inherited));
@@ -138,11 +144,16 @@ fn is_installed() -> bool {
     NAMES.iter().any(|name| unsafe { Library::new(*name) }.map(std::mem::forget).is_ok())
 }
 
-/// Cargo builds the simulator as a dependency of this package, so it lies in `deps`.
-fn simulator() -> io::Result<PathBuf> {
+/// The library that stands in for CUPTI on the simulator, and for a tool that takes NVTX ranges.
+pub fn cupti_stand_in() -> io::Result<PathBuf> {
+    built(CUPTI_STAND_IN)
+}
+
+/// Cargo builds these libraries as dependencies of this package, so they lie in `deps`.
+fn built(library: &str) -> io::Result<PathBuf> {
     let executable = env::current_exe()?;
-    let mut places = executable.ancestors().take(3).map(|dir| dir.join("deps").join(SIMULATOR));
-    let missing = || io::Error::other(format!("no deps/{SIMULATOR} near {executable:?}"));
+    let mut places = executable.ancestors().take(3).map(|dir| dir.join("deps").join(library));
+    let missing = || io::Error::other(format!("no deps/{library} near {executable:?}"));
     places.find(|place| place.exists()).ok_or_else(missing)
 }
 

@@ -15,6 +15,8 @@ use tempfile::TempDir;
 
 use crate::{Counters, Driver, Outcome, Setting, driver::may_fault_the_gpu, program, runner};
 
+const CUPTI: &str = "GPU_TIMED_CUPTI";
+
 /// A real GPU's times and free memory are only known while one scenario has it.
 static HARDWARE: Mutex<()> = Mutex::new(());
 
@@ -136,6 +138,15 @@ impl Scenario {
             self.command.env("CUDA_SIMULATOR", settings.join(","));
         }
         self.command.env("CUDA_SIMULATOR_LOG", &log);
+        // The caller may have to say where the real driver's CUPTI is.
+        let names_cupti =
+            self.command.get_envs().any(|(name, file)| name == CUPTI && file.is_some());
+        if let Some(file) = std::env::var_os(CUPTI)
+            && self.driver == Driver::Installed
+            && !names_cupti
+        {
+            self.command.env(CUPTI, file);
+        }
         self.command.stdin(Stdio::null()).stdout(stdout).stderr(stderr);
 
         let turn = (self.driver == Driver::Installed)

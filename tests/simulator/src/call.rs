@@ -18,8 +18,10 @@ macro_rules! calls {
         impl Call {
             pub const ALL: &[Self] = &[$(Self::$name),*];
 
+            pub const NAMES: &[&str] = &[$(stringify!($name)),*];
+
             pub fn name(self) -> &'static str {
-                [$(stringify!($name)),*][self as usize]
+                Self::NAMES[self as usize]
             }
         }
     };
@@ -134,10 +136,20 @@ macro_rules! entry_points {
     ) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($arg: $ty),*) -> i32 {
-            $crate::call::run($crate::call::Call::$name, |$state, $thread| {
-                let _ = (&$state, &$thread);
-                $body
-            })
+            let mut run = || {
+                $crate::call::run($crate::call::Call::$name, |$state, $thread| {
+                    let _ = (&$state, &$thread);
+                    $body
+                })
+            };
+            if !$crate::tool::is_attached() {
+                return run();
+            }
+            /// CUPTI shows a call's arguments as such a struct.
+            #[repr(C)]
+            struct Parameters { $($arg: $ty),* }
+            let parameters = Parameters { $($arg),* };
+            $crate::tool::around($crate::call::Call::$name, (&raw const parameters).cast(), &mut run)
         }
     )*};
 }

@@ -12,6 +12,8 @@ use crate::{
     stream::Ordering,
     table::Handle,
     thread::Thread,
+    tool,
+    tool_interface::Notice,
 };
 
 #[derive(Default)]
@@ -87,6 +89,7 @@ impl State {
 
     /// Destroys all that the context owns. Memory from a pool is the device's, and stays.
     fn deactivate(&mut self, handle: Handle) {
+        tool::notify(Notice::ContextDestroyed(handle));
         let context = self.contexts.get(handle);
         *context = Context::inactive(context.device);
         self.streams.remove_where(self.settings.reuse_handles, |each| each.context == handle);

@@ -8,6 +8,7 @@ use crate::{
     stream::{LEGACY, Work},
     table::Handle,
     thread::Thread,
+    tool_interface::Operation,
 };
 
 const START_NS: u64 = 1_500;
@@ -15,10 +16,18 @@ const DEVICE_BYTES_PER_NS: u64 = 900;
 const BUS_BYTES_PER_NS: u64 = 25;
 
 impl State {
-    fn transfer(&mut self, thread: &Thread, stream: Handle, len: usize, rate: u64) -> Status {
+    fn transfer(&mut self, thread: &Thread, stream: Handle, operation: Operation) -> Status {
         let stream = self.resolve(thread, stream)?;
-        let length_ns = thread.work_ns.get().unwrap_or(START_NS + len as u64 / rate);
-        self.submit(stream, Work::lasting(length_ns)).map(drop)
+        let moving_ns = match operation {
+            Operation::Upload { bytes }
+            | Operation::Download { bytes }
+            | Operation::PeerCopy { bytes } => bytes / BUS_BYTES_PER_NS,
+            Operation::Copy { bytes } => 2 * bytes / DEVICE_BYTES_PER_NS,
+            Operation::Fill { bytes } => bytes / DEVICE_BYTES_PER_NS,
+            Operation::Kernel { .. } => 0,
+        };
+        let length_ns = thread.work_ns.get().unwrap_or(START_NS + moving_ns);
+        self.submit(stream, Work::lasting(length_ns).doing(operation)).map(drop)
     }
 
     fn read(&mut self, address: u64, len: usize) -> Status<Vec<u8>> {
@@ -57,7 +66,7 @@ impl State {
         count: usize,
     ) -> Status {
         let len = pattern.len() * count;
-        self.transfer(thread, on, len, DEVICE_BYTES_PER_NS)?;
+        self.transfer(thread, on, Operation::Fill { bytes: len as u64 })?;
         if len == 0 {
             return Ok(());
         }
@@ -72,7 +81,7 @@ impl State {
     }
 
     fn upload(&mut self, thread: &Thread, on: Handle, to: u64, from: In<u8>, len: usize) -> Status {
-        self.transfer(thread, on, len, BUS_BYTES_PER_NS)?;
+        self.transfer(thread, on, Operation::Upload { bytes: len as u64 })?;
         self.write(to, from.slice(len)?)
     }
 
@@ -87,12 +96,12 @@ impl State {
     ) -> Status {
         let stream = self.resolve(thread, on)?;
         self.wait_for_stream(thread, stream)?;
-        self.transfer(thread, on, len, BUS_BYTES_PER_NS)?;
+        self.transfer(thread, on, Operation::Download { bytes: len as u64 })?;
         to.set_all(&self.read(from, len)?)
     }
 
     fn copy(&mut self, thread: &Thread, on: Handle, to: u64, from: u64, len: usize) -> Status {
-        self.transfer(thread, on, 2 * len, DEVICE_BYTES_PER_NS)?;
+        self.transfer(thread, on, Operation::Copy { bytes: len as u64 })?;
         // Most buffers are all one byte, and copying those should cost the host nothing.
         if len > 0
             && let Some(byte) = self.uniform(from, len)?
@@ -158,7 +167,7 @@ entry_points! {
     ) {
         state.check_fault(to_context)?;
         state.check_fault(from_context)?;
-        state.transfer(thread, stream, len, BUS_BYTES_PER_NS)?;
+        state.transfer(thread, stream, Operation::PeerCopy { bytes: len as u64 })?;
         let bytes = state.read(from, len)?;
         state.write(to, &bytes)
     }

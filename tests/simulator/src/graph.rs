@@ -1,24 +1,68 @@
 //! Captured graphs. A launch runs the nodes one after another.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use crate::{
     call::entry_points,
+    clock::NEVER,
     ffi::Out,
+    state::State,
     status::{NOT_SUPPORTED, require},
-    stream::Work,
+    stream::{Content, Work},
     table::Handle,
+    tool::notify,
+    tool_interface::Notice,
 };
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
+struct Node {
+    /// What a tool knows it by. No other node ever has it.
+    id: u64,
+    work: Work,
+}
+
+#[derive(Default)]
 pub struct Graph {
-    nodes: usize,
+    nodes: Vec<Node>,
     work: Work,
 }
 
 impl Graph {
-    pub fn add(&mut self, node: Work) {
-        self.nodes += 1;
-        self.work.duration_ns = self.work.duration_ns.saturating_add(node.duration_ns);
-        self.work.fault = self.work.fault.or(node.fault);
+    pub fn add(&mut self, work: Work) -> u64 {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1 << 32);
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        self.nodes.push(Node { id, work });
+        self.work.duration_ns = self.work.duration_ns.saturating_add(work.duration_ns);
+        self.work.fault = self.work.fault.or(work.fault);
+        notify(Notice::NodeCreated(id));
+        id
+    }
+
+    /// An executable graph has nodes of its own.
+    fn instantiate(&self) -> Self {
+        let mut executable = Self::default();
+        for original in &self.nodes {
+            let node = executable.add(original.work);
+            notify(Notice::NodeCloned { node, original: original.id });
+        }
+        executable
+    }
+
+    fn destroy(self) {
+        self.nodes.iter().for_each(|node| notify(Notice::NodeDestroyed(node.id)));
+    }
+}
+
+impl State {
+    pub fn notify_replay(&mut self, stream: Handle, executable: Handle, mut start: u64) {
+        for Node { id, work } in self.executables.get(executable).nodes.clone() {
+            let end =
+                if work.is_endless() { NEVER } else { start.saturating_add(work.duration_ns) };
+            if let Content::Operation(operation) = work.content {
+                self.notify_queued(stream, operation, [start, end], id);
+            }
+            start = end;
+        }
     }
 }
 
@@ -27,20 +71,20 @@ entry_points! {
 
     fn cuGraphGetNodes(graph: Handle, nodes: Out<Handle>, count: Out<usize>) {
         require(nodes.is_null(), NOT_SUPPORTED)?;
-        count.set(state.graphs.get(graph).nodes)
+        count.set(state.graphs.get(graph).nodes.len())
     }
 
     fn cuGraphDestroy(graph: Handle) {
-        state.graphs.remove(graph, false);
+        state.graphs.remove(graph, false).destroy();
         Ok(())
     }
 
     fn cuGraphInstantiateWithFlags(executable: Out<Handle>, graph: Handle, _flags: u64) {
-        executable.set(state.executables.insert(*state.graphs.get(graph)))
+        executable.set(state.executables.insert(state.graphs.get(graph).instantiate()))
     }
 
     fn cuGraphExecDestroy(executable: Handle) {
-        state.executables.remove(executable, false);
+        state.executables.remove(executable, false).destroy();
         Ok(())
     }
 
@@ -52,6 +96,6 @@ entry_points! {
     fn cuGraphLaunch(executable: Handle, stream: Handle) {
         let stream = state.resolve(thread, stream)?;
         let work = state.executables.get(executable).work;
-        state.submit(stream, work).map(drop)
+        state.submit(stream, Work { content: Content::Graph(executable), ..work }).map(drop)
     }
 }

@@ -1,6 +1,6 @@
 //! Modules and launches. No kernel executes: each takes the time that its name and size imply.
 
-use std::ffi::c_char;
+use std::ffi::{CStr, CString, c_char};
 
 use crate::{
     call::entry_points,
@@ -13,6 +13,7 @@ use crate::{
     stream::Work,
     table::Handle,
     thread::Thread,
+    tool_interface::Operation,
 };
 
 const LAUNCH_NS: u64 = 2_000;
@@ -39,6 +40,8 @@ pub struct Function {
     pub context: Handle,
     module: Handle,
     behaviour: Behaviour,
+    /// Never freed, since a tool's records point to it.
+    name: &'static CStr,
 }
 
 /// The words that follow each use of a PTX directive.
@@ -96,7 +99,8 @@ entry_points! {
             "fault" => Behaviour::Fault,
             _ => Behaviour::Modelled,
         };
-        function.set(state.functions.insert(Function { context: *context, module, behaviour }))
+        let name = Box::leak(CString::new(name).map_err(|_| INVALID_VALUE)?.into_boxed_c_str());
+        function.set(state.functions.insert(Function { context: *context, module, behaviour, name }))
     }
 
     fn cuFuncSetAttribute(function: Handle, _attribute: i32, _value: i32) {
@@ -130,6 +134,7 @@ entry_points! {
                 Work::lasting(thread.work_ns.get().unwrap_or(modelled_ns))
             }
         };
+        let work = work.doing(Operation::Kernel { name: function.name });
         state.submit(stream, Work { gap_ns: state.settings.device_costs.gap_ns, ..work }).map(drop)
     }
 }

@@ -27,4 +27,6 @@ mod status;
 mod stream;
 mod table;
 mod thread;
+mod tool;
+pub mod tool_interface;
 mod unsupported;

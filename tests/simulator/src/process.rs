@@ -79,7 +79,7 @@ fn log(file: &str, text: &str) {
     let _ = file.and_then(|mut file| file.write_all(text.as_bytes()));
 }
 
-fn fail(reason: &str) -> ! {
+pub fn fail(reason: &str) -> ! {
     let line = format!("CUDA simulator: {reason}\n");
     log("violations", &line);
     let _ = std::io::stderr().write_all(line.as_bytes());

@@ -42,6 +42,8 @@ pub struct State {
     pub failures: Vec<Failure>,
     pub counters: Counters,
     pub clock: Clock,
+    /// For each stall that has ended, when the work queued during it started.
+    pub releases: Vec<u64>,
     pub devices: Vec<Device>,
     pub memory: Memory,
     pub contexts: Table<Context>,
@@ -69,6 +71,7 @@ static STATE: SpinMutex<State> = SpinMutex::new(State {
         full_queue_waits: 0,
     },
     clock: Clock::new(),
+    releases: Vec::new(),
     devices: Vec::new(),
     memory: Memory::new(),
     contexts: Table::new(Kind::Context),
@@ -114,6 +117,7 @@ impl State {
                 *end = *end - AFTER_STALL + start;
             }
         });
+        self.releases.push(start);
         self.clock.stalled = false;
     }
 

@@ -12,6 +12,8 @@ use crate::{
     },
     table::Handle,
     thread::Thread,
+    tool,
+    tool_interface::Operation,
 };
 
 pub const LEGACY: Handle = 1;
@@ -32,7 +34,7 @@ pub struct Stream {
     /// Whether a program created it, and so can destroy it.
     pub created: bool,
     pub capture: Option<Handle>,
-    id: u64,
+    pub id: u64,
     /// When its last work ends.
     tail: u64,
     /// When each piece of work that may be unfinished ends.
@@ -55,11 +57,29 @@ pub struct Work {
     pub not_before: u64,
     /// The sticky error that it leaves its context with.
     pub fault: Option<Stop>,
+    pub content: Content,
+}
+
+/// What a tool sees of some work.
+#[derive(Clone, Copy, Default)]
+pub enum Content {
+    #[default]
+    Nothing,
+    Operation(Operation),
+    Graph(Handle),
 }
 
 impl Work {
     pub fn lasting(duration_ns: u64) -> Self {
         Self { duration_ns, ..Self::default() }
+    }
+
+    pub fn doing(self, operation: Operation) -> Self {
+        Self { content: Content::Operation(operation), ..self }
+    }
+
+    pub fn is_endless(&self) -> bool {
+        self.duration_ns >= AFTER_STALL / 2
     }
 }
 
@@ -121,8 +141,13 @@ impl State {
         let arrival = self.clock.earliest_start() + self.settings.device_costs.latency_ns;
         let start =
             self.ready_at(handle).saturating_add(work.gap_ns).max(work.not_before).max(arrival);
-        let endless = work.duration_ns >= AFTER_STALL / 2;
-        let end = if endless { NEVER } else { start.saturating_add(work.duration_ns) };
+        let end = if work.is_endless() { NEVER } else { start.saturating_add(work.duration_ns) };
+        match work.content {
+            _ if !tool::is_attached() => {}
+            Content::Nothing => {}
+            Content::Operation(operation) => self.notify_queued(handle, operation, [start, end], 0),
+            Content::Graph(executable) => self.notify_replay(handle, executable, start),
+        }
 
         let stream = self.streams.get(handle);
         stream.tail = end;

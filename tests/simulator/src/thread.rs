@@ -6,7 +6,7 @@ use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use crate::{call::Call, capture::Mode, table::Handle};
+use crate::{call::Call, capture::Mode, table::Handle, tool_interface::Notice};
 
 pub struct Thread {
     id: Cell<u64>,
@@ -20,6 +20,21 @@ pub struct Thread {
     pub work_ns: Cell<Option<u64>>,
     /// The call in progress, for a violation's message.
     pub call: Cell<Call>,
+    pub in_callback: Cell<bool>,
+    pub notices: Notices,
+}
+
+/// What the call in progress has to tell the tool. Between calls it holds no memory.
+pub struct Notices(RefCell<ManuallyDrop<Vec<Notice>>>);
+
+impl Notices {
+    pub fn push(&self, notice: Notice) {
+        self.0.borrow_mut().push(notice);
+    }
+
+    pub fn take(&self) -> Vec<Notice> {
+        std::mem::take(&mut self.0.borrow_mut())
+    }
 }
 
 thread_local! {
@@ -32,6 +47,8 @@ thread_local! {
             shielded: Cell::new(false),
             work_ns: Cell::new(None),
             call: Cell::new(Call::cuInit),
+            in_callback: Cell::new(false),
+            notices: Notices(RefCell::new(ManuallyDrop::new(Vec::new()))),
         }
     };
 }

@@ -1,0 +1,38 @@
+//! CUPTI's ids for the simulated calls that queue work, wait for it or handle memory.
+
+use std::ffi::CStr;
+
+pub const DRIVER_CALLS: &[(u32, &CStr)] = &[
+    (17, c"cuCtxSynchronize"),
+    (38, c"cuMemFreeHost"),
+    (39, c"cuMemHostAlloc"),
+    (119, c"cuEventRecord"),
+    (120, c"cuEventQuery"),
+    (121, c"cuEventSynchronize"),
+    (125, c"cuStreamQuery"),
+    (126, c"cuStreamSynchronize"),
+    (216, c"cuMemsetD8Async"),
+    (220, c"cuMemsetD32Async"),
+    (243, c"cuMemAlloc_v2"),
+    (245, c"cuMemFree_v2"),
+    (249, c"cuMemsetD8_v2"),
+    (251, c"cuMemsetD32_v2"),
+    (276, c"cuMemcpyHtoD_v2"),
+    (277, c"cuMemcpyHtoDAsync_v2"),
+    (278, c"cuMemcpyDtoH_v2"),
+    (279, c"cuMemcpyDtoHAsync_v2"),
+    (280, c"cuMemcpyDtoD_v2"),
+    (281, c"cuMemcpyDtoDAsync_v2"),
+    (295, c"cuStreamWaitEvent"),
+    (307, c"cuLaunchKernel"),
+    (319, c"cuMemcpyPeerAsync"),
+    (514, c"cuGraphLaunch"),
+    (516, c"cuGraphExecDestroy"),
+    (517, c"cuGraphDestroy"),
+    (534, c"cuGraphGetNodes"),
+    (580, c"cuGraphUpload"),
+    (598, c"cuMemAllocAsync"),
+    (600, c"cuMemFreeAsync"),
+    (611, c"cuMemAllocFromPoolAsync"),
+    (643, c"cuGraphInstantiateWithFlags"),
+];
