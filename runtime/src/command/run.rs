@@ -12,6 +12,7 @@ use super::{DEFAULT_RUNS, Failure, inputs, print, show::Look, tell};
 use crate::run_folder::{MARKER, PROCESS_REPORT, PROCESS_TRACE, RunFolder};
 
 const OUTPUT: &str = "GPU_TIMED_OUTPUT";
+const KERNELS: &str = "GPU_TIMED_KERNELS";
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -21,6 +22,9 @@ pub(super) struct Arguments {
     /// Also write each process's timeline, for Perfetto
     #[arg(long)]
     trace: bool,
+    /// Also see each kernel, copy, wait and allocation, through NVIDIA's CUPTI
+    #[arg(long)]
+    kernels: bool,
     #[command(flatten)]
     look: Look,
     /// The program and its arguments
@@ -29,10 +33,10 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let Arguments { dir, trace, look, command } = arguments;
+    let Arguments { dir, trace, kernels, look, command } = arguments;
     let folder = RunFolder::create(&dir)
         .map_err(|error| Failure::at(&dir, format!("cannot make a run folder: {error}")))?;
-    let status = supervise(&folder, &command, trace).inspect_err(|_| {
+    let status = supervise(&folder, &command, trace, kernels).inspect_err(|_| {
         // This leaves a folder that anything was written to.
         let _ = fs::remove_file(folder.path().join(MARKER));
         let _ = fs::remove_dir(folder.path());
@@ -54,7 +58,12 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     Ok(exit_code(status))
 }
 
-fn supervise(folder: &RunFolder, command: &[OsString], trace: bool) -> Result<ExitStatus, Failure> {
+fn supervise(
+    folder: &RunFolder,
+    command: &[OsString],
+    trace: bool,
+    kernels: bool,
+) -> Result<ExitStatus, Failure> {
     let (target, _link) = spellable(folder.path())?;
     // Process ids repeat across hosts and containers, and ranks across jobs; `{id}` never does.
     let stem = format!("{target}{}{{host}}-{{pid}}-{{id}}", std::path::MAIN_SEPARATOR);
@@ -68,8 +77,10 @@ fn supervise(folder: &RunFolder, command: &[OsString], trace: bool) -> Result<Ex
 
     let program = Path::new(&command[0]);
     let relay = Relay::start();
-    let mut child = (Command::new(program).args(&command[1..]).env(OUTPUT, outputs).spawn())
-        .map_err(|error| Failure::at(program, format!("cannot be run: {error}")))?;
+    let mut child = Command::new(program);
+    child.args(&command[1..]).env(OUTPUT, outputs).envs(kernels.then_some((KERNELS, "1")));
+    let mut child =
+        child.spawn().map_err(|error| Failure::at(program, format!("cannot be run: {error}")))?;
     relay.aim_at(child.id());
     // Without this line `clean` still sees the run as alive for as long as this process is.
     let _ = folder.add_process(child.id());

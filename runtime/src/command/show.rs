@@ -83,7 +83,7 @@ impl Look {
         let rolled = self.merge_labels.then(|| roll_up(original, 1));
         let report = rolled.as_ref().unwrap_or(original);
         let selection = Selection {
-            sort: self.sort.unwrap_or(SortKey::Total),
+            sort: self.sort.unwrap_or_default(),
             top: self.top.map(NonZeroUsize::get),
             keep: &|function| filter.keeps(function),
         };

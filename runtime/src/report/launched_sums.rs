@@ -29,6 +29,19 @@ impl Launched {
         a.into_iter().chain(b).reduce(Self::plus)
     }
 
+    /// The kernels, copies and fills.
+    pub(crate) fn operations(&self) -> u64 {
+        let transfers = [self.h2d_count, self.d2h_count, self.d2d_count, self.memset_count];
+        transfers.into_iter().fold(self.kernels, u64::saturating_add)
+    }
+
+    /// The device's time in copies and fills.
+    pub(crate) fn transfer_ns(&self) -> u64 {
+        [self.h2d_ns, self.d2h_ns, self.d2d_ns]
+            .into_iter()
+            .fold(self.memset_ns, u64::saturating_add)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -59,6 +72,16 @@ impl Kernel {
 }
 
 impl Report {
+    pub(crate) fn is_of_kernels_mode(&self) -> bool {
+        self.kernels.is_some()
+    }
+
+    /// All the work, in spans or not.
+    pub(crate) fn all_launched(&self) -> Launched {
+        let in_spans = self.functions.iter().filter_map(|row| row.self_launched);
+        in_spans.fold(self.outside_spans.unwrap_or_default(), Launched::plus)
+    }
+
     /// The kernels, for a report whose rows have moved. `place` gives a row's new index, or `None`
     /// if the row is gone, and then its kernels go too.
     pub(crate) fn kernels_moved(

@@ -26,6 +26,8 @@ pub(super) struct Change<'a> {
     pub time: Option<Movement>,
     /// The peak, if both sides have one from the same source.
     pub memory: Option<Movement>,
+    /// The kernel time, if both sides ran in the kernels mode.
+    pub kernels: Option<Movement>,
     /// Whether the row had GPU time, and now has none or has more calls without a device.
     pub left_the_gpu: bool,
 }
@@ -53,9 +55,10 @@ impl<'a> Diff<'a> {
 
     /// Why no row could be compared, or `None` if one could.
     pub fn obstacle(&self) -> Option<&'static str> {
-        let is_compared = |it: &Change| it.time.is_some() || it.memory.is_some() || it.left_the_gpu;
+        let is_compared =
+            |it: &Change| it.time.or(it.memory).or(it.kernels).is_some() || it.left_the_gpu;
         let [base_ran, new_ran] =
-            self.sides.map(|it| it.merged.functions.iter().any(|row| row.calls > 0));
+            self.sides.map(|it| it.merged.functions.iter().any(|row| row.ran()));
         Some(match (base_ran, new_ran) {
             _ if self.changes.iter().any(is_compared) => return None,
             (false, false) => "neither report has any calls",
@@ -93,12 +96,13 @@ impl<'a> Change<'a> {
             .map(|(base, new)| gate.compare(base.peak_bytes, new.peak_bytes));
         let left_the_gpu = Clock::of(base.row) == Clock::Gpu
             && (Clock::of(new.row) == Clock::Host || has_more_host_calls([&base, &new], gate));
-        Self { base, new, clock, time, memory, left_the_gpu }
+        let kernels = super::kernels::compare([&base, &new], gate);
+        Self { base, new, clock, time, memory, kernels, left_the_gpu }
     }
 
     pub fn is_regression(&self) -> bool {
         let is_worse = |movement: &Movement| movement.verdict == Verdict::Worse;
-        self.left_the_gpu || [self.time, self.memory].iter().flatten().any(is_worse)
+        self.left_the_gpu || [self.time, self.memory, self.kernels].iter().flatten().any(is_worse)
     }
 }
 

@@ -1,6 +1,7 @@
 //! `gpu-timed diff`.
 
 mod compare;
+mod kernels;
 mod render;
 mod side;
 mod verdict;

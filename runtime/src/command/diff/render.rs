@@ -3,6 +3,7 @@
 use super::compare::{Change, Diff};
 use super::side::Sample;
 use super::verdict::{By, Movement, Verdict};
+use crate::report::Launched;
 use crate::report::render::escape::{markdown as prose, printable};
 use crate::report::render::sheet::{Column, Name, Sheet};
 use crate::report::render::{markdown, terminal, units, words};
@@ -49,6 +50,7 @@ fn sheets(diff: &Diff) -> impl Iterator<Item = Sheet> {
         diff.changes.iter().map(|it| &it.base).chain(&diff.vanished).map(|it| it.row),
     );
     let all = [
+        kernel_times(diff, &compared),
         times(diff, Clock::Gpu, &compared),
         times(diff, Clock::Host, &compared),
         memory(diff, &compared),
@@ -86,6 +88,34 @@ fn times(diff: &Diff, clock: Clock, namesakes: &Namesakes) -> Sheet {
     let gated = if diff.gate.by == By::Mean { "mean" } else { "total" };
     let names = rows.iter().map(|it| Name::among(it.new.row, namesakes)).collect();
     sheet(&format!("{subject}, judged by the {gated}"), names, columns)
+}
+
+fn kernel_times(diff: &Diff, namesakes: &Namesakes) -> Sheet {
+    let rows = Vec::from_iter(diff.changes.iter().filter(|change| change.kernels.is_some()));
+    let pair =
+        |base: String, new: String| if base == new { base } else { format!("{base} → {new}") };
+    let sum = |heading: &str, unit: fn(u64) -> String, figure: fn(Launched) -> u64| {
+        Column::of(heading, &rows, |it| {
+            let [base, new] =
+                [&it.base, &it.new].map(|it| Some(it.for_each_run(figure(it.row.launched?))));
+            (base > Some(0) || new > Some(0)).then_some(pair(unit(base?), unit(new?)))
+        })
+    };
+    let gated = if diff.gate.by == By::Mean { "mean" } else { "total" };
+    let columns = vec![
+        sum("launches", units::count, |work| work.kernels),
+        sum("waits", units::count, |work| work.syncs).map(|column| column.spare(1)),
+        sum("host copies", units::bytes, |work| work.h2d_bytes.saturating_add(work.d2h_bytes))
+            .map(|column| column.spare(0)),
+        Column::of(gated, &rows, |it| {
+            it.kernels.map(|it| pair(units::time(it.base), units::time(it.new)))
+        }),
+        Column::of("change", &rows, |it| rise(it.kernels?)),
+        Column::of("verdict", &rows, |it| Some(verdict(it.kernels, ["slower", "faster"])))
+            .map(Column::prose),
+    ];
+    let names = rows.iter().map(|it| Name::among(it.new.row, namesakes)).collect();
+    sheet(&format!("Kernel time, judged by the {gated}"), names, columns)
 }
 
 fn memory(diff: &Diff, namesakes: &Namesakes) -> Sheet {
@@ -154,6 +184,9 @@ fn remarks(diff: &Diff) -> Vec<String> {
         let base = units::counted(base, "run");
         remarks
             .push(format!("Compared {base} with {new}. Calls and totals are those of a mean run."));
+    }
+    if diff.sides[0].merged.is_of_kernels_mode() != diff.sides[1].merged.is_of_kernels_mode() {
+        remarks.push("Only one side ran in the kernels mode, which slows each launch.".into());
     }
     if let Some(change) = diff.changes.iter().find(|change| change.left_the_gpu) {
         let reasons = Vec::from_iter(change.new.row.untimed.keys().map(String::as_str)).join(", ");

@@ -31,14 +31,14 @@ impl Side {
         let keys = sites::keys(&reports);
         let mut by_key: HashMap<_, Vec<&Function>> = HashMap::new();
         for (run, keys) in self.runs.iter().zip(&keys[1..]) {
-            for (row, key) in run.functions.iter().zip(keys).filter(|(row, _)| row.calls > 0) {
+            for (row, key) in run.functions.iter().zip(keys).filter(|(row, _)| row.ran()) {
                 by_key.entry((key, &row.label)).or_default().push(row);
             }
         }
         let rows = self.merged.functions.iter().zip(&keys[0]);
         rows.map(|(row, key)| {
             let runs = by_key.remove(&(key, &row.label)).unwrap_or_else(|| vec![row]);
-            (row.calls > 0).then_some(Sample { row, runs })
+            row.ran().then_some(Sample { row, runs })
         })
         .collect()
     }

@@ -2,7 +2,7 @@
 
 use super::escape::spreadsheet;
 use crate::report::view::{Clock, Row, Slowest, View, process_name};
-use crate::report::{Function, Memory, StreamChoice, Times, Untimed};
+use crate::report::{Function, Launched, Memory, StreamChoice, Times, Untimed};
 
 type Field<T> = (&'static str, fn(&T) -> String);
 
@@ -35,6 +35,26 @@ const MEMORY: [Field<Memory>; 4] = [
     ("retained_bytes", |memory| memory.retained_bytes.to_string()),
 ];
 
+/// These columns are there only in the kernels mode.
+const LAUNCHED: [Field<Launched>; 16] = [
+    ("kernels", |work| work.kernels.to_string()),
+    ("kernel_ns", |work| work.kernel_ns.to_string()),
+    ("h2d_count", |work| work.h2d_count.to_string()),
+    ("h2d_bytes", |work| work.h2d_bytes.to_string()),
+    ("h2d_ns", |work| work.h2d_ns.to_string()),
+    ("d2h_count", |work| work.d2h_count.to_string()),
+    ("d2h_bytes", |work| work.d2h_bytes.to_string()),
+    ("d2h_ns", |work| work.d2h_ns.to_string()),
+    ("d2d_count", |work| work.d2d_count.to_string()),
+    ("d2d_bytes", |work| work.d2d_bytes.to_string()),
+    ("d2d_ns", |work| work.d2d_ns.to_string()),
+    ("memset_count", |work| work.memset_count.to_string()),
+    ("memset_bytes", |work| work.memset_bytes.to_string()),
+    ("memset_ns", |work| work.memset_ns.to_string()),
+    ("syncs", |work| work.syncs.to_string()),
+    ("blocked_ns", |work| work.blocked_ns.to_string()),
+];
+
 const LAST: [&str; 7] =
     ["flops_per_s", "bytes_per_s", "untimed", "sampled_out", "marks", "slowest", "slowest_ratio"];
 
@@ -44,6 +64,12 @@ pub(super) fn render(view: &View) -> String {
         ["gpu", "host"].iter().flat_map(|it| TIMES.map(|(name, _)| format!("{it}_{name}"))),
     );
     headings.extend(MEMORY.map(|(name, _)| name).into_iter().chain(LAST).map(str::to_owned));
+    if view.report.is_of_kernels_mode() {
+        headings.extend(
+            ["", "self_"].iter().flat_map(|it| LAUNCHED.map(|(name, _)| format!("{it}{name}"))),
+        );
+        headings.push("busy_ns".to_owned());
+    }
 
     let mut writer = csv::Writer::from_writer(Vec::new());
     for record in std::iter::once(headings).chain(view.rows.iter().map(|row| cells(view, row))) {
@@ -70,6 +96,12 @@ fn cells(view: &View, row: &Row) -> Vec<String> {
         cell(slowest.as_ref().map(|slowest| process_name(slowest.member))),
         cell(slowest.and_then(|slowest| slowest.ratio())),
     ]);
+    if view.report.is_of_kernels_mode() {
+        for work in [function.launched, function.self_launched] {
+            cells.extend(LAUNCHED.map(|(_, field)| cell(work.as_ref().map(field))));
+        }
+        cells.push(cell(function.busy_ns));
+    }
     cells
 }
 

@@ -2,7 +2,7 @@
 
 use super::escape::{markdown as prose, markdown_name};
 use super::sheet::{Name, Sheet};
-use super::{tables, words};
+use super::{kernels, tables, words};
 use crate::report::view::View;
 
 pub(super) fn render(view: &View) -> String {
@@ -12,6 +12,7 @@ pub(super) fn render(view: &View) -> String {
         blocks.push(format!("{}\n", words::NO_CALLS));
     }
     blocks.extend(tables::all(view).iter().map(table));
+    blocks.extend(kernels::verdicts(view).iter().map(|verdict| prose(verdict) + "\n"));
     if let Some((size, path)) = words::memory_peak(view) {
         blocks.push(format!("Memory peak: **{size}**, set in {}\n", markdown_name(&path)));
     }

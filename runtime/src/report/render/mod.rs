@@ -5,6 +5,8 @@ pub(crate) mod escape;
 pub(crate) mod formats;
 mod html;
 mod json;
+mod kernel_name;
+mod kernels;
 mod lanes;
 pub(crate) mod markdown;
 mod prometheus;

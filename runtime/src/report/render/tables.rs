@@ -1,16 +1,51 @@
 //! The tables that text and Markdown share: functions, call paths and slowest ranks.
 
 use super::sheet::{Column, Name, Sheet};
-use super::{units, words};
+use super::{kernels, units, words};
 use crate::report::view::{Clock, Path, Row, Slowest, SortKey, View, process_name};
 
 /// Deeper paths are indented no further, and say their depth.
 const DEEPEST_INDENT: usize = 10;
 
 pub(super) fn all(view: &View) -> Vec<Sheet> {
-    let by_clock = Clock::BOTH.into_iter().filter_map(|clock| functions(view, clock));
-    let tree = view.paths.nest().then(|| call_tree(view)).flatten();
-    by_clock.chain(tree).chain(slowest_ranks(view)).collect()
+    let mut sheets: Vec<Sheet> = match view.report.is_of_kernels_mode() {
+        true => Vec::from_iter(functions_by_kernel_time(view)),
+        false => Clock::BOTH.into_iter().filter_map(|clock| functions(view, clock)).collect(),
+    };
+    sheets.extend(kernels::top_kernels(view));
+    sheets.extend(kernels::waits_and_copies(view));
+    sheets.extend(view.paths.nest().then(|| call_tree(view)).flatten());
+    sheets.extend(slowest_ranks(view));
+    sheets
+}
+
+/// One table for both clocks, since a row without stream time can have kernels.
+fn functions_by_kernel_time(view: &View) -> Option<Sheet> {
+    let rows = Vec::from_iter(&view.rows);
+    let mut columns = columns_of(view, &rows, Clock::Gpu);
+    let is_wanted = |heading: &str| heading.parse() == Ok(view.sorted_by);
+    columns.retain(|it| {
+        !["share", "self", "mean", "p95"].contains(&&*it.heading) || is_wanted(&it.heading)
+    });
+    for column in &mut columns {
+        match &*column.heading {
+            "GPU total" => column.heading = "stream time".to_owned(),
+            "self" => column.heading = "stream self".to_owned(),
+            "untimed" => column.spare = Some(0),
+            "peak mem" if !is_wanted("peak") => column.spare = Some(2),
+            _ => {}
+        }
+    }
+    let after_calls =
+        columns.iter().position(|column| column.heading == "calls").map_or(0, |at| at + 1);
+    columns.splice(
+        after_calls..after_calls,
+        kernels::leading_columns(view, &rows).into_iter().flatten(),
+    );
+    let names = rows.iter().map(|row| marked_name(view, row)).collect();
+    let mut sheet = Sheet { title: String::new(), subject: "function", names, columns };
+    kernels::complete(view, &mut sheet);
+    (!rows.is_empty()).then_some(sheet)
 }
 
 /// The rows that are listed under `clock`, or `None` if there are none.
@@ -19,8 +54,31 @@ fn functions(view: &View, clock: Clock) -> Option<Sheet> {
     if rows.is_empty() {
         return None;
     }
+    let mut sheet = Sheet {
+        title: words::section(view, clock),
+        subject: "function",
+        names: rows.iter().map(|row| marked_name(view, row)).collect(),
+        columns: columns_of(view, &rows, clock),
+    };
+    if let Some(cut) = view.cuts[clock as usize] {
+        let figures = [
+            ("calls", Some(units::count(cut.calls))),
+            (&format!("{} total", clock.name()), Some(units::time(cut.total_ns))),
+            ("share", view.share(clock, cut.total_ns).map(units::percent)),
+            ("self", Some(units::time(cut.self_ns))),
+        ];
+        let name = format!("({})", units::counted(cut.rows, "more row"));
+        sheet.push_row(Name::new(&name, None), &figures);
+    }
+    // A column that orders the rows is never dropped.
+    let sorted_by = |column: &&mut Column| column.heading.parse() == Ok(view.sorted_by);
+    sheet.columns.iter_mut().filter(sorted_by).for_each(|column| column.spare = None);
+    Some(sheet)
+}
+
+fn columns_of(view: &View, rows: &[&Row], clock: Clock) -> Vec<Column> {
     let column = |heading: &str, figure: &dyn Fn(&Row) -> Option<String>| {
-        Column::of(heading, &rows, |row| figure(row))
+        Column::of(heading, rows, |row| figure(row))
     };
     let total = |row: &Row, clock: Clock| Some(row.estimate(clock)?.total_ns);
     let devices = view.has_several_devices();
@@ -51,26 +109,7 @@ fn functions(view: &View, clock: Clock) -> Option<Sheet> {
         column("GB/s", &|row| Some(units::number(row.function.bytes_per_s? / 1e9)))
             .map(Column::rate),
     ];
-    let mut sheet = Sheet {
-        title: words::section(view, clock),
-        subject: "function",
-        names: rows.iter().map(|row| marked_name(view, row)).collect(),
-        columns: columns.into_iter().flatten().collect(),
-    };
-    if let Some(cut) = view.cuts[clock as usize] {
-        let figures = [
-            ("calls", Some(units::count(cut.calls))),
-            (&format!("{} total", clock.name()), Some(units::time(cut.total_ns))),
-            ("share", view.share(clock, cut.total_ns).map(units::percent)),
-            ("self", Some(units::time(cut.self_ns))),
-        ];
-        let name = format!("({})", units::counted(cut.rows, "more row"));
-        sheet.push_row(Name::new(&name, None), &figures);
-    }
-    // A column that orders the rows is never dropped.
-    let sorted_by = |column: &&mut Column| column.heading.parse() == Ok(view.sorted_by);
-    sheet.columns.iter_mut().filter(sorted_by).for_each(|column| column.spare = None);
-    Some(sheet)
+    columns.into_iter().flatten().collect()
 }
 
 fn marked_name(view: &View, row: &Row) -> Name {
@@ -91,16 +130,25 @@ pub(crate) fn call_tree(view: &View) -> Option<Sheet> {
     let mut columns = vec![
         column("device", &|path| Some(path.function.device.filter(|_| devices)?.to_string())),
         column("calls", &|path| Some(units::count(path.node.calls))),
+        column("kernel time", &|path| path.node.kernel_ns.map(units::time)),
+        column("share", &|path| view.kernel_share(path.node.kernel_ns?).map(units::percent)),
+        column("self", &|path| path.node.self_kernel_ns.map(units::time)),
     ];
+    let of_kernels = view.report.is_of_kernels_mode();
     for clock in Clock::BOTH {
         let total = |path: &Path| Some(path.estimate(clock)?.total_ns);
         let own = |path: &Path| path.estimate(clock)?.self_ns.map(units::time);
-        let is_main = clock == view.clock();
+        let is_main = clock == view.clock() && !of_kernels;
+        let heading = match clock {
+            Clock::Gpu if of_kernels => "stream time".to_owned(),
+            _ => format!("{} total", clock.name()),
+        };
         columns.extend([
-            column(&format!("{} total", clock.name()), &|path| total(path).map(units::time)),
+            column(&heading, &|path| total(path).map(units::time)),
             column("share", &|path| view.share(clock, total(path)?).map(units::percent))
                 .filter(|_| is_main),
             column(&format!("{} self", clock.name()), &own)
+                .filter(|_| !of_kernels)
                 .map(|column| if is_main { column } else { column.spare(0) }),
         ]);
     }

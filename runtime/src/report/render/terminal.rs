@@ -80,7 +80,7 @@ fn rates(subject: &'static str, names: &[Name], columns: &[Column]) -> String {
     format!("\n{}", table(Sheet { title: "Throughput".to_owned(), subject, names, columns }))
 }
 
-fn room_beside(columns: &[Column]) -> usize {
+pub(super) fn room_beside(columns: &[Column]) -> usize {
     let widest = |column: &Column| {
         column.cells.iter().map(|cell| width(cell)).fold(width(&column.heading), usize::max)
     };

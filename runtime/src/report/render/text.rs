@@ -1,7 +1,7 @@
 //! The report for a terminal.
 
 use super::terminal::{paragraph, table};
-use super::{tables, words};
+use super::{kernels, tables, words};
 use crate::report::view::View;
 
 pub(super) fn render(view: &View) -> String {
@@ -16,6 +16,7 @@ pub(crate) fn page(view: &View, tables: Vec<String>) -> String {
         blocks.push(paragraph("", words::NO_CALLS));
     }
     blocks.extend(tables);
+    blocks.push(kernels::verdicts(view).iter().map(|verdict| paragraph("", verdict)).collect());
     if let Some((size, path)) = words::memory_peak(view) {
         blocks.push(paragraph("Memory peak: ", &format!("{size}, set in {path}")));
     }

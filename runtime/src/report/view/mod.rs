@@ -1,6 +1,7 @@
 //! What a person is shown of a report, whatever the format: rows in order, with shares, marks and
 //! totals scaled up for sampling. A `Report` may come from any JSON, so no index in it is trusted.
 
+mod bound;
 mod clock;
 mod marks;
 mod namesakes;
@@ -10,6 +11,7 @@ mod rows;
 mod selection;
 mod sort_key;
 
+pub(crate) use bound::{Bound, Load};
 pub(crate) use clock::{Clock, Estimate};
 pub(crate) use marks::Mark;
 pub(crate) use namesakes::{Distinction, Namesakes};

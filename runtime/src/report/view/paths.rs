@@ -68,7 +68,7 @@ impl<'a> Paths<'a> {
                 function,
                 parent,
                 depth: parent.map_or(0, |parent| paths[parent].depth + 1),
-                wanted: node.calls > 0,
+                wanted: node.calls > 0 || node.kernel_ns > Some(0),
                 estimates: Clock::BOTH.map(|clock| clock.estimate_path(node)),
                 unseen_ns: [0; 2],
                 weights: weights(index),
@@ -182,7 +182,9 @@ impl Walk<'_> {
         let mut weights: Vec<[u64; 2]> = vec![[0; 2]; nodes];
         for (path, &index) in paths.iter().zip(&indices).rev() {
             for (side, estimate) in path.estimates.iter().enumerate() {
-                let own = estimate.map_or(0, |estimate| estimate.total_ns);
+                // In the kernels mode, kernel time takes the place of the stream's.
+                let kernel_ns = path.node.kernel_ns.filter(|_| side == Clock::Gpu as usize);
+                let own = kernel_ns.or(estimate.map(|estimate| estimate.total_ns)).unwrap_or(0);
                 let weight = weights[index][side].max(own);
                 weights[index][side] = weight;
                 if let Some(parent) = path.parent {

@@ -28,6 +28,8 @@ pub(crate) struct View<'a> {
     pub(crate) hidden_rows: usize,
     /// The time inside spans, which shares are parts of.
     whole_ns: [u64; 2],
+    /// The time of all kernels, in spans or not.
+    whole_kernel_ns: u64,
 }
 
 pub(crate) struct Row<'a> {
@@ -46,6 +48,7 @@ pub(crate) struct Cut {
     /// A call inside another of these rows counts once.
     pub total_ns: u64,
     pub self_ns: u64,
+    pub self_kernel_ns: u64,
 }
 
 impl Row<'_> {
@@ -88,7 +91,8 @@ impl<'a> View<'a> {
             .collect();
         rows.sort_by_key(|row| {
             let total = row.estimate(row.clock()).map(|estimate| estimate.total_ns);
-            (row.clock(), Reverse(total), identity(row.function))
+            let kernel_ns = row.function.launched.map(|work| work.kernel_ns);
+            (Reverse(kernel_ns), row.clock(), Reverse(total), identity(row.function))
         });
         let whole_ns = Clock::BOTH.map(|clock| {
             let estimates = || rows.iter().filter_map(|row| row.estimate(clock));
@@ -99,7 +103,7 @@ impl<'a> View<'a> {
             report,
             original: report,
             rows,
-            sorted_by: SortKey::Total,
+            sorted_by: if report.is_of_kernels_mode() { SortKey::Kernels } else { SortKey::Total },
             paths,
             path_limit: Self::PATH_LIMIT,
             detail_limit: usize::MAX,
@@ -108,6 +112,7 @@ impl<'a> View<'a> {
             to_see_all: None,
             hidden_rows: 0,
             whole_ns,
+            whole_kernel_ns: report.all_launched().kernel_ns,
         }
     }
 
@@ -128,6 +133,11 @@ impl<'a> View<'a> {
     pub(crate) fn share(&self, clock: Clock, ns: u64) -> Option<f64> {
         let whole = self.whole_ns(clock);
         (whole > 0).then(|| (ns as f64 / whole as f64).min(1.0))
+    }
+
+    /// `ns` as a fraction of the time of all kernels.
+    pub(crate) fn kernel_share(&self, ns: u64) -> Option<f64> {
+        (self.whole_kernel_ns > 0).then(|| (ns as f64 / self.whole_kernel_ns as f64).min(1.0))
     }
 
     pub(crate) fn has_several_devices(&self) -> bool {

@@ -15,7 +15,7 @@ impl SortKey {
     fn figure(self, row: &Row) -> Option<i128> {
         let (clock, function) = (row.clock(), row.function);
         Some(match self {
-            Self::Total => row.estimate(clock)?.total_ns.into(),
+            Self::Leading | Self::Total => row.estimate(clock)?.total_ns.into(),
             Self::SelfTime => row.estimate(clock)?.self_ns?.into(),
             Self::Mean => clock.times(function)?.mean_ns.into(),
             Self::P95 => clock.times(function)?.p95_ns.into(),
@@ -24,6 +24,7 @@ impl SortKey {
             Self::Peak => function.memory.as_ref()?.peak_bytes.into(),
             Self::Growth => function.memory.as_ref()?.growth_bytes.into(),
             Self::Retained => function.memory.as_ref()?.retained_bytes.into(),
+            Self::Kernels => function.launched?.kernel_ns.into(),
             Self::Name => return None,
         })
     }
@@ -41,12 +42,21 @@ impl<'a> View<'a> {
     pub fn select(&mut self, selection: &Selection) {
         let Selection { sort, top, keep } = *selection;
         let before = self.rows.len();
+        let sort = match sort {
+            SortKey::Leading if self.report.is_of_kernels_mode() => SortKey::Kernels,
+            SortKey::Leading => SortKey::Total,
+            chosen => chosen,
+        };
         self.sorted_by = sort;
         self.rows.retain(|row| keep(row.function));
         self.paths.0.iter_mut().for_each(|path| path.wanted &= keep(path.function));
         match sort {
             SortKey::Name => self.rows.sort_by_key(|row| (&row.function.name, &row.function.label)),
-            SortKey::Calls | SortKey::Peak | SortKey::Growth | SortKey::Retained => {
+            SortKey::Calls
+            | SortKey::Peak
+            | SortKey::Growth
+            | SortKey::Retained
+            | SortKey::Kernels => {
                 self.rows.sort_by_key(|row| Reverse(sort.figure(row)));
             }
             // GPU time is never ranked against host time.
@@ -61,12 +71,14 @@ impl<'a> View<'a> {
     }
 
     fn sum_of(&self, rows: &[Row], clock: Clock) -> Option<Cut> {
-        let mut cut = Cut { rows: 0, calls: 0, total_ns: 0, self_ns: 0 };
+        let mut cut = Cut { rows: 0, calls: 0, total_ns: 0, self_ns: 0, self_kernel_ns: 0 };
         let mut groups: Vec<usize> = (1..=self.report.functions.len()).collect();
         for row in rows.iter().filter(|row| row.clock() == clock) {
             groups[row.index] = 0;
             cut.rows += 1;
             cut.calls = cut.calls.saturating_add(row.function.calls);
+            let own_work = row.function.self_launched.unwrap_or_default();
+            cut.self_kernel_ns = cut.self_kernel_ns.saturating_add(own_work.kernel_ns);
             if let Some(estimate) = row.estimate(clock) {
                 cut.total_ns = cut.total_ns.saturating_add(estimate.total_ns);
                 cut.self_ns = cut.self_ns.saturating_add(estimate.self_ns.unwrap_or(0));

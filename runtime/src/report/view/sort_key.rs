@@ -4,7 +4,9 @@ use std::str::FromStr;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum SortKey {
+    /// `Kernels` in the kernels mode, and otherwise `Total`.
     #[default]
+    Leading,
     Total,
     SelfTime,
     Mean,
@@ -14,6 +16,7 @@ pub(crate) enum SortKey {
     Peak,
     Growth,
     Retained,
+    Kernels,
     Name,
 }
 
@@ -29,6 +32,7 @@ impl SortKey {
         ("peak", Self::Peak),
         ("growth", Self::Growth),
         ("retained", Self::Retained),
+        ("kernels", Self::Kernels),
         ("name", Self::Name),
     ];
 }

@@ -13,6 +13,11 @@ pub(super) fn render(view: &View) -> String {
         )
     };
     let mut out = String::new();
+    if view.report.is_of_kernels_mode() {
+        let work = view.report.all_launched();
+        let kernels = format!("{} kernels", units::count(work.kernels));
+        out += &figure("Kernel time", &units::time(work.kernel_ns), &kernels);
+    }
     if view.whole_ns(clock) > 0 {
         let calls = view.report.functions.iter().map(|row| row.calls).fold(0, u64::saturating_add);
         let (term, total) = (format!("{} time in spans", clock.name()), view.whole_ns(clock));

@@ -7,7 +7,9 @@ use crate::report::view::{Clock, Path, View};
 const MOST_FRAMES: usize = 5_000;
 
 pub(super) fn render(view: &View) -> String {
-    let (clock, paths) = (view.clock(), &view.paths.0);
+    let of_kernels = view.report.is_of_kernels_mode();
+    let clock = if of_kernels { Clock::Gpu } else { view.clock() };
+    let paths = &view.paths.0;
     let (mut chosen, left_out) = view.paths.longest(MOST_FRAMES);
     chosen.retain(|&index| paths[index].weight(clock) > 0);
     let weight = |index: usize| paths[index].weight(clock) as f64;
@@ -27,8 +29,9 @@ pub(super) fn render(view: &View) -> String {
     let Some(deepest) = chosen.iter().map(|&index| paths[index].depth).max() else {
         return String::new();
     };
+    let measure = if of_kernels { "kernel" } else { clock.name() };
     let mut about =
-        format!("Width is {} time. Click a frame to zoom in, and again to zoom out.", clock.name());
+        format!("Width is {measure} time. Click a frame to zoom in, and again to zoom out.");
     if left_out > 0 {
         about += &format!(" Not drawn: the shortest {}.", units::counted(left_out, "path"));
     }
@@ -42,6 +45,7 @@ pub(super) fn render(view: &View) -> String {
 fn frame(view: &View, path: &Path, clock: Clock, left: f64, width: f64) -> String {
     let name = Name::among(path.function, &view.namesakes);
     let mut details = vec![format!("{} calls", units::count(path.node.calls))];
+    details.extend(path.node.kernel_ns.map(|ns| format!("{} in kernels", units::time(ns))));
     match path.estimate(clock) {
         Some(estimate) => {
             details.push(format!("{} total", units::time(estimate.total_ns)));

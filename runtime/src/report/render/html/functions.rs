@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::super::{escape::html, screen::Top, units, words};
+use super::super::{escape::html, kernels::busy_percent, screen::Top, units, words};
 use super::markup::{caption, class, name, searchable};
 use crate::report::derived::Site;
-use crate::report::view::{Clock, Row, View};
+use crate::report::view::{Clock, Load, Row, View};
 use crate::report::{Memory, Times};
 
 /// A cell's markup, and the number that it sorts by.
@@ -115,6 +115,10 @@ fn cells(view: &View, row: &Row, clock: Clock) -> Vec<(&'static str, Cell)> {
         ("device", cell(units::count, device.map(u64::from))),
         ("calls", cell(units::count, Some(function.calls))),
         ("untimed", cell(units::count, Some(row.untimed()).filter(|&calls| calls > 0))),
+        ("kernel time", cell(units::time, function.launched.map(|work| work.kernel_ns))),
+        ("kernel self", cell(units::time, function.self_launched.map(|work| work.kernel_ns))),
+        ("launches", cell(units::count, function.launched.map(|work| work.kernels))),
+        ("busy", Load::of(function).map(|load| (html(&busy_percent(load)), load.busy))),
         ("GPU total", cell(units::time, total(Clock::Gpu))),
         ("host total", cell(units::time, total(Clock::Host).filter(|_| clock == Clock::Host))),
         ("share", share),

@@ -5,6 +5,7 @@ mod cards;
 mod distributions;
 mod flame;
 mod functions;
+mod kernels;
 mod markup;
 mod memory;
 mod memory_over_time;
@@ -33,6 +34,7 @@ pub(super) fn render(view: &View) -> String {
     let sections = [
         section("flame", "Flame graph", flame::render(fitted)),
         section("functions", "Functions", functions::render(by_site, view)),
+        section("kernels", "Kernels, waits and copies", kernels::render(fitted)),
         section("ranks", "Processes side by side", ranks::render(fitted)),
         section("distributions", "Time for each call", distributions::render(fitted)),
         section("memory-over-time", "Memory over time", memory_over_time::render(view.original)),

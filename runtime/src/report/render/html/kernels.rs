@@ -1,0 +1,64 @@
+//! What bounds each root, the kernels by their whole names, and the functions that wait or copy.
+
+use super::super::{escape::html, kernel_name, kernels, sheet::Sheet, units};
+use super::markup::{caption, name};
+use crate::report::view::View;
+
+const LONGEST_NAME: usize = 90;
+const MOST_KERNELS: usize = 2_000;
+
+pub(super) fn render(view: &View) -> String {
+    let verdict = |text: &String| format!("<p>{}</p>\n", html(text));
+    let verdicts: String = kernels::verdicts(view).iter().map(verdict).collect();
+    verdicts + &kernel_table(view) + &kernels::waits_and_copies(view).map(plain).unwrap_or_default()
+}
+
+fn kernel_table(view: &View) -> String {
+    let all = kernels::listed(view);
+    let mut rows = String::new();
+    for &(kernel, function) in all.iter().take(MOST_KERNELS) {
+        let whole = html(&kernel.name);
+        let launcher = function.map_or("(outside spans)".to_owned(), |row| name(view, row));
+        let searched = function.map(|row| html(&row.name)).unwrap_or_default();
+        let figures = [
+            Some(units::count(kernel.count)),
+            Some(units::time(kernel.total_ns)),
+            view.kernel_share(kernel.total_ns).map(units::percent),
+            kernel.total_ns.checked_div(kernel.count).map(units::time),
+        ];
+        rows += &format!(
+            "<tr data-text=\"{whole} {searched}\"><td title=\"{whole}\">{}</td><td>{launcher}</td>{}</tr>\n",
+            html(&kernel_name::short(&kernel.name, LONGEST_NAME)),
+            cells("td", figures.map(units::or_absent)),
+        );
+    }
+    let about = match all.len() {
+        0 => return rows,
+        1..=MOST_KERNELS => "Each kernel, under the innermost span that launched it.".to_owned(),
+        more => {
+            format!("The longest {MOST_KERNELS} of {more} kernels. The JSON report has them all.")
+        }
+    };
+    let headings = ["kernel", "launched in", "launches", "total", "share", "mean"];
+    caption(&about) + &table(cells("th", headings), rows)
+}
+
+fn plain(sheet: Sheet) -> String {
+    let headings = sheet.columns.iter().map(|column| column.heading.as_str());
+    let row = |(at, name): (usize, String)| {
+        let figures = cells("td", sheet.columns.iter().map(|column| &column.cells[at]));
+        format!("<tr data-text=\"{0}\"><td>{0}</td>{figures}</tr>\n", html(&name))
+    };
+    let rows = sheet.names.iter().map(|name| name.whole()).enumerate().map(row).collect();
+    caption(&sheet.title) + &table(cells("th", [sheet.subject].into_iter().chain(headings)), rows)
+}
+
+fn cells(tag: &str, texts: impl IntoIterator<Item: AsRef<str>>) -> String {
+    texts.into_iter().map(|text| format!("<{tag}>{}</{tag}>", html(text.as_ref()))).collect()
+}
+
+fn table(headings: String, rows: String) -> String {
+    format!(
+        "<div class=\"scroll\"><table><thead><tr>{headings}</tr></thead><tbody>\n{rows}</tbody></table></div>\n"
+    )
+}

@@ -1,0 +1,209 @@
+//! The tables and the sentences of the kernels mode.
+
+use std::{cmp::Reverse, collections::HashSet};
+
+use super::escape::printable;
+use super::sheet::{Column, Name, Sheet};
+use super::{kernel_name, units};
+use crate::report::view::{Bound, Load, Row, View};
+use crate::report::{Function, Kernel, Launched};
+
+const OUTSIDE: &str = "(outside spans)";
+const LONGEST_KERNEL: usize = 56;
+const LONGEST_FUNCTION: usize = 30;
+const MOST_VERDICTS: usize = 4;
+
+/// The columns that lead the table of functions.
+pub(super) fn leading_columns(view: &View, rows: &[&Row]) -> Vec<Option<Column>> {
+    let column = |heading: &str, figure: &dyn Fn(&Function) -> Option<String>| {
+        Column::of(heading, rows, |row| figure(row.function))
+    };
+    vec![
+        column("kernel time", &|row| Some(units::time(row.launched?.kernel_ns))),
+        column("share", &|row| view.kernel_share(row.launched?.kernel_ns).map(units::percent)),
+        column("self", &|row| Some(units::time(row.self_launched?.kernel_ns)))
+            .map(|it| it.spare(3)),
+        column("launches", &|row| Some(units::count(row.launched?.kernels))),
+        column("busy", &|row| Some(busy_percent(Load::of(row)?))),
+    ]
+}
+
+/// Gives the table of functions its title, and a row each for what was cut and what was in no span.
+pub(super) fn complete(view: &View, sheet: &mut Sheet) {
+    let summed = if view.report.processes.len() > 1 { ", summed over the processes" } else { "" };
+    let total = view.report.all_launched();
+    sheet.title = format!(
+        "Kernel time: {} in {}{summed}",
+        units::time(total.kernel_ns),
+        counted(total.kernels, "launch", "launches"),
+    );
+    let cuts = || view.cuts.iter().flatten();
+    if let rows @ 1.. = cuts().map(|cut| cut.rows).sum() {
+        let calls = cuts().map(|cut| cut.calls).fold(0, u64::saturating_add);
+        let self_ns = cuts().map(|cut| cut.self_kernel_ns).fold(0, u64::saturating_add);
+        let figures = [("calls", Some(units::count(calls))), ("self", Some(units::time(self_ns)))];
+        sheet.push_row(
+            Name::new(&format!("({})", units::counted(rows, "more row")), None),
+            &figures,
+        );
+    }
+    if let Some(work) = view.report.outside_spans.filter(|work| work.kernels > 0) {
+        let figures = [
+            ("kernel time", Some(units::time(work.kernel_ns))),
+            ("share", view.kernel_share(work.kernel_ns).map(units::percent)),
+            ("self", Some(units::time(work.kernel_ns))),
+            ("launches", Some(units::count(work.kernels))),
+        ];
+        sheet.push_row(Name::new(OUTSIDE, None), &figures);
+    }
+}
+
+fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{} {}", units::count(count), if count == 1 { one } else { many })
+}
+
+pub(super) fn busy_percent(load: Load) -> String {
+    match load.busy * 100.0 {
+        percent if percent > 0.0 && percent < 0.5 => "<1%".to_owned(),
+        percent => format!("{percent:.0}%"),
+    }
+}
+
+/// The indices of the rows that a filter has let through. A row that was only cut still counts.
+fn wanted_rows(view: &View) -> HashSet<usize> {
+    let cut: usize = view.cuts.iter().flatten().map(|cut| cut.rows).sum();
+    match view.hidden_rows > cut {
+        true => view.rows.iter().map(|row| row.index).collect(),
+        false => (0..view.report.functions.len()).collect(),
+    }
+}
+
+fn title_of_longest(title: &str, shown: usize, all: usize) -> String {
+    match shown < all {
+        true => format!("{title}: the longest {shown} of {}", units::count(all as u64)),
+        false => title.to_owned(),
+    }
+}
+
+/// The kernels of the wanted rows, the longest first, each with its row.
+pub(super) fn listed<'a>(view: &View<'a>) -> Vec<(&'a Kernel, Option<&'a Function>)> {
+    let wanted = wanted_rows(view);
+    let report = view.report;
+    let all = report.kernels.iter().flatten();
+    let kept = all.filter(|kernel| kernel.function.is_none_or(|row| wanted.contains(&row)));
+    let mut kernels =
+        Vec::from_iter(kept.map(|it| (it, it.function.map(|row| &report.functions[row]))));
+    kernels.sort_by_key(|(kernel, _)| Reverse(kernel.total_ns));
+    kernels
+}
+
+pub(super) fn top_kernels(view: &View) -> Option<Sheet> {
+    let all = listed(view);
+    let shown = &all[..all.len().min(view.detail_limit)];
+    let column = |heading: &str, figure: &dyn Fn(&Kernel) -> Option<String>| {
+        Column::of(heading, shown, |(kernel, _)| figure(kernel))
+    };
+    let launcher =
+        |row: Option<&Function>| row.map_or(OUTSIDE.to_owned(), |row| brief_name(view, row));
+    let columns = [
+        Column::of("launched in", shown, |&(_, row)| Some(launcher(row))).map(Column::prose),
+        column("launches", &|it| Some(units::count(it.count))),
+        column("total", &|it| Some(units::time(it.total_ns))),
+        column("share", &|it| view.kernel_share(it.total_ns).map(units::percent)),
+        column("mean", &|it| it.total_ns.checked_div(it.count).map(units::time)),
+    ];
+    let columns: Vec<Column> = columns.into_iter().flatten().collect();
+    // The start of a kernel's name says most, and the layout would keep the end.
+    let room = super::terminal::room_beside(&columns).min(LONGEST_KERNEL);
+    let name =
+        |kernel: &Kernel| Name::new(&kernel_name::short(&printable(&kernel.name), room), None);
+    (!shown.is_empty()).then(|| Sheet {
+        title: title_of_longest("Kernels", shown.len(), all.len()),
+        subject: "kernel",
+        names: shown.iter().map(|(kernel, _)| name(kernel)).collect(),
+        columns,
+    })
+}
+
+/// As many of the name's last parts as fit a narrow column.
+fn brief_name(view: &View, function: &Function) -> String {
+    let name = Name::among(function, &view.namesakes);
+    let starts = std::iter::once(0).chain(name.name.match_indices("::").map(|(at, _)| at + 2));
+    let mut brief = String::new();
+    for start in starts {
+        brief = format!("{}{}", &name.name[start..], name.suffix);
+        if brief.chars().count() <= LONGEST_FUNCTION {
+            return brief;
+        }
+    }
+    brief.chars().take(LONGEST_FUNCTION - 1).chain(['…']).collect()
+}
+
+/// The functions that themselves wait or copy, those that hold up the host longest first.
+pub(super) fn waits_and_copies(view: &View) -> Option<Sheet> {
+    let wanted = wanted_rows(view);
+    let rows = view.report.functions.iter().enumerate().filter(|(at, _)| wanted.contains(at));
+    let rows = rows.filter_map(|(_, row)| Some((Some(row), row.self_launched?)));
+    let mut all: Vec<(Option<&Function>, Launched)> =
+        rows.chain(view.report.outside_spans.map(|work| (None, work))).collect();
+    all.retain(|(_, work)| work.syncs > 0 || work.operations() > work.kernels);
+    all.sort_by_key(|(_, work)| Reverse(work.blocked_ns.max(work.transfer_ns())));
+    let shown = &all[..all.len().min(view.detail_limit)];
+
+    let column = |heading: &str, figure: &dyn Fn(&Launched) -> Option<String>| {
+        Column::of(heading, shown, |(_, work)| figure(work))
+    };
+    let moved = |count: u64, bytes: u64| {
+        (count > 0).then(|| format!("{} in {}", units::bytes(bytes), units::count(count)))
+    };
+    let columns = [
+        column("waits", &|it| (it.syncs > 0).then(|| units::count(it.syncs))),
+        column("blocked", &|it| (it.blocked_ns > 0).then(|| units::time(it.blocked_ns))),
+        column("to device", &|it| moved(it.h2d_count, it.h2d_bytes)),
+        column("to host", &|it| moved(it.d2h_count, it.d2h_bytes)),
+        column("on device", &|it| moved(it.d2d_count, it.d2d_bytes)),
+        column("memset", &|it| moved(it.memset_count, it.memset_bytes)).map(|it| it.spare(0)),
+        column("GPU time", &|it| (it.transfer_ns() > 0).then(|| units::time(it.transfer_ns()))),
+    ];
+    let name = |row: Option<&Function>| {
+        row.map_or_else(|| Name::new(OUTSIDE, None), |row| Name::among(row, &view.namesakes))
+    };
+    (!shown.is_empty()).then(|| Sheet {
+        title: title_of_longest("Waits and copies", shown.len(), all.len()),
+        subject: "function",
+        names: shown.iter().map(|&(row, _)| name(row)).collect(),
+        columns: columns.into_iter().flatten().collect(),
+    })
+}
+
+/// A sentence on what bounds each of the outermost functions.
+pub(super) fn verdicts(view: &View) -> Vec<String> {
+    let mut seen: HashSet<usize> = HashSet::new();
+    let roots = view.paths.0.iter().filter(|path| path.parent.is_none() && path.wanted);
+    let roots = roots.filter(|path| seen.insert(path.node.function));
+    let sentences = roots.filter_map(|path| verdict(view, path.function));
+    sentences
+        .take(if view.detail_limit < usize::MAX { MOST_VERDICTS } else { usize::MAX })
+        .collect()
+}
+
+fn verdict(view: &View, function: &Function) -> Option<String> {
+    let name = Name::among(function, &view.namesakes).whole();
+    // A `main` that is still open has no time of its own yet.
+    let is_open = function.calls == 1 && function.finished_calls() == 0 && function.host.is_none();
+    let (load, whole) = match is_open {
+        true => (
+            Load::within(function, view.report.process.wall_ns)?,
+            format!("the wall time with the work of `{name}`, which has not ended"),
+        ),
+        false => (Load::of(function)?, format!("`{name}`")),
+    };
+    let cause = match load.bound {
+        Bound::Kernels => "its kernels",
+        Bound::Copies => "copying",
+        Bound::Waiting => "waiting, in copies or for work that was launched elsewhere",
+        Bound::Launching => "launching",
+        Bound::Host => "the host's own work",
+    };
+    Some(format!("The GPU was busy for {} of {whole}: it is bound by {cause}.", busy_percent(load)))
+}
