@@ -1,4 +1,5 @@
 //! The time that calls take on the host, and that queued work takes on the device besides its own.
+//! `docs/simulator.md` gives the source of each figure.
 
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
@@ -26,7 +27,7 @@ pub struct DeviceCosts {
 
 impl DeviceCosts {
     pub const FREE: Self = Self { record_ns: 0, gap_ns: 0, latency_ns: 0 };
-    const ALL: Self = Self { record_ns: 2_000, gap_ns: 1_000, latency_ns: 6_000 };
+    const ALL: Self = Self { record_ns: 2_000, gap_ns: 1_000, latency_ns: 6_500 };
 }
 
 const fn rtx_4090_host_ns(call: Call) -> u32 {
@@ -44,8 +45,8 @@ const fn rtx_4090_host_ns(call: Call) -> u32 {
 const fn all_host_ns(call: Call) -> u32 {
     use Call::*;
     match call {
-        cuLaunchKernel => 2_500,
-        cuStreamIsCapturing => 100,
+        cuLaunchKernel => 4_300,
+        cuStreamIsCapturing => 880,
         cuMemPoolGetAttribute | cuMemPoolSetAttribute => 230,
         _ => rtx_4090_host_ns(call),
     }
