@@ -131,6 +131,27 @@ fn a_cold_cache_is_overwritten_before_each_call_outside_the_time_and_the_pool() 
 }
 
 #[apply(case)]
+fn samples_of_no_time_give_a_bound_from_the_clocks_step() {
+    let program = || {
+        let gpu = Gpu::new();
+        let bench = Bench::new("gather").on(&gpu.stream).cold_cache().bytes(1).warm_up(MS);
+        // While the cache is overwritten, a call that queues nothing leaves both events at one time.
+        let faster = bench.compare(("work", || gpu.spin_us(512)), ("nothing", || ())).unwrap();
+        assert!((990.0..1010.0).contains(&faster.speedup()), "{faster}");
+        assert!(faster.to_string().contains("nothing is at least "), "{faster}");
+        assert!(faster.candidate().warnings().contains(&Warning::BelowClockStep));
+        assert_eq!(faster.candidate().bytes_per_s(), None);
+
+        let slower = bench.compare(("nothing", || ()), ("work", || gpu.spin_us(512))).unwrap();
+        assert!((990.0..1010.0).contains(&slower.speedup().recip()), "{slower}");
+        assert!(slower.to_string().contains("work is at least "), "{slower}");
+        let neither = bench.compare(("a", || ()), ("b", || ())).unwrap();
+        assert_eq!((neither.verdict(), neither.speedup()), (Verdict::TooClose, 1.0));
+    };
+    Scenario::new(program).simulated().run();
+}
+
+#[apply(case)]
 fn a_comparison_interleaves_and_gives_each_verdict() {
     let program = || {
         let (gpu, order) = (Gpu::new(), RefCell::new(String::new()));

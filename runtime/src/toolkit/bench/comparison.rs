@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Measurement, Table, statistics::Sorted};
+use super::{Measurement, Table, Warning, statistics::Sorted};
 use crate::{report::render::escape::printable, toolkit::figures};
 
 /// A smaller difference can come from where code and data happen to lie, however sure the test is.
@@ -92,6 +92,8 @@ impl Comparison {
     }
 
     /// The baseline's time over the candidate's: the median over pairs of neighbouring samples.
+    ///
+    /// If either has [`Warning::BelowClockStep`], the true ratio is at least this far from 1.
     pub fn speedup(&self) -> f64 {
         self.speedup
     }
@@ -106,6 +108,9 @@ impl Comparison {
         let [name, baseline, candidate] =
             [&self.name, &self.baseline.name, &self.candidate.name].map(|name| printable(name));
         let factor = figures::number(self.speedup.max(self.speedup.recip()), None);
+        let is_unmeasured = |side: &Measurement| side.warnings.contains(&Warning::BelowClockStep);
+        let is_bound = is_unmeasured(&self.baseline) || is_unmeasured(&self.candidate);
+        let factor = if is_bound { format!("at least {factor}") } else { factor };
         let verdict = match self.verdict {
             Verdict::TooClose => {
                 format!("{name}: {candidate} and {baseline} are too close to call")

@@ -52,6 +52,9 @@ pub enum Warning {
     Noisy,
     /// The stream's time merely follows the host's, so the kernels may be quicker than shown.
     HostBound,
+    /// Half or more of the samples were shorter than the clock's step, so a ratio to this time is
+    /// only a bound.
+    BelowClockStep,
 }
 
 impl fmt::Display for Warning {
@@ -66,6 +69,10 @@ impl fmt::Display for Warning {
                  launching takes longer than running, or the closure waits, or its work goes to \
                  another stream"
             }
+            Self::BelowClockStep => {
+                "the samples are shorter than the clock's step: the closure does next to nothing, \
+                 or its work goes to another stream"
+            }
         })
     }
 }
@@ -79,12 +86,15 @@ impl Measurement {
     ) -> Self {
         let times = &series.times_ns;
         let (median_ns, iqr_ns) = (times.median(), times.interquartile_range());
+        let is_unmeasured = 2 * series.unmeasured_samples >= times.len();
         let rate = |work: Option<f64>| {
-            Some(work? / median_ns * 1e9).filter(|rate| rate.is_finite() && *rate >= 0.0)
+            Some(work? / median_ns * 1e9)
+                .filter(|rate| rate.is_finite() && *rate >= 0.0 && !is_unmeasured)
         };
         let warnings = [
             (iqr_ns > NOISY * median_ns).then_some(Warning::Noisy),
             (2 * series.host_bound_samples > times.len()).then_some(Warning::HostBound),
+            is_unmeasured.then_some(Warning::BelowClockStep),
         ];
         Self {
             name: name.to_owned(),

@@ -212,13 +212,13 @@ impl<'a> Bench<'a> {
             both.iter().all(|series| series.times_ns.has_settled()) && Verdict::is_clear(&speedups)
         }) {
             // They take turns to go first, since one may leave the cache warm for the other.
-            let first = speedups.len() % 2;
-            let mut ns: [f64; 2] = [0.0; 2];
-            for side in [first, 1 - first] {
-                // A sample can be shorter than the clock's step.
-                ns[side] = both[side].sample(&stopwatch)?.max(f64::EPSILON);
-            }
-            speedups.add(ns[0] / ns[1]);
+            let [baseline, candidate] = &mut both;
+            speedups.add(if speedups.len() % 2 == 0 {
+                baseline.sample(&stopwatch)?.over(candidate.sample(&stopwatch)?)
+            } else {
+                let first = candidate.sample(&stopwatch)?;
+                baseline.sample(&stopwatch)?.over(first)
+            });
             progress.show(|| {
                 format!(
                     "{} pairs, speed-up {}",

@@ -15,12 +15,38 @@ const BLOCK_NS: f64 = 2e6;
 const MOST_GROWTH: u64 = 10;
 pub(super) const MOST_CALLS: u64 = 1 << 24;
 
+/// One call's time, from one block.
+#[derive(Clone, Copy)]
+pub(super) enum Sample {
+    Measured {
+        ns: f64,
+    },
+    /// The clock did not move, so the call took less than its share of one step.
+    Under {
+        ns: f64,
+    },
+}
+
+impl Sample {
+    /// This time over `other`. Of the ratios that an unmeasured time allows, it is the nearest to 1.
+    pub fn over(self, other: Self) -> f64 {
+        match (self, other) {
+            (Self::Measured { ns }, Self::Measured { ns: other }) => ns / other,
+            (Self::Measured { ns }, Self::Under { ns: other }) => (ns / other).max(1.0),
+            (Self::Under { ns }, Self::Measured { ns: other }) => (ns / other).min(1.0),
+            (Self::Under { .. }, Self::Under { .. }) => 1.0,
+        }
+    }
+}
+
 pub(super) struct Series<'w, E> {
     block: Block<'w, E>,
     pub calls_per_sample: u64,
     /// Each sample's time for one call.
     pub times_ns: Sorted,
     pub host_bound_samples: usize,
+    /// The samples that were shorter than the clock's step.
+    pub unmeasured_samples: usize,
 }
 
 impl<'w, E> Series<'w, E> {
@@ -50,17 +76,37 @@ impl<'w, E> Series<'w, E> {
                     calls_per_sample: calls,
                     times_ns,
                     host_bound_samples: 0,
+                    unmeasured_samples: 0,
                 });
             }
         }
     }
 
     /// Takes one more sample, and gives its time for one call.
-    pub fn sample(&mut self, stopwatch: &Stopwatch) -> Result<f64, TryRunError<E>> {
+    pub fn sample(&mut self, stopwatch: &Stopwatch) -> Result<Sample, TryRunError<E>> {
         let reading = stopwatch.time(self.block, self.calls_per_sample)?;
         let ns = reading.time.as_nanos() as f64 / self.calls_per_sample as f64;
         self.times_ns.add(ns);
         self.host_bound_samples += usize::from(reading.is_host_bound);
-        Ok(ns)
+        let step_ns = stopwatch.step_ns() / self.calls_per_sample as f64;
+        // Half, since rounding can leave a reading of one step just under it.
+        let is_measured = ns >= step_ns / 2.0;
+        self.unmeasured_samples += usize::from(!is_measured);
+        Ok(if is_measured { Sample::Measured { ns } } else { Sample::Under { ns: step_ns } })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Sample::{Measured, Under};
+
+    #[test]
+    fn an_unmeasured_time_claims_no_more_than_the_clock_shows() {
+        let under = Under { ns: 500.0 };
+        assert_eq!(Measured { ns: 2000.0 }.over(under), 4.0);
+        assert_eq!(under.over(Measured { ns: 2000.0 }), 0.25);
+        // A block of many calls can measure a time that a single call cannot.
+        assert_eq!([Measured { ns: 5.0 }.over(under), under.over(Measured { ns: 5.0 })], [1.0; 2]);
+        assert_eq!(under.over(Under { ns: 1.0 }), 1.0);
     }
 }

@@ -15,6 +15,11 @@ use crate::{
 /// A stream whose time the host took this share of to fill was mostly waiting for the host.
 const HOST_BOUND: f64 = 0.9;
 
+/// The step of CUDA's event clock, by its documentation.
+const DEVICE_STEP_NS: f64 = 512.0;
+/// The step of `Instant` on Windows, which is the coarsest.
+const HOST_STEP_NS: f64 = 100.0;
+
 /// Makes that many calls. The loop is inside, so that only a block pays for the indirection.
 pub(super) type Block<'w, E> = &'w mut dyn FnMut(u64) -> Result<(), E>;
 
@@ -64,6 +69,11 @@ impl<'t> Stopwatch<'t> {
 
     pub fn device(&self) -> Option<u32> {
         self.0.as_ref().map(|on| on.events.context().device())
+    }
+
+    /// The shortest time that the clock is sure to tell from 0.
+    pub fn step_ns(&self) -> f64 {
+        if self.0.is_some() { DEVICE_STEP_NS } else { HOST_STEP_NS }
     }
 
     /// Returns once the work is done.

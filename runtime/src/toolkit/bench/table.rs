@@ -64,7 +64,8 @@ impl Table {
     }
 
     fn remarks(&self) -> impl Iterator<Item = String> {
-        let warnings = [Warning::HostBound, Warning::Noisy].into_iter().filter_map(|warning| {
+        let in_order = [Warning::BelowClockStep, Warning::HostBound, Warning::Noisy];
+        let warnings = in_order.into_iter().filter_map(|warning| {
             let rows = self.rows.iter().filter(|row| row.warnings.contains(&warning));
             let names: Vec<String> = rows.map(|row| escape::printable(&row.name)).collect();
             (!names.is_empty()).then(|| format!("warning: {}: {warning}", names.join(", ")))
