@@ -1,5 +1,7 @@
 //! The environment variables, parsed once.
 
+mod rank;
+
 use std::{env, ffi::OsString, sync::OnceLock, time::Duration};
 
 use wildmatch::WildMatchPattern;
@@ -49,10 +51,6 @@ impl Filter {
     }
 }
 
-/// The innermost launcher comes first: torchrun or mpirun may run inside one Slurm task.
-const RANK_VARIABLES: [&str; 5] =
-    ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
-
 /// `.trace.json` comes before `.json`, in which it ends.
 const ENDINGS: [(&str, Format); 6] = [
     (".trace.json", Format::Trace),
@@ -89,9 +87,7 @@ impl Config {
             interval: reader.value("GPU_TIMED_INTERVAL", "a time such as 30s", |text| {
                 humantime::parse_duration(&text.to_lowercase()).ok().filter(|time| !time.is_zero())
             }),
-            rank: RANK_VARIABLES
-                .iter()
-                .find_map(|name| lookup(name)?.to_str()?.trim().parse().ok()),
+            rank: rank::find(lookup),
             warnings: reader.warnings,
         }
     }
