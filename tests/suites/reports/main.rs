@@ -12,9 +12,11 @@ mod jobs;
 mod made_up;
 mod merging;
 mod prometheus;
+mod ranks;
 mod reading;
 mod run;
 mod show;
+mod signals;
 mod since;
 mod table;
 
