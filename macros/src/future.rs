@@ -1,8 +1,8 @@
 //! Async functions: the body moves into a block that the runtime polls.
 
-use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
-use quote::{ToTokens, quote};
-use syn::{Attribute, FnArg, Meta, Pat, PatIdent};
+use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
+use quote::quote;
+use syn::{FnArg, Pat, PatIdent, ext::IdentExt};
 
 use crate::{
     function::{Function, keyword_position},
@@ -11,7 +11,8 @@ use crate::{
     options::Options,
     output,
     parameter::{self, Binding},
-    tokens::{self, as_group, is_joint, is_punct, is_word},
+    parameter_attributes::{Lints, for_let, for_signature},
+    tokens::{self, as_group, is_joint, is_punct},
 };
 
 /// An `async fn`. Its arguments move into the block and are bound again in order, so that they
@@ -38,32 +39,57 @@ pub fn async_fn(function: &Function, site: &Site<'_>, options: &Options) -> Toke
     let is_needed = |Binding { name, .. }: &Binding| {
         in_options.has_variable(name) || probed.iter().any(|probed| probed.name == *name)
     };
-    let (private, task) = (&site.private, hidden("task"));
     let run = if in_patterns.iter().any(is_needed) {
-        let (handover, block) = (hidden("handover"), hidden("block"));
-        quote! {
-            let #handover = &#private::Handover::empty();
-            let #block = ::core::pin::pin!(::core::option::Option::Some(async move {
-                #teach
-                #inside
-                let #task = #enter;
-                #private::Handover::give(#handover, #task).await;
-                #code
-            }));
-            #private::Handover::run(#handover, #block).await
-        }
+        run_from_inside(site, &quote!(#teach #inside), &enter, &code)
     } else {
-        quote! {
-            ({
-                #outside
-                let #task = #enter;
-                #private::Task::run(#task, async move { #teach #inside #code })
-            })
-            .await
-        }
+        run(site, &outside, &enter, &quote!(async move { #teach #inside #code }))
     };
     let body = tokens::refill(&function.body, quote!(#attributes #learn #run));
     quote!(#(#head)* #body)
+}
+
+/// Statements that run `before`, start the span and await `block` under it.
+///
+/// The block is pinned where it is built, since a debug build gives every move of it a copy on the
+/// stack. The span is declared before the block, so that the spans inside are cancelled first.
+pub fn run(
+    site: &Site<'_>,
+    before: &TokenStream,
+    enter: &TokenStream,
+    block: &TokenStream,
+) -> TokenStream {
+    let private = &site.private;
+    let [timed, task, pinned] = ["timed", "task", "block"].map(hidden);
+    quote! {
+        let mut #timed;
+        let #task;
+        let #pinned = ::core::pin::pin!({ #before #task = #enter; #block });
+        #timed = #private::Task::run(#task, #pinned);
+        (&mut #timed).await
+    }
+}
+
+/// As [`run`], for a span that starts inside the block, between `bindings` and `code`.
+fn run_from_inside(
+    site: &Site<'_>,
+    bindings: &TokenStream,
+    enter: &TokenStream,
+    code: &TokenStream,
+) -> TokenStream {
+    let private = &site.private;
+    let [timed, task, pinned, handover] = ["timed", "task", "block", "handover"].map(hidden);
+    quote! {
+        let #handover = &#private::Handover::empty();
+        let mut #timed;
+        let mut #pinned = ::core::pin::pin!(async move {
+            #bindings
+            let #task = #enter;
+            #private::Handover::give(#handover, #task).await;
+            #code
+        });
+        #timed = #private::Task::run(#private::Handover::start(#handover, &mut #pinned), #pinned);
+        (&mut #timed).await
+    }
 }
 
 /// The code for each stage of the arguments' way from the signature to the body.
@@ -96,44 +122,42 @@ impl Arguments {
         };
         let written = &written[tokens::outer_attributes(written)..];
         let (pattern, ty) = written.split_at(colon_position(written));
-        let (attributes, conditions) = (&typed.attrs, parameter::conditions(&typed.attrs));
+        let conditions = parameter::conditions(&typed.attrs);
+        let attributes = for_let(&typed.attrs, Lints::AsWritten);
         let variable = match &*typed.pat {
             Pat::Ident(PatIdent { by_ref: None, subpat: None, ident, .. }) => Some(ident),
             _ => None,
         };
         // Clippy objects to `let _name = _name;`, on either side of the `=`.
         if let Some(ident) = variable.filter(|name| !name.to_string().starts_with('_')) {
-            let lenient: TokenStream = attributes.iter().map(without_expectation).collect();
-            self.signature.extend(quote!(#lenient #ident #(#ty)*,));
+            let in_signature = for_signature(&typed.attrs, Lints::WithoutExpectations);
+            let lenient = for_let(&typed.attrs, Lints::WithoutExpectations);
+            self.signature.extend(quote!(#in_signature #ident #(#ty)*,));
             self.outside.extend(quote!(#lenient let #ident = #ident;));
-            self.inside.extend(quote!(#(#attributes)* let #(#pattern)* = #ident;));
+            self.inside.extend(quote!(#attributes let #(#pattern)* = #ident;));
             if in_options.has_variable(ident) {
                 self.inside.extend(quote!(#conditions let _ = &#ident;));
             }
         } else {
-            let whole = hidden(&format!("argument{index}"));
-            let value = match variable {
-                Some(_) => quote!(::core::convert::identity(#whole)),
-                None => quote!(#whole),
+            // Other macros read a parameter's name, so `_name` keeps its spelling, out of the body's sight.
+            let (whole, value) = match variable {
+                Some(ident) => {
+                    let whole = Ident::new(&ident.unraw().to_string(), Span::mixed_site());
+                    (whole.clone(), quote!(::core::convert::identity(#whole)))
+                }
+                None => {
+                    let whole = hidden(&format!("argument{index}"));
+                    (whole.clone(), quote!(#whole))
+                }
             };
-            self.signature.extend(quote!(#conditions #whole #(#ty)*,));
+            let in_signature = for_signature(&typed.attrs, Lints::None);
+            self.signature.extend(quote!(#in_signature #whole #(#ty)*,));
             self.inside.extend(quote! {
                 #conditions let mut #whole = #whole;
-                #(#attributes)* let #(#pattern)* = #value;
+                #attributes let #(#pattern)* = #value;
             });
             self.in_patterns.extend(bindings);
         }
-    }
-}
-
-/// Only the last of a variable's bindings can meet an `#[expect]`, so the others allow the lint.
-fn without_expectation(attribute: &Attribute) -> TokenStream {
-    match &attribute.meta {
-        Meta::List(list) if list.path.is_ident("expect") => {
-            let lints = &list.tokens;
-            quote!(#[allow(#lints)])
-        }
-        _ => attribute.to_token_stream(),
     }
 }
 
@@ -162,32 +186,4 @@ fn colon_position(parameter: &[TokenTree]) -> usize {
         }
     }
     at
-}
-
-/// What `async_trait` or `async_recursion` made of an `async fn`: a body that ends in
-/// `Box::pin(async move { … })`, in which they have bound the arguments again already.
-pub fn boxed(function: &Function, site: &Site<'_>) -> Option<TokenStream> {
-    let mut lifetimes = function.signature.generics.lifetimes().map(|p| &p.lifetime.ident);
-    lifetimes.find(|name| *name == "async_trait" || *name == "async_recursion")?;
-    let body: Vec<TokenTree> = function.body.stream().into_iter().collect();
-    let [before @ .., pin, call] = &body[..] else { return None };
-    let call = as_group(call, Delimiter::Parenthesis).filter(|_| is_word(pin, "pin"))?;
-    let future = call.stream();
-    future.clone().into_iter().next().filter(|first| is_word(first, "async"))?;
-
-    // Captures drop in the order of their first mention, should the future never be polled.
-    let is_owned = |p: &&FnArg| !matches!(p, FnArg::Typed(p) if parameter::is_reference(&p.ty));
-    let owned = function.signature.inputs.iter().filter(is_owned).flat_map(parameter::bindings);
-    let captures = owned.map(|Binding { name, conditions }| quote!(#conditions let _ = &#name;));
-    let probes = function.probed().iter().map(|binding| site.probe(binding)).collect();
-    let (private, task, enter) = (&site.private, hidden("task"), site.enter("Task", &probes));
-    let timed = quote! {
-        async move {
-            #(#captures)*
-            let #task = #enter;
-            #private::Task::run(#task, #future).await
-        }
-    };
-    let call = tokens::refill(call, timed);
-    Some(function.with_body(quote!(#(#before)* #pin #call)))
 }

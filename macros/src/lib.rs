@@ -2,14 +2,16 @@
 //! documents them, and its features choose between each macro and its compiled-out twin.
 
 mod attribute;
+mod container;
+mod desugared;
 mod function;
 mod future;
 mod guard;
-mod impl_block;
 mod mentions;
 mod options;
 mod output;
 mod parameter;
+mod parameter_attributes;
 mod span;
 mod tokens;
 

@@ -170,7 +170,7 @@ impl Options {
         self.of_the_call().any(|(_, value)| value.0.iter().cloned().any(leaves))
     }
 
-    /// Adds the options of an `impl` block that a method does not set itself. Those that use
+    /// Adds the options of an `impl` or a `mod` that an item does not set itself. Those that use
     /// `self` pass over a function without it, such as a constructor.
     pub fn inherit(&mut self, block: Self, has_self: bool) {
         for setting in block.settings {
@@ -213,6 +213,15 @@ impl Options {
         let value = Value::parse(key, input)?;
         self.settings.push(Setting { key, word, value });
         Ok(())
+    }
+}
+
+/// The settings, in a form that parses back.
+impl ToTokens for Options {
+    fn to_tokens(&self, output: &mut TokenStream) {
+        for Setting { word, value, .. } in &self.settings {
+            output.extend(quote!(#word = #value,));
+        }
     }
 }
 

@@ -9,7 +9,8 @@ mod chosen {
 
 /// Records the GPU time and the memory peak of each call of a function.
 ///
-/// It goes on a `fn` (free, method, default trait method, `async`) or on an `impl` block.
+/// It goes on a `fn` (free, method, default trait method, `async`), on an `impl` block or on an
+/// inline `mod`. Write it above any other macro's attribute.
 ///
 /// ```
 /// use gpu_timed::gpu_timed;
@@ -32,14 +33,15 @@ mod chosen {
 /// | `skip_first = N` | the first N calls count as warm-up |
 /// | `flops = expr`, `bytes = expr` | the work of this call, as any primitive number |
 /// | `crate = path` | where gpu-timed is, if it was renamed or re-exported |
-/// | `skip` | leaves out one method of an annotated `impl` block |
+/// | `skip` | leaves out one item of an annotated `impl` or `mod` |
 ///
 /// Expressions can use the function's arguments. They are evaluated as the call starts, and only
 /// while recording is on. Without `stream`, the call is timed on the first argument that the body
 /// mentions and that is a [`StreamSource`](crate::StreamSource) or a `&CudaStream`.
 ///
 /// On an `impl` block it times every method that is not `const`. A method's own options replace
-/// the block's, one by one.
+/// the block's, one by one. On a `mod` it does the same for the functions, `impl` blocks and inline
+/// modules inside.
 ///
 /// ```
 /// use gpu_timed::gpu_timed;

@@ -7,9 +7,6 @@ pub struct Model;
 pub trait Layer {}
 
 #[gpu_timed]
-pub mod layers {}
-
-#[gpu_timed]
 pub const LAYERS: u32 = 32;
 
 fn main() {}

@@ -20,7 +20,7 @@ impl<'a> Handover<'a> {
         Self(Mutex::new(Task::__inactive()))
     }
 
-    /// The block's first `.await`, which returns control to [`Handover::run`].
+    /// The block's first `.await`, which returns control to [`Handover::start`].
     pub fn give(&self, task: Task<'a>) -> impl Future<Output = ()> + use<> {
         self.swap(task);
         let mut has_paused = false;
@@ -30,34 +30,13 @@ impl<'a> Handover<'a> {
         })
     }
 
-    /// Runs the block up to [`Handover::give`], and returns the rest of it under its span.
-    pub fn run<'p, F: Future>(
-        &self,
-        block: Pin<&'p mut Option<F>>,
-    ) -> impl Future<Output = F::Output> + use<'a, 'p, F> {
-        let mut block = Owned(block);
-        let _paused = Pin::new(&mut block).poll(&mut Context::from_waker(Waker::noop()));
-        self.swap(Task::__inactive()).run(block)
+    /// Runs the block up to [`Handover::give`], and returns the span to run the rest of it under.
+    pub fn start<F: Future>(&self, block: &mut Pin<&mut F>) -> Task<'a> {
+        let _paused = block.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        self.swap(Task::__inactive())
     }
 
     fn swap(&self, task: Task<'a>) -> Task<'a> {
         std::mem::replace(&mut lock(&self.0), task)
-    }
-}
-
-/// Drops a block that is pinned elsewhere, so that it goes before its span does.
-struct Owned<'p, F>(Pin<&'p mut Option<F>>);
-
-impl<F: Future> Future for Owned<'_, F> {
-    type Output = F::Output;
-
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
-        self.0.as_mut().as_pin_mut().map_or(Poll::Pending, |block| block.poll(context))
-    }
-}
-
-impl<F> Drop for Owned<'_, F> {
-    fn drop(&mut self) {
-        self.0.set(None);
     }
 }

@@ -3,10 +3,13 @@
 #![deny(warnings)]
 
 mod misuse;
+mod modules;
 mod names;
 mod options;
+mod other_macros;
 mod probing;
 mod shapes;
+mod stack;
 
 use gpu_timed::report::Function;
 
