@@ -3,5 +3,5 @@
 #![cfg(test)]
 #![deny(warnings)]
 
-#[path = "../../tests/attribute/shapes/mod.rs"]
+#[path = "../../suites/attribute/shapes/mod.rs"]
 mod shapes;
