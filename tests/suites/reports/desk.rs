@@ -92,3 +92,8 @@ pub fn lines_of<'a>(text: &'a str, start: &str) -> Vec<Vec<&'a str>> {
         |line: &'a str| line.split("  ").map(str::trim).filter(|it| !it.is_empty()).collect();
     text.lines().filter(|line| line.starts_with(start)).map(cells).collect()
 }
+
+/// `text` without the line breaks that wrapping put in.
+pub fn unwrapped(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}

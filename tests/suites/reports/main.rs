@@ -6,6 +6,7 @@ mod crowded;
 mod desk;
 mod diff;
 mod doctor;
+mod findings;
 mod gate;
 mod hostile;
 mod jobs;

@@ -2,7 +2,7 @@
 
 use super::escape::{markdown as prose, markdown_name};
 use super::sheet::{Name, Sheet};
-use super::{kernels, tables, words};
+use super::{findings, kernels, tables, words};
 use crate::report::view::View;
 
 pub(super) fn render(view: &View) -> String {
@@ -11,11 +11,11 @@ pub(super) fn render(view: &View) -> String {
     if view.rows.is_empty() && view.hidden_rows == 0 {
         blocks.push(format!("{}\n", words::NO_CALLS));
     }
+    blocks.extend(findings::warning(view).map(|text| format!("> **Warning:** {}\n", prose(&text))));
     blocks.extend(tables::all(view).iter().map(table));
     blocks.extend(kernels::verdicts(view).iter().map(|verdict| prose(verdict) + "\n"));
-    if let Some((size, path)) = words::memory_peak(view) {
-        blocks.push(format!("Memory peak: **{size}**, set in {}\n", markdown_name(&path)));
-    }
+    let finding = |it: &findings::Finding| format!("**{}:** {}\n", it.subject, prose(&it.text));
+    blocks.extend(findings::beneath(view).iter().map(finding));
     let remark = |remark: &words::Remark| match remark.symbol {
         Some(symbol) => format!("- `{symbol}` {}\n", prose(&remark.text)),
         None => format!("- {}\n", prose(&remark.text)),

@@ -2,6 +2,7 @@
 
 mod csv;
 pub(crate) mod escape;
+mod findings;
 pub(crate) mod formats;
 mod html;
 mod json;

@@ -1,7 +1,7 @@
 //! The report for a terminal.
 
 use super::terminal::{paragraph, table};
-use super::{kernels, tables, words};
+use super::{findings, kernels, tables, words};
 use crate::report::view::View;
 
 pub(super) fn render(view: &View) -> String {
@@ -15,11 +15,11 @@ pub(crate) fn page(view: &View, tables: Vec<String>) -> String {
     if view.rows.is_empty() && view.hidden_rows == 0 {
         blocks.push(paragraph("", words::NO_CALLS));
     }
+    blocks.extend(findings::warning(view).map(|text| paragraph("Warning: ", &text)));
     blocks.extend(tables);
     blocks.push(kernels::verdicts(view).iter().map(|verdict| paragraph("", verdict)).collect());
-    if let Some((size, path)) = words::memory_peak(view) {
-        blocks.push(paragraph("Memory peak: ", &format!("{size}, set in {path}")));
-    }
+    let finding = |it: &findings::Finding| paragraph(&format!("{}: ", it.subject), &it.text);
+    blocks.push(findings::beneath(view).iter().map(finding).collect());
     let remark = |remark: &words::Remark| {
         paragraph(&format!("{} ", remark.symbol.unwrap_or('•')), &remark.text)
     };

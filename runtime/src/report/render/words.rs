@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::escape::printable;
-use super::sheet::Name;
 use super::units;
-use crate::report::view::{Clock, Mark, Paths, View};
+use crate::report::view::{Clock, Mark, Row, View, guesses};
 use crate::report::{Function, Memory};
 
 const LOWER_BOUND: char = '≥';
@@ -54,26 +53,6 @@ fn has_lower_bounds(function: &Function) -> bool {
     function.memory.as_ref().is_some_and(|memory| memory.source == "device")
 }
 
-/// The highest memory peak, and the call path that set it.
-pub(super) fn memory_peak(view: &View) -> Option<(String, String)> {
-    const ENDS: usize = 4;
-    let (bytes, calls) = Paths::new(view.original).peak()?;
-    let last = *calls.last()?;
-    let mut size = bytes_of(last, bytes);
-    if let Some(device) = last.device.filter(|_| view.has_several_devices()) {
-        size += &format!(" on device {device}");
-    }
-    let mut names: Vec<String> = Vec::new();
-    for (depth, function) in calls.iter().enumerate() {
-        if depth < ENDS || depth + ENDS >= calls.len() {
-            names.push(Name::of(function).whole());
-        } else if depth == ENDS {
-            names.push(format!("({} more)", calls.len() - 2 * ENDS));
-        }
-    }
-    Some((size, names.join(" > ")))
-}
-
 /// A line beneath the tables, with the mark that it explains.
 pub(super) struct Remark {
     pub symbol: Option<char>,
@@ -88,12 +67,27 @@ pub(super) fn remarks(view: &View) -> Vec<Remark> {
     };
     let in_use = |mark: &Mark| view.rows.iter().any(|row| row.marks.contains(mark));
     for mark in Mark::ALL.into_iter().filter(in_use) {
-        // The runtime's own note on guessed streams is that mark's explanation.
-        let note = notes.iter().position(|note| note.kind == "guessed_stream");
-        match note.filter(|_| mark == Mark::Guessed) {
-            Some(at) => add(Some(mark.symbol()), &notes.remove(at).text),
-            None => add(Some(mark.symbol()), &format!("{}: {}", mark.name(), mark.meaning())),
+        let mut text = format!("{}: {}", mark.name(), mark.meaning());
+        // The runtime's own note on guessed streams is that mark's explanation, unless a warning
+        // above the table has better advice.
+        if mark == Mark::Guessed {
+            let note = notes.iter().position(|note| note.kind == "guessed_stream");
+            note.into_iter().for_each(|at| text.clone_from(&notes.remove(at).text));
+            if guesses::fix(view).is_some() {
+                text = "guessed: nothing named the stream. See the warning above the table."
+                    .to_owned();
+            }
         }
+        let is_guess = |row: &Row| row.marks.contains(&Mark::Guessed);
+        if mark == Mark::FollowsHost
+            && view.rows.iter().filter(|row| row.marks.contains(&mark)).all(is_guess)
+        {
+            text = format!(
+                "{}: the guessed stream may have been idle. Name the stream before you act on that.",
+                mark.name()
+            );
+        }
+        add(Some(mark.symbol()), &text);
     }
     if view.rows.iter().any(|row| has_lower_bounds(row.function)) {
         let text = "lower bound: the whole device's use, read only as spans start and end.";

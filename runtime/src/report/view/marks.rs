@@ -1,6 +1,6 @@
 //! The marks that warn a reader about a row's figures.
 
-use super::Clock;
+use super::waits::Waiter;
 use crate::report::{Function, StreamChoice, Untimed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,26 +9,26 @@ pub(crate) enum Mark {
     Sampled,
     Overlapped,
     FollowsHost,
+    HostWaited,
 }
 
 impl Mark {
-    pub const ALL: [Self; 4] = [Self::Guessed, Self::Sampled, Self::Overlapped, Self::FollowsHost];
+    pub const ALL: [Self; 5] =
+        [Self::Guessed, Self::Sampled, Self::Overlapped, Self::FollowsHost, Self::HostWaited];
 
-    pub fn of(function: &Function) -> Vec<Self> {
-        Self::ALL.into_iter().filter(|mark| mark.applies_to(function)).collect()
+    pub(super) fn of(function: &Function, waiter: Option<Waiter>) -> Vec<Self> {
+        Self::ALL.into_iter().filter(|mark| mark.applies_to(function, waiter)).collect()
     }
 
-    fn applies_to(self, function: &Function) -> bool {
+    fn applies_to(self, function: &Function, waiter: Option<Waiter>) -> bool {
         match self {
             Self::Guessed => function.stream == Some(StreamChoice::Guessed),
             Self::Sampled => {
                 function.untimed.get(Untimed::SampledOut.key()).is_some_and(|&calls| calls > 0)
             }
             Self::Overlapped => function.memory.as_ref().is_some_and(|memory| memory.overlapped),
-            Self::FollowsHost => match Clock::BOTH.map(|clock| clock.times(function)) {
-                [Some(gpu), Some(host)] => gpu.mean_ns.abs_diff(host.mean_ns) < gpu.mean_ns / 10,
-                _ => false,
-            },
+            Self::FollowsHost => waiter == Some(Waiter::Stream),
+            Self::HostWaited => waiter == Some(Waiter::Host),
         }
     }
 
@@ -38,6 +38,7 @@ impl Mark {
             Self::Sampled => '~',
             Self::Overlapped => '&',
             Self::FollowsHost => '^',
+            Self::HostWaited => '<',
         }
     }
 
@@ -47,6 +48,7 @@ impl Mark {
             Self::Sampled => "sampled",
             Self::Overlapped => "overlapped",
             Self::FollowsHost => "follows host",
+            Self::HostWaited => "host waited",
         }
     }
 
@@ -60,7 +62,12 @@ impl Mark {
                 "another thread or task was in a span meanwhile, so the memory may be partly theirs."
             }
             Self::FollowsHost => {
-                "GPU time is within 10% of host time. The GPU is waiting on the host, or the host on the GPU."
+                "the stream had caught up with the host, so much of this GPU time may be idle time. Launch fewer, \
+                 larger kernels, or a graph. A call that waits for its own work looks the same: GPU_TIMED_KERNELS=1 tells."
+            }
+            Self::HostWaited => {
+                "its host time went by while the GPU ran earlier work, as in a synchronisation or a copy to the \
+                 host. Speed up that work, not this function, or queue more before waiting."
             }
         }
     }

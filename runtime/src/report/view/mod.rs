@@ -3,6 +3,8 @@
 
 mod bound;
 mod clock;
+pub(crate) mod guesses;
+pub(crate) mod holders;
 mod marks;
 mod namesakes;
 mod paths;
@@ -10,6 +12,7 @@ mod ranks;
 mod rows;
 mod selection;
 mod sort_key;
+mod waits;
 
 pub(crate) use bound::{Bound, Load};
 pub(crate) use clock::{Clock, Estimate};

@@ -161,14 +161,30 @@ impl<'a> Paths<'a> {
         twice
     }
 
-    /// The highest memory peak, and the calls that led to it, outermost first.
-    pub fn peak(&self) -> Option<(u64, Vec<&'a Function>)> {
+    /// The index of the innermost path in which memory use rose to its highest.
+    pub fn peak(&self) -> Option<usize> {
         // Of equal maxima the last is taken, so reversing prefers the path that took longest.
-        let top = self.0.iter().rev().max_by_key(|path| (path.node.peak_bytes, path.depth))?;
-        let ancestors = std::iter::successors(Some(top), |path| Some(&self.0[path.parent?]));
-        let mut calls: Vec<&Function> = ancestors.map(|path| path.function).collect();
-        calls.reverse();
-        Some((top.node.peak_bytes?, calls))
+        let paths = self.0.iter().enumerate().rev().filter(|(_, it)| it.node.peak_bytes.is_some());
+        Some(paths.max_by_key(|(_, path)| (path.node.peak_bytes, path.depth))?.0)
+    }
+
+    /// The index of each path in which panics began, and their number, the most first.
+    pub fn panics(&self) -> Vec<(usize, u64)> {
+        let mut own = Vec::from_iter(self.0.iter().map(|path| path.node.panicked.unwrap_or(0)));
+        for path in &self.0 {
+            if let Some((parent, calls)) = path.parent.zip(path.node.panicked) {
+                own[parent] = own[parent].saturating_sub(calls);
+            }
+        }
+        let mut panics =
+            Vec::from_iter(own.into_iter().enumerate().filter(|&(_, calls)| calls > 0));
+        panics.sort_by_key(|&(_, calls)| Reverse(calls));
+        panics
+    }
+
+    /// `index`, then its caller's, and so on outward.
+    pub fn outward(&self, index: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(index), |&index| self.0[index].parent)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::waits::waiters;
 use super::{Clock, Estimate, Mark, Namesakes, Paths, SortKey};
 use crate::report::{Function, Report, Untimed};
 
@@ -76,6 +77,7 @@ impl<'a> View<'a> {
     pub fn new(report: &'a Report) -> Self {
         let paths = Paths::new(report);
         let unseen = Clock::BOTH.map(|clock| paths.unseen_by_row(clock, report.functions.len()));
+        let waiters = waiters(report, &paths);
         let ran = report.functions.iter().enumerate().filter(|(_, function)| function.ran());
         let identity = |function: &'a Function| (&function.name, &function.label, function.device);
 
@@ -83,7 +85,7 @@ impl<'a> View<'a> {
             .map(|(index, function)| Row {
                 index,
                 function,
-                marks: Mark::of(function),
+                marks: Mark::of(function, waiters[index]),
                 estimates: Clock::BOTH.map(|clock| {
                     Some(clock.estimate(function)?.without(unseen[clock as usize][index]))
                 }),

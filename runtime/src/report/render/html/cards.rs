@@ -1,6 +1,7 @@
 //! The few figures that a reader wants first.
 
-use super::super::{escape::html, sheet::Name, units, words};
+use super::super::findings::{self, Peak};
+use super::super::{escape::html, sheet::Name, units};
 use super::ranks;
 use crate::report::view::View;
 
@@ -34,8 +35,13 @@ pub(super) fn render(view: &View) -> String {
             &Name::among(row.function, &view.namesakes).whole(),
         );
     }
-    if let Some((size, path)) = words::memory_peak(view) {
-        out += &figure("Memory peak", &size, path.rsplit(" > ").next().unwrap_or_default());
+    if let Some(Peak { size, fullness, path }) = findings::peak(view) {
+        let innermost = path.rsplit(" > ").next().unwrap_or_default();
+        out += &figure(
+            "Memory peak",
+            &size,
+            &Vec::from_iter(fullness.as_deref().into_iter().chain([innermost])).join(" · "),
+        );
     }
     if let Some((process, detail)) = ranks::slowest_overall(view) {
         out += &figure("Slowest process", &process, &detail);

@@ -16,9 +16,6 @@ pub(super) fn render(view: &View) -> String {
     };
     let mut out =
         caption("The whole bar is the peak. The solid part is the most that one call added.");
-    if let Some((size, path)) = words::memory_peak(view) {
-        out += &caption(&format!("The peak of {size} was set in {path}"));
-    }
     out += "<div class=\"scroll\"><table><thead><tr><th>function</th><th class=\"wide\"></th>\
             <th>peak</th><th>growth</th><th>retained</th></tr></thead><tbody>\n";
     for (function, memory) in rows {

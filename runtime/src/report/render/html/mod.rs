@@ -13,7 +13,7 @@ mod ranks;
 
 use super::escape::html;
 use super::screen::Top;
-use super::words;
+use super::{findings, words};
 use crate::report::sum::labels::{roll_up, roll_up_to_fit};
 use crate::report::view::View;
 
@@ -50,12 +50,13 @@ pub(super) fn render(view: &View) -> String {
          <input id=\"search\" type=\"search\" placeholder=\"Search names and labels\" \
          aria-label=\"Search names and labels\">\
          <button id=\"theme\" type=\"button\">Light / dark</button></header>\n\
-         <main>\n<dl class=\"figures\">{figures}</dl>\n{sections}</main>\n\
+         <main>\n<dl class=\"figures\">{figures}</dl>\n{findings}{sections}</main>\n\
          <script>\n{script}</script>\n</body>\n</html>\n",
         style = include_str!("page.css"),
         script = include_str!("page.js"),
         about = html(&about(view)),
         figures = cards::render(by_site),
+        findings = findings(view),
         sections = sections.concat(),
     )
 }
@@ -67,6 +68,16 @@ fn about(view: &View) -> String {
     parts.extend(machine.driver.iter().map(|version| format!("CUDA {version}")));
     parts.extend(Some(machine.host.clone()).filter(|host| !host.is_empty()));
     parts.join(" · ")
+}
+
+fn findings(view: &View) -> String {
+    let line = |class: &str, subject: &str, text: &str| {
+        format!("<p class=\"{class}\"><b>{subject}:</b> {}</p>\n", html(text))
+    };
+    let mut lines =
+        String::from_iter(findings::warning(view).map(|it| line("warning", "Warning", &it)));
+    lines.extend(findings::beneath(view).iter().map(|it| line("finding", it.subject, &it.text)));
+    lines
 }
 
 fn section(id: &str, title: &str, body: String) -> String {
