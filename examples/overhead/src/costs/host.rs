@@ -79,9 +79,8 @@ fn using_events(gpu: &Gpu) {
     busy.spin_us(100_000);
     let unfinished = mark(&busy.stream);
     // SAFETY: the event is alive.
-    time(gpu, "cuEventQuery, unfinished", || {
-        _ = unsafe { sys::cuEventQuery(unfinished.cu_event()) }
-    });
+    let query = || _ = unsafe { sys::cuEventQuery(unfinished.cu_event()) };
+    time(gpu, "cuEventQuery, unfinished", query);
     busy.synchronize();
 }
 
