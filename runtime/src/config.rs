@@ -14,6 +14,8 @@ type Glob = WildMatchPattern<'*', '\0'>;
 pub(crate) struct Config {
     pub enabled: bool,
     pub outputs: Vec<Output>,
+    /// Whether an output needs calls to be kept one by one.
+    pub keeps_timeline: bool,
     pub memory: MemoryMode,
     pub every: u64,
     pub filter: Filter,
@@ -70,9 +72,12 @@ pub(crate) fn config() -> &'static Config {
 impl Config {
     fn parse(lookup: &dyn Fn(&str) -> Option<OsString>) -> Self {
         let mut reader = Reader { lookup, warnings: Vec::new() };
+        let enabled = reader.value("GPU_TIMED", "1 or 0", parse_switch).unwrap_or(true);
+        let outputs = reader.outputs();
         Self {
-            enabled: reader.value("GPU_TIMED", "1 or 0", parse_switch).unwrap_or(true),
-            outputs: reader.outputs(),
+            enabled,
+            keeps_timeline: outputs.iter().any(|it| matches!(it, Output::File(_, Format::Trace))),
+            outputs,
             memory: reader
                 .value("GPU_TIMED_MEMORY", "pool, device or off", parse_memory)
                 .unwrap_or(MemoryMode::Pool),
@@ -90,10 +95,6 @@ impl Config {
             rank: rank::find(lookup),
             warnings: reader.warnings,
         }
-    }
-
-    pub fn wants_timeline(&self) -> bool {
-        self.outputs.iter().any(|output| matches!(output, Output::File(_, Format::Trace)))
     }
 }
 
@@ -213,7 +214,15 @@ mod tests {
         let memory = MemoryMode::Device;
         assert_eq!(
             config,
-            Config { enabled: false, outputs, memory, every: 8, interval, ..parse(&[]) }
+            Config {
+                enabled: false,
+                outputs,
+                keeps_timeline: true,
+                memory,
+                every: 8,
+                interval,
+                ..parse(&[])
+            }
         );
     }
 

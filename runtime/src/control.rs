@@ -1,24 +1,6 @@
 //! The functions by which a program steers the recording. Compiled out, they do nothing.
 
-#![cfg_attr(not(recording), allow(unused_variables))]
-
-use crate::{MemorySource, Report, StreamSource};
-#[cfg(recording)]
-use crate::{
-    output,
-    record::{self, Patience, switch},
-    span,
-};
-
-/// Runs the block, unless spans are compiled out or the runtime is out of this thread's reach.
-macro_rules! if_recording {
-    ($($body:tt)*) => {
-        #[cfg(recording)]
-        if record::is_in_reach() {
-            $($body)*
-        }
-    };
-}
+use crate::{memory_source::MemorySource, report::Report, span::control, stream::StreamSource};
 
 /// Writes the outputs that `GPU_TIMED_OUTPUT` names, now. Exit writes them again only if there were
 /// calls since.
@@ -32,7 +14,7 @@ macro_rules! if_recording {
 /// ```
 #[inline]
 pub fn report() {
-    if_recording! { output::report(); }
+    control::report();
 }
 
 /// Everything measured so far. It waits up to 10 s for the GPU to finish the calls that have
@@ -46,8 +28,20 @@ pub fn report() {
 /// ```
 #[must_use]
 pub fn snapshot() -> Report {
-    if_recording! { return output::snapshot(Patience::WaitForDevice, false).0; }
-    Report::default()
+    control::snapshot()
+}
+
+/// Everything that has finished so far. It never waits for the GPU and stalls no span, so a server
+/// can call it as often as it likes. Calls that are open or on the GPU count as `unfinished`.
+///
+/// ```
+/// let earlier = gpu_timed::peek();
+/// drop(gpu_timed::span!("request"));
+/// println!("{}", gpu_timed::peek().since(&earlier));
+/// ```
+#[must_use]
+pub fn peek() -> Report {
+    control::peek()
 }
 
 /// Forgets every call so far, those that are open or still on the GPU too. It does not wait.
@@ -59,7 +53,7 @@ pub fn snapshot() -> Report {
 /// ```
 #[inline]
 pub fn reset() {
-    if_recording! { record::reset(); }
+    control::reset();
 }
 
 /// Turns recording off or on for every thread. Calls that begin while it is off are not counted, and
@@ -73,10 +67,7 @@ pub fn reset() {
 /// ```
 #[inline]
 pub fn set_enabled(enabled: bool) {
-    if_recording! {
-        let set = if enabled { switch::turn_on } else { switch::turn_off };
-        set(switch::Reason::Program);
-    }
+    control::set_enabled(enabled);
 }
 
 /// Sets the stream for this thread's spans that neither name nor inherit one. The thread holds a
@@ -88,14 +79,14 @@ pub fn set_enabled(enabled: bool) {
 /// ```
 #[inline]
 pub fn set_default_stream(source: &(impl StreamSource + ?Sized)) {
-    if_recording! { span::default_stream::set(source.gpu_stream()); }
+    control::set_default_stream(source);
 }
 
 /// Takes memory figures from the application's own allocator instead of the driver's pool. See
 /// [`MemorySource`] for an example. Calls that are open now get no memory figures.
 #[inline]
 pub fn set_memory_source(source: impl MemorySource) {
-    if_recording! { record::watermark::set_source(std::sync::Arc::new(source)); }
+    control::set_memory_source(source);
 }
 
 /// Reports, then releases every event, stream and context that spans hold, so that the device can
@@ -108,11 +99,5 @@ pub fn set_memory_source(source: impl MemorySource) {
 /// ```
 #[inline]
 pub fn shutdown() {
-    if_recording! {
-        switch::turn_off(switch::Reason::Program);
-        output::report();
-        span::default_stream::clear_on_every_thread();
-        record::release();
-        span::guess::forget_on_every_thread();
-    }
+    control::shutdown();
 }

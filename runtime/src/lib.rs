@@ -25,36 +25,54 @@
 //!
 //! The manual is in the repository's `docs` folder.
 
-#[cfg(any(recording, feature = "run"))]
-mod atomic_file;
-#[cfg(recording)]
-mod config;
+/// Declares the items that only some builds have. rustfmt follows a macro of this name and form into
+/// its modules.
+macro_rules! cfg_if {
+    (if #[cfg($condition:meta)] { $($with:item)* } $(else { $($without:item)* })?) => {
+        $(#[cfg($condition)] $with)*
+        $($(#[cfg(not($condition))] $without)*)?
+    };
+}
+
+// CONTRIBUTING.md gives the order of these layers, and a test holds it.
+mod call;
 mod control;
-// Spans and the toolkit each use a part of `driver`, `stream` and `sync`, so only a build with both
-// can tell what is dead.
-#[cfg(feature = "_driver")]
-#[cfg_attr(not(all(recording, feature = "toolkit")), allow(dead_code, unused_imports))]
-mod driver;
 mod interop;
-#[cfg(any(recording, feature = "toolkit"))]
-mod machine;
 mod macros;
 mod memory_source;
-#[cfg(recording)]
-mod output;
-#[cfg(recording)]
-mod record;
-#[cfg(recording)]
-mod registry;
 pub mod report;
+#[cfg_attr(not(recording), path = "off.rs")]
+mod span;
+mod stream;
+
+cfg_if! {
+    if #[cfg(recording)] {
+        mod config;
+        mod output;
+        mod record;
+        mod registry;
+        mod source;
+        mod stats;
+    }
+}
+
+cfg_if! {
+    if #[cfg(any(recording, feature = "toolkit"))] {
+        mod driver;
+        mod machine;
+        mod sync;
+    }
+}
+
+cfg_if! {
+    if #[cfg(any(recording, feature = "run"))] {
+        mod atomic_file;
+        mod os;
+    }
+}
+
 #[cfg(any(feature = "cli", feature = "run"))]
 mod run_folder;
-mod span;
-#[cfg_attr(not(all(recording, feature = "cudarc-019")), allow(dead_code))]
-mod stream;
-#[cfg(feature = "_driver")]
-#[cfg_attr(not(recording), allow(dead_code))]
-mod sync;
 #[cfg(feature = "toolkit")]
 mod toolkit;
 
@@ -67,7 +85,7 @@ pub mod __command;
 pub mod __private;
 
 pub use control::{
-    report, reset, set_default_stream, set_enabled, set_memory_source, shutdown, snapshot,
+    peek, report, reset, set_default_stream, set_enabled, set_memory_source, shutdown, snapshot,
 };
 #[cfg(feature = "tracing")]
 pub use interop::tracing::layer;

@@ -1,12 +1,5 @@
 //! The macros as users see them. This crate's features choose what they expand to.
 
-mod chosen {
-    #[cfg(recording)]
-    pub use gpu_timed_macros::gpu_timed;
-    #[cfg(not(recording))]
-    pub use gpu_timed_macros::gpu_timed_off as gpu_timed;
-}
-
 /// Records the GPU time and the memory peak of each call of a function.
 ///
 /// It goes on a `fn` (free, method, default trait method, `async`), on an `impl` block or on an
@@ -60,7 +53,7 @@ mod chosen {
 /// assert_eq!((layer.forward(1.0), layer.index()), (2.0, 3));
 /// ```
 #[doc(inline)]
-pub use chosen::gpu_timed;
+pub use crate::span::private::gpu_timed;
 
 /// Times the rest of a block: the span ends when the [`Span`](crate::Span) that this returns drops.
 ///
@@ -116,8 +109,9 @@ macro_rules! span {
 /// assert!(Model { weights: None }.gpu_stream().is_none());
 /// ```
 ///
-/// The result owns a share of the stream. Only cudarc's own `CudaStream` is trusted to keep its
-/// handles alive, so a type that merely has the same methods gives `None`.
+/// The result owns a share of the stream. A type that merely has the same methods gives `None`.
+/// cudarc's `CudaStream` is known by its path, `…::driver::safe::core::CudaStream`, and whatever has
+/// that path is trusted to give handles that it keeps alive.
 #[macro_export]
 macro_rules! stream_of {
     ($value:expr $(,)?) => {

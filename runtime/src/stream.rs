@@ -2,6 +2,13 @@
 
 use std::{any::Any, ffi::c_void, fmt, marker::PhantomData, pin::Pin, rc::Rc, sync::Arc};
 
+#[cfg(any(recording, feature = "toolkit"))]
+use crate::driver::drop_in_context;
+
+/// Without spans and the toolkit, no share is ever taken that the program does not hold itself.
+#[cfg(not(any(recording, feature = "toolkit")))]
+unsafe fn drop_in_context<T>(_: usize, _: T) {}
+
 /// A share in something, held only to keep it alive.
 pub(crate) type Share = Arc<dyn Any + Send + Sync>;
 
@@ -11,7 +18,7 @@ type ContextOf = unsafe fn(*const ()) -> Share;
 /// The driver's handles of a stream, and the way to keep its context alive. It owns nothing: it is
 /// valid for as long as the [`Stream`] or [`LentStream`] that it came from.
 #[derive(Clone, Copy)]
-pub(crate) struct Handles {
+pub struct Handles {
     pub stream: usize,
     pub context: usize,
     /// The binding's own stream object, and how to take a share in that object's context.
@@ -29,9 +36,9 @@ impl Handles {
         Self { stream, context, binding: Some((std::ptr::from_ref(object) as usize, erased)) }
     }
 
-    #[cfg(feature = "_driver")]
+    #[cfg(any(recording, feature = "toolkit"))]
     #[inline]
-    pub fn id(&self) -> crate::driver::StreamId {
+    pub(crate) fn id(&self) -> crate::driver::StreamId {
         crate::driver::StreamId::new(self.stream, self.context)
     }
 
@@ -55,7 +62,11 @@ impl Handles {
 #[derive(Clone)]
 pub struct Stream {
     pub(crate) handles: Handles,
-    pub(crate) owner: Option<Share>,
+    #[cfg_attr(
+        not(any(recording, feature = "toolkit")),
+        expect(dead_code, reason = "nothing is timed")
+    )]
+    pub(crate) owner: Option<StreamOwner>,
 }
 
 impl Stream {
@@ -77,10 +88,13 @@ impl Stream {
     /// ```
     ///
     /// # Safety
-    /// `stream` belongs to `context`, and stays alive for as long as this value, its clones, or any
-    /// span or timer that was given or inherited one. A context that is not a device's primary context stays
-    /// alive until [`shutdown`](crate::shutdown) or the end of the process, exit handlers included,
-    /// and for as long as any such timer.
+    /// - `stream` belongs to `context`, and stays alive for as long as this value, its clones, or any
+    ///   span or timer that was given or inherited one.
+    /// - A context that is not a device's primary context stays alive until
+    ///   [`shutdown`](crate::shutdown) or the end of the process, exit handlers included, and for as
+    ///   long as any such timer.
+    /// - Before the device is reset, as by `cuDevicePrimaryCtxReset` or `cudaDeviceReset`, call
+    ///   `shutdown` and drop those timers. A reset destroys their events whoever holds the context.
     pub unsafe fn from_raw(stream: *mut c_void, context: *mut c_void) -> Self {
         Self { handles: Handles::raw(stream as usize, context as usize), owner: None }
     }
@@ -96,27 +110,44 @@ impl Stream {
         context_of: fn(&S) -> Arc<dyn Any + Send + Sync>,
     ) -> Self {
         let handles = Handles::of(&*owner, stream as usize, context as usize, context_of);
-        Self { handles, owner: Some(owner) }
+        Self { handles, owner: Some(StreamOwner { object: Some(owner), context: handles.context }) }
     }
 }
 
-/// Whether dropping a stream's owner would destroy the stream.
-#[cfg(feature = "_driver")]
-#[inline]
-pub(crate) fn is_last_share(owner: &Share) -> bool {
-    Arc::strong_count(owner) == 1
+/// A share in a binding's stream object. If it is the last, dropping it destroys the stream and
+/// leaves the thread's current context as it is.
+#[derive(Clone)]
+pub(crate) struct StreamOwner {
+    /// Absent only while this value drops.
+    pub object: Option<Arc<dyn StreamObject>>,
+    /// The handle of the context that the object keeps alive.
+    pub context: usize,
 }
 
-/// Drops a stream's owner, and leaves the thread's current context as it is.
-///
-/// # Safety
-/// `owner` keeps `context` alive.
-#[cfg(feature = "_driver")]
-#[inline]
-pub(crate) unsafe fn release_share(owner: Option<Share>, context: usize) {
-    if let Some(last) = owner.filter(is_last_share) {
-        // SAFETY: the caller's promise.
-        unsafe { crate::driver::drop_in_context(context, last) };
+/// A binding's stream object, whose type is erased.
+pub(crate) trait StreamObject: Send + Sync {
+    /// # Safety
+    /// The object keeps `context` alive.
+    unsafe fn release(self: Arc<Self>, context: usize);
+}
+
+impl<S: Send + Sync> StreamObject for S {
+    unsafe fn release(self: Arc<Self>, context: usize) {
+        // Unlike a look at the count, this is not fooled by another thread's drop.
+        if let Some(last) = Arc::into_inner(self) {
+            // SAFETY: `last` keeps the context alive.
+            unsafe { drop_in_context(context, last) };
+        }
+    }
+}
+
+impl Drop for StreamOwner {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(object) = self.object.take() {
+            // SAFETY: `Stream::__shared` was promised that the object keeps this context alive.
+            unsafe { object.release(self.context) };
+        }
     }
 }
 
@@ -132,14 +163,14 @@ impl fmt::Debug for Stream {
 /// A stream that is only borrowed, such as a bare `&CudaStream`.
 #[derive(Clone, Copy)]
 pub struct LentStream<'a> {
-    pub(crate) handles: Handles,
+    pub handles: Handles,
     borrow: PhantomData<&'a ()>,
 }
 
 impl<'a> LentStream<'a> {
     /// # Safety
     /// As for [`Stream::__shared`], with `object` as the owner.
-    pub(crate) unsafe fn new<S: Sync>(
+    pub unsafe fn new<S: Sync>(
         object: &'a S,
         stream: *mut c_void,
         context: *mut c_void,

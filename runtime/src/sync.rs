@@ -1,8 +1,20 @@
-//! Locking that cannot panic, and that can give up.
+//! Locking that cannot panic, and waiting that can give up.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+pub(crate) use std::sync::{Mutex, MutexGuard};
+use std::{
+    sync::{PoisonError, TryLockError},
+    thread,
+    time::{Duration, Instant},
+};
 
-/// Poison is ignored: a panic that unwinds through a span must not start another.
+/// How long a report waits for a lock whose holder may be stuck.
+#[cfg_attr(
+    not(any(recording, feature = "run")),
+    expect(dead_code, reason = "no report is written")
+)]
+pub(crate) const LOCK_LIMIT: Duration = Duration::from_secs(5);
+
+/// Takes the lock and ignores poison: a panic that unwinds through a span must not start another.
 #[inline]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -11,30 +23,28 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) fn try_lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
     match mutex.try_lock() {
         Ok(guard) => Some(guard),
-        Err(std::sync::TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
-        Err(std::sync::TryLockError::WouldBlock) => None,
+        Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+        Err(TryLockError::WouldBlock) => None,
     }
 }
 
-/// For reports, which must end even if the holder is stuck in the driver, or is this very thread,
-/// exiting from a signal handler.
-pub(crate) fn lock_or_give_up<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
-    poll(std::time::Duration::from_secs(5), || try_lock(mutex))
+/// Takes the lock, unless its holder keeps it for longer than `limit`.
+#[cfg_attr(
+    not(any(recording, feature = "run")),
+    expect(dead_code, reason = "no report is written")
+)]
+pub(crate) fn lock_within<T>(mutex: &Mutex<T>, limit: Duration) -> Option<MutexGuard<'_, T>> {
+    try_lock(mutex).or_else(|| poll(limit, || try_lock(mutex)))
 }
 
-/// Repeats `attempt` until it gives a value or `patience` runs out.
-pub(crate) fn poll<T>(
-    patience: std::time::Duration,
-    mut attempt: impl FnMut() -> Option<T>,
-) -> Option<T> {
-    use std::time::{Duration, Instant};
-
+/// Repeats `attempt` until it gives a value or `limit` has passed.
+pub(crate) fn poll<T>(limit: Duration, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
     loop {
         let (value, waited) = (attempt(), start.elapsed());
-        if value.is_some() || waited >= patience {
+        if value.is_some() || waited >= limit {
             return value;
         }
-        std::thread::sleep((waited / 8).min(Duration::from_millis(2)));
+        thread::sleep((waited / 8).min(Duration::from_millis(2)));
     }
 }

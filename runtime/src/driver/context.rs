@@ -5,16 +5,17 @@ use std::{any::Any, ffi::c_int, marker::PhantomData, sync::Arc};
 use super::{
     DriverError, Relaxed,
     api::{self, Handle, out},
+    process,
 };
 
 /// A context that lives for as long as this value does.
 pub(crate) struct Context {
-    raw: Handle,
-    device: c_int,
-    keeper: Keeper,
+    pub(super) raw: Handle,
+    pub(super) device: c_int,
+    pub(super) keeper: Keeper,
 }
 
-enum Keeper {
+pub(super) enum Keeper {
     /// The binding's own handle, such as cudarc's `Arc<CudaContext>`.
     Binding { _share: Arc<dyn Any + Send + Sync> },
     /// A reference to a primary context.
@@ -44,27 +45,16 @@ impl Context {
         raw: Handle,
         share: Option<Arc<dyn Any + Send + Sync>>,
     ) -> Result<Self, DriverError> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller says that it is alive now.
         let _current = unsafe { Current::enter(raw) }?;
         let device = current_device()?;
+        process::claim();
         let keeper = match share {
             Some(share) => Keeper::Binding { _share: share },
             None if retain_if_primary(raw, device)? => Keeper::Retained,
             None => Keeper::Promise,
         };
         Ok(Self { raw, device, keeper })
-    }
-
-    /// Retains this thread's context, or gives `None` if it is not a primary one.
-    pub fn retain_current() -> Result<Option<Self>, DriverError> {
-        let device = current_device()?;
-        let Some(raw) = current_context()? else { return Ok(None) };
-        Ok(retain_if_primary(raw, device)?.then(|| Self { raw, device, keeper: Keeper::Retained }))
-    }
-
-    /// Retains a device's primary context, which creates it if it is not active.
-    pub(super) fn primary(device: c_int) -> Result<Self, DriverError> {
-        Ok(Self { raw: retain_primary(device)?, device, keeper: Keeper::Retained })
     }
 
     #[inline]
@@ -75,11 +65,6 @@ impl Context {
     #[inline]
     pub fn device(&self) -> u32 {
         self.device as u32
-    }
-
-    /// Whether it would outlive its owner's attempt to destroy it.
-    pub fn is_held(&self) -> bool {
-        !matches!(self.keeper, Keeper::Promise)
     }
 
     #[inline]
@@ -99,6 +84,7 @@ impl Drop for Context {
     fn drop(&mut self) {
         match std::mem::replace(&mut self.keeper, Keeper::Promise) {
             Keeper::Promise => {}
+            Keeper::Retained if process::is_lost() => {}
             Keeper::Retained => release_primary(self.device),
             // SAFETY: the binding keeps the context alive.
             binding @ Keeper::Binding { .. } => unsafe { drop_in_context(self.raw, binding) },
@@ -112,7 +98,10 @@ impl Drop for Context {
 /// # Safety
 /// The context is alive until `value` is dropped.
 pub(crate) unsafe fn drop_in_context<T>(context: Handle, value: T) {
-    // SAFETY: the caller's promise.
+    if process::is_lost() {
+        return std::mem::forget(value);
+    }
+    // SAFETY: the caller keeps the context alive.
     let current = unsafe { Current::enter(context) };
     drop(value);
     // Destroying a context has popped it already.
@@ -138,7 +127,7 @@ pub(super) fn primary_is_active(device: c_int) -> Result<bool, DriverError> {
     Ok(out(|active| unsafe { api::cuDevicePrimaryCtxGetState(device, &mut 0, active) })? != 0)
 }
 
-fn retain_if_primary(raw: Handle, device: c_int) -> Result<bool, DriverError> {
+pub(super) fn retain_if_primary(raw: Handle, device: c_int) -> Result<bool, DriverError> {
     // Retaining an inactive primary context would create it, at a cost of hundreds of megabytes.
     if !primary_is_active(device)? {
         return Ok(false);
@@ -150,7 +139,7 @@ fn retain_if_primary(raw: Handle, device: c_int) -> Result<bool, DriverError> {
     Ok(primary == raw)
 }
 
-fn retain_primary(device: c_int) -> Result<Handle, DriverError> {
+pub(super) fn retain_primary(device: c_int) -> Result<Handle, DriverError> {
     // SAFETY: `out` gives a valid pointer.
     out(|context| unsafe { api::cuDevicePrimaryCtxRetain(context, device) })
 }
@@ -174,7 +163,7 @@ impl Current<'_> {
         // SAFETY: `out` gives a valid pointer.
         let current = out(|context| unsafe { api::cuCtxGetCurrent(context) })?;
         if current != raw {
-            // SAFETY: the caller's promise.
+            // SAFETY: the caller says that it is alive.
             unsafe { api::cuCtxPushCurrent_v2(raw) }?;
         }
         Ok(Self { pushed: (current != raw).then_some(raw), on_this_thread: PhantomData })

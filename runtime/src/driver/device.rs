@@ -7,7 +7,6 @@ use super::{
     api::{self, out},
 };
 
-const L2_CACHE_BYTES: c_int = 38;
 const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
 const COMPUTE_CAPABILITY_MINOR: c_int = 76;
 
@@ -40,10 +39,6 @@ pub(crate) fn total_bytes(index: u32) -> Result<u64, DriverError> {
     let device = handle(index)?;
     // SAFETY: `out` gives a valid pointer.
     out(|bytes| unsafe { api::cuDeviceTotalMem_v2(bytes, device) }).map(|bytes| bytes as u64)
-}
-
-pub(crate) fn l2_cache_bytes(index: u32) -> Result<usize, DriverError> {
-    attribute(index, L2_CACHE_BYTES).map(|bytes| bytes as usize)
 }
 
 pub(super) fn attribute(index: u32, attribute: c_int) -> Result<c_int, DriverError> {

@@ -1,10 +1,11 @@
 //! A timing event that keeps its context alive.
 
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 use super::{
     Context, DriverError, Relaxed,
     api::{self, Handle, out},
+    process,
 };
 
 /// It records only on its own context's streams, and using it after that context can crash.
@@ -27,7 +28,7 @@ impl Event {
     }
 
     #[inline]
-    pub fn context(&self) -> &Context {
+    pub fn context(&self) -> &Arc<Context> {
         &self.context
     }
 
@@ -49,15 +50,49 @@ impl Event {
                 api::cuEventElapsedTime(time, start.raw, self.raw)
             }
         });
-        Ok(when_ready(milliseconds)?.map(|time| (f64::from(time) * 1e6 + 0.5) as i64))
+        Ok(when_ready(milliseconds)?
+            .map(|time| (f64::from(time) * 1e6 + 0.5_f64.copysign(time.into())) as i64))
     }
 }
 
 impl Drop for Event {
     fn drop(&mut self) {
+        if process::is_lost() {
+            return;
+        }
         let _current = self.context.enter();
         // SAFETY: the event is ours, and its context is alive. One still in flight may be destroyed.
         let _ = unsafe { api::cuEventDestroy_v2(self.raw) };
+    }
+}
+
+/// Two events that time a stretch of a stream, and can be used again.
+pub(crate) struct EventPair {
+    pub start: Event,
+    pub end: Event,
+}
+
+impl EventPair {
+    pub fn new(context: &Arc<Context>) -> Result<Self, DriverError> {
+        let relaxed = Relaxed::new()?;
+        Ok(Self { start: Event::new(context, &relaxed)?, end: Event::new(context, &relaxed)? })
+    }
+
+    /// Reads the nanoseconds between the two, or gives `None` until the device has reached the end.
+    /// Both records must have succeeded, or an event still holds the time of its last use.
+    #[inline]
+    pub fn elapsed(&self, relaxed: &Relaxed) -> Result<Option<Result<u64, Negative>>, DriverError> {
+        Ok(self.end.since(&self.start, relaxed)?.map(|ns| u64::try_from(ns).map_err(|_| Negative)))
+    }
+}
+
+/// The driver put a pair's end before its start, as it can under Confidential Computing.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Negative;
+
+impl fmt::Display for Negative {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the driver gave a negative time, as it can under Confidential Computing")
     }
 }
 

@@ -9,22 +9,39 @@ mod context;
 pub(crate) mod device;
 mod error;
 mod event;
-#[cfg(all(feature = "cli", recording))]
-mod experiment;
 mod pool;
-mod scratch;
+pub(crate) mod process;
 mod stream;
-pub(crate) mod whole_device;
 
-#[cfg(unix)]
-pub(crate) use api::is_mapped;
-pub(crate) use api::{Missing, present};
+pub(crate) use api::present;
 pub(crate) use capture::Relaxed;
-pub(crate) use context::{Context, current_context, drop_in_context};
+pub(crate) use context::{Context, drop_in_context};
 pub(crate) use error::DriverError;
-pub(crate) use event::Event;
-#[cfg(all(feature = "cli", recording))]
-pub(crate) use experiment::{Lab, without_relaxing};
+pub(crate) use event::{Event, EventPair};
 pub(crate) use pool::Pool;
-pub(crate) use scratch::Scratch;
-pub(crate) use stream::{OwnedStream, StreamId, StreamRef};
+pub(crate) use stream::{StreamId, StreamRef};
+
+cfg_if! {
+    if #[cfg(recording)] {
+        pub(crate) mod ambient;
+        #[cfg(feature = "cli")]
+        mod experiment;
+        mod owned_stream;
+
+        pub(crate) use context::current_context;
+        pub(crate) use event::Negative;
+        #[cfg(feature = "cli")]
+        pub(crate) use experiment::{Lab, without_relaxing};
+        pub(crate) use owned_stream::OwnedStream;
+    }
+}
+
+cfg_if! {
+    if #[cfg(feature = "toolkit")] {
+        mod scratch;
+        pub(crate) mod whole_device;
+
+        pub(crate) use api::Missing;
+        pub(crate) use scratch::Scratch;
+    }
+}

@@ -10,7 +10,6 @@ use super::{
 
 const DEVICE_HAS_POOLS: c_int = 115;
 const RESERVED: c_int = 5;
-const RESERVED_HIGH: c_int = 6;
 const USED: c_int = 7;
 const USED_HIGH: c_int = 8;
 
@@ -39,20 +38,6 @@ impl Pool {
 
     pub fn reserved(self, _: &Relaxed) -> Result<u64, DriverError> {
         self.get(RESERVED)
-    }
-
-    pub fn reserved_high(self, _: &Relaxed) -> Result<u64, DriverError> {
-        self.get(RESERVED_HIGH)
-    }
-
-    pub fn restart_reserved_high(self, _: &Relaxed) -> Result<(), DriverError> {
-        self.restart(RESERVED_HIGH)
-    }
-
-    /// Gives back every chunk that is wholly free. A free counts once the host has waited for it.
-    pub fn trim(self, _: &Relaxed) -> Result<(), DriverError> {
-        // SAFETY: trimming touches no live allocation.
-        unsafe { api::cuMemPoolTrimTo(self.0, 0) }
     }
 
     #[inline]
@@ -84,5 +69,25 @@ impl Pool {
         let mut zero: u64 = 0;
         // SAFETY: the marks are 64-bit counters.
         unsafe { api::cuMemPoolSetAttribute(self.0, mark, (&raw mut zero).cast()) }
+    }
+}
+
+/// For the toolkit alone: a span leaves what the pool has reserved as it is.
+#[cfg(feature = "toolkit")]
+impl Pool {
+    const RESERVED_HIGH: c_int = 6;
+
+    pub fn reserved_high(self, _: &Relaxed) -> Result<u64, DriverError> {
+        self.get(Self::RESERVED_HIGH)
+    }
+
+    pub fn restart_reserved_high(self, _: &Relaxed) -> Result<(), DriverError> {
+        self.restart(Self::RESERVED_HIGH)
+    }
+
+    /// Gives back every chunk that is wholly free. A free counts once the host has waited for it.
+    pub fn trim(self, _: &Relaxed) -> Result<(), DriverError> {
+        // SAFETY: trimming touches no live allocation.
+        unsafe { api::cuMemPoolTrimTo(self.0, 0) }
     }
 }

@@ -1,16 +1,13 @@
 //! Streams: the application's, borrowed, and our own.
 
-use std::sync::Arc;
-
 use super::{
-    Context, DriverError, Event, Scratch,
+    Context, DriverError, Event,
     api::{self, Handle, out},
     context::Current,
 };
 
 pub(super) const LEGACY: Handle = 1;
 pub(super) const PER_THREAD: Handle = 2;
-const NON_BLOCKING: u32 = 1;
 
 /// A stream's handle together with its context's, which the handles 0 to 2 need to mean anything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,17 +23,6 @@ impl StreamId {
         Self { stream: stream.max(LEGACY), context }
     }
 
-    #[inline]
-    pub fn legacy(context: Handle) -> Self {
-        Self::new(LEGACY, context)
-    }
-
-    /// Whether it is one of the streams that come with a context and last as long.
-    #[inline]
-    pub fn is_built_in(self) -> bool {
-        self.stream <= PER_THREAD
-    }
-
     /// Whether it means another stream on each thread.
     #[inline]
     pub fn is_per_thread(self) -> bool {
@@ -48,7 +34,7 @@ impl StreamId {
 #[derive(Clone, Copy)]
 pub(crate) struct StreamRef<'a> {
     pub(super) raw: Handle,
-    context: &'a Context,
+    pub(super) context: &'a Context,
 }
 
 impl<'a> StreamRef<'a> {
@@ -61,13 +47,13 @@ impl<'a> StreamRef<'a> {
 
     /// Records `event`, unless that would put it in a graph or break a capture: then gives `false`.
     /// Like a launch, it blocks while the stream's queue is full.
-    #[inline(always)]
+    #[inline]
     pub fn record(self, event: &Event) -> Result<bool, DriverError> {
         self.record_after(event, || ())
     }
 
     /// As [`record`](Self::record), but runs `before` once if no capture is under way.
-    #[inline(always)]
+    #[inline]
     pub fn record_after(self, event: &Event, before: impl FnOnce()) -> Result<bool, DriverError> {
         let _current = self.enter_if_built_in()?;
         if self.in_own_context(Self::is_capturing)? {
@@ -79,19 +65,8 @@ impl<'a> StreamRef<'a> {
         Ok(true)
     }
 
-    /// Queues a write to all of `scratch`, unless a capture is under way: then gives `false`.
-    pub fn overwrite(self, scratch: &Scratch) -> Result<bool, DriverError> {
-        let _current = self.context.enter()?;
-        if self.is_capturing()? {
-            return Ok(false);
-        }
-        let (address, bytes) = scratch.range();
-        // SAFETY: the range is the buffer's, which nothing reads and whose free waits for this.
-        unsafe { api::cuMemsetD8Async(address, 0, bytes, self.raw) }.map(|()| true)
-    }
-
-    #[inline(always)]
-    fn is_capturing(self) -> Result<bool, DriverError> {
+    #[inline]
+    pub(super) fn is_capturing(self) -> Result<bool, DriverError> {
         // SAFETY: the stream is alive, and `out` gives a valid pointer.
         match out(|status| unsafe { api::cuStreamIsCapturing(self.raw, status) }) {
             Ok(status) => Ok(status != 0),
@@ -102,13 +77,13 @@ impl<'a> StreamRef<'a> {
     }
 
     /// A built-in handle means a stream of the current context.
-    #[inline(always)]
+    #[inline]
     fn enter_if_built_in(self) -> Result<Option<Current<'a>>, DriverError> {
         if self.raw <= PER_THREAD { self.context.enter().map(Some) } else { Ok(None) }
     }
 
     /// A created stream knows its context, so that is made current only if the driver objects.
-    #[inline(always)]
+    #[inline]
     fn in_own_context<T>(
         self,
         call: impl Fn(Self) -> Result<T, DriverError>,
@@ -126,32 +101,5 @@ impl<'a> StreamRef<'a> {
             Ok(current) if current.switched() => call(self),
             _ => Err(error),
         }
-    }
-}
-
-/// A non-blocking stream of our own.
-pub(crate) struct OwnedStream {
-    raw: Handle,
-    context: Arc<Context>,
-}
-
-impl OwnedStream {
-    pub fn new(context: &Arc<Context>) -> Result<Self, DriverError> {
-        let _current = context.enter()?;
-        // SAFETY: `out` gives a valid pointer.
-        let raw = out(|stream| unsafe { api::cuStreamCreate(stream, NON_BLOCKING) })?;
-        Ok(Self { raw, context: context.clone() })
-    }
-
-    pub fn as_ref(&self) -> StreamRef<'_> {
-        StreamRef { raw: self.raw, context: &self.context }
-    }
-}
-
-impl Drop for OwnedStream {
-    fn drop(&mut self) {
-        let _current = self.context.enter();
-        // SAFETY: the stream is ours, and its context is alive.
-        let _ = unsafe { api::cuStreamDestroy_v2(self.raw) };
     }
 }

@@ -8,7 +8,7 @@ use cudarc::driver::{
 };
 
 use crate::{
-    span::probe::Lends,
+    call::probe::Lends,
     stream::{LentStream, Share, Stream, StreamSource},
 };
 

@@ -16,7 +16,7 @@ mod unix {
         atomic::{AtomicBool, Ordering::SeqCst},
     };
 
-    use crate::{driver, record::switch};
+    use crate::{driver::ambient, record::switch};
 
     static CHILD_MUST_HALT: AtomicBool = AtomicBool::new(false);
     /// A driver that is there from the start is no sign that CUDA is about to be used.
@@ -28,7 +28,7 @@ mod unix {
     #[unsafe(link_section = ".init_array")]
     static BEFORE_MAIN: extern "C" fn() = {
         extern "C" fn install_early() {
-            DRIVER_IS_LINKED.store(driver::is_mapped(), SeqCst);
+            DRIVER_IS_LINKED.store(ambient::is_mapped(), SeqCst);
             install();
         }
         install_early
@@ -49,14 +49,14 @@ mod unix {
     }
 
     extern "C" fn before_fork() {
-        if !CHILD_MUST_HALT.load(SeqCst) && !DRIVER_IS_LINKED.load(SeqCst) && driver::is_mapped() {
+        if !CHILD_MUST_HALT.load(SeqCst) && !DRIVER_IS_LINKED.load(SeqCst) && ambient::is_mapped() {
             CHILD_MUST_HALT.store(true, SeqCst);
         }
     }
 
     extern "C" fn in_child() {
         if CHILD_MUST_HALT.load(SeqCst) {
-            switch::halt();
+            switch::turn_off(switch::Reason::Halted);
         }
     }
 }

@@ -1,28 +1,30 @@
 //! When reports are written: on request, at intervals, and at exit.
 
-mod console;
 mod fork;
-mod signals;
+mod notes;
+mod snapshot;
 mod targets;
 
 use std::{
     panic::catch_unwind,
     sync::{
-        LazyLock, Mutex, Once, OnceLock,
+        LazyLock, Once, OnceLock,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     thread,
     time::Duration,
 };
 
+pub(crate) use snapshot::{Wait, snapshot};
 use targets::{Reach, Targets};
 
 use crate::{
     config::config,
-    machine,
-    record::{self, Activity, Busy, Patience, switch},
-    report::Report,
-    sync::{lock, poll, try_lock},
+    os::{console, signals},
+    record::{self, Inside, switch},
+    source::contexts,
+    stats::store::Activity,
+    sync::{Mutex, lock, lock_within},
 };
 
 /// Held for the whole of a report, so that an older one never replaces a newer.
@@ -33,6 +35,7 @@ static WRITER: LazyLock<Mutex<Writer>> = LazyLock::new(|| {
 /// The wait for the GPU, and a little more.
 const LONGEST_REPORT: Duration = Duration::from_secs(12);
 
+static STARTED: Once = Once::new();
 /// The process that began recording.
 static PROCESS: OnceLock<u32> = OnceLock::new();
 
@@ -43,16 +46,21 @@ struct Writer {
 }
 
 impl Writer {
-    fn write(&mut self, patience: Patience, reach: Reach) -> Activity {
-        let (report, activity) = snapshot(patience, config().wants_timeline());
+    fn write(&mut self, wait: Wait, reach: Reach, inside: &Inside) -> Activity {
+        let (report, activity) = snapshot(wait, config().keeps_timeline, inside);
         self.targets.write(&report, reach);
         activity
     }
 }
 
+#[inline]
+pub(crate) fn has_started() -> bool {
+    STARTED.is_completed()
+}
+
 /// Reads the environment and arranges the outputs. The first span calls it, so `main` need not.
-pub(crate) fn start() {
-    static STARTED: Once = Once::new();
+#[cold]
+pub(crate) fn start(_: &Inside) {
     fork::watch();
     STARTED.call_once(|| {
         config().warnings.iter().for_each(|warning| console::warn(warning));
@@ -74,7 +82,7 @@ pub(crate) fn start() {
 #[inline]
 pub(crate) fn stay_ahead_of_driver() {
     static CONTEXTS_AT_INSTALL: AtomicU64 = AtomicU64::new(0);
-    let contexts = record::contexts_ever_tracked();
+    let contexts = contexts::ever_tracked();
     if CONTEXTS_AT_INSTALL.load(Relaxed) < contexts
         && CONTEXTS_AT_INSTALL.fetch_max(contexts, Relaxed) < contexts
     {
@@ -82,33 +90,19 @@ pub(crate) fn stay_ahead_of_driver() {
     }
 }
 
-pub(crate) fn snapshot(patience: Patience, with_timeline: bool) -> (Report, Activity) {
-    let (mut report, activity) = record::snapshot(patience, with_timeline);
-    report.process.pid = std::process::id();
-    report.process.rank = config().rank;
-    report.process.program = machine::program_name();
-    report.machine = machine::describe();
-    (report, activity)
-}
-
-pub(crate) fn report() {
-    let _busy = Busy::new();
-    start();
+pub(crate) fn report(inside: &Inside) {
+    start(inside);
     if config().enabled {
         let mut writer = lock(&WRITER);
-        writer.reported = writer.write(Patience::WaitForDevice, Reach::Everywhere);
+        writer.reported = writer.write(Wait::ForGpu, Reach::Everywhere, inside);
     }
 }
 
 /// Has every report written to `path` too, while its folder exists, and one at exit even if there
 /// were no calls. That comes before any exit handler installed so far. `false` if recording is off.
 #[cfg(feature = "run")]
-pub(crate) fn add_run_report(path: std::path::PathBuf) -> bool {
-    if switch::is_halted() {
-        return false;
-    }
-    let _busy = Busy::new();
-    start();
+pub(crate) fn add_run_report(path: std::path::PathBuf, inside: &Inside) -> bool {
+    start(inside);
     if config().enabled {
         lock(&WRITER).targets.add_run_report(path);
         install_exit_handler();
@@ -126,27 +120,30 @@ extern "C" fn at_exit() {
     if switch::is_halted() || PROCESS.get() != Some(&std::process::id()) {
         return;
     }
-    switch::turn_off(switch::Reason::Process);
+    switch::turn_off(switch::Reason::Exiting);
     // A panic here would abort, and replace the program's exit status.
     let _ = catch_unwind(|| {
+        // This thread is inside the runtime if it exits from a `MemorySource` or a signal handler.
+        let inside = &Inside::regardless();
         // A report may be stuck on a full pipe, or be the very code that a signal interrupted.
-        let Some(mut writer) = poll(LONGEST_REPORT, || try_lock(&WRITER)) else { return };
-        let now = record::activity();
+        let Some(mut writer) = lock_within(&WRITER, LONGEST_REPORT) else { return };
+        let now = snapshot::activity(inside);
         if now.entered != writer.reported.entered && !writer.targets.is_empty() {
-            writer.write(Patience::WaitForDevice, Reach::Everywhere);
+            writer.write(Wait::ForGpu, Reach::Everywhere, inside);
         } else if now != writer.reported && writer.targets.has_files() || writer.targets.owes_run()
         {
             // Only calls that were open at the last report have ended: no reason to print it twice.
-            writer.write(Patience::WaitForDevice, Reach::Files);
+            writer.write(Wait::ForGpu, Reach::Files, inside);
         }
-        switch::halt();
+        // Before the writer is unlocked, so that no rewrite follows.
+        switch::turn_off(switch::Reason::Halted);
     });
-    switch::halt();
+    record::thread::halt();
 }
 
 fn write_every(interval: Duration) {
     let rewrite = move || {
-        let _busy = Busy::new();
+        let inside = &Inside::regardless();
         loop {
             thread::sleep(interval);
             let mut writer = lock(&WRITER);
@@ -154,7 +151,7 @@ fn write_every(interval: Duration) {
                 return;
             }
             if writer.targets.has_files() {
-                writer.write(Patience::TakeWhatIsDone, Reach::FilesQuietly);
+                writer.write(Wait::No, Reach::FilesQuietly, inside);
             }
         }
     };

@@ -6,14 +6,14 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
-use super::{
-    console::{self, Console},
-    signals,
-};
 use crate::{
     atomic_file,
     config::{Output, config},
     machine,
+    os::{
+        console::{self, Console},
+        signals,
+    },
     report::{
         Report,
         render::{Format, render},

@@ -1,12 +1,35 @@
-//! The recorders, which threads take turns to own.
+//! A thread's recorder, and the hand-over of what it has measured to the store.
 
-use std::sync::{
-    Mutex, MutexGuard, OnceLock,
-    atomic::{AtomicBool, Ordering::*},
+use std::{
+    mem, ptr,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, AtomicU64, Ordering::*},
+    },
+    time::Duration,
 };
 
-use super::{calls::Calls, clock, shortcut::Shortcut, slot::SlotKey};
-use crate::{config::config, driver, sync::lock};
+use super::{
+    open::OpenCalls,
+    pending::{PendingCall, PendingCalls},
+    sampling::KnownPaths,
+    target::CallKey,
+};
+use crate::{
+    report::Untimed,
+    source::events::{self, EventTimer, MAX_TIMERS, TimerPool, Timers},
+    stats::{Samples, store},
+    stream::Stream,
+    sync::{Mutex, MutexGuard, lock, try_lock},
+};
+
+/// The timed calls between two readings of events.
+const CALLS_IN_BATCH: usize = 32;
+/// The samples that are worth a visit to the store when no events are due.
+const SAMPLES_IN_BATCH: usize = 128;
+/// With this many samples kept back, a thread waits its turn rather than keep more.
+const MAX_SAMPLES: usize = 16_384;
+const MAX_TIMERS_AT_HAND: usize = 192;
 
 static FIRST: OnceLock<&'static Recorder> = OnceLock::new();
 
@@ -14,20 +37,46 @@ static FIRST: OnceLock<&'static Recorder> = OnceLock::new();
 /// ending thread has nothing to wait for, and there are no more recorders than threads at once.
 ///
 /// A future keeps to the recorder where it began, on whichever thread it is polled.
+#[derive(Default)]
 #[repr(align(128))]
-pub(crate) struct Recorder {
-    pub(super) calls: Mutex<Calls>,
-    /// For the owning thread alone, in a process that has no driver.
-    pub shortcut: Option<Box<Shortcut>>,
+pub(super) struct Recorder {
+    /// Taken at every entry and exit, and by other threads only for a moment.
+    pub calls: Mutex<Calls>,
+    /// Held by whichever thread is handing over. Every sample passes through it, in order.
+    pub pending: Mutex<PendingCalls>,
+    /// The owning thread's. It is here so that a shutdown on any thread can take it away.
+    pub default_stream: Mutex<Option<Stream>>,
     is_owned: AtomicBool,
     next: OnceLock<&'static Recorder>,
 }
 
-/// A call that was opened.
+#[derive(Default)]
+pub(super) struct Calls {
+    pub open: OpenCalls,
+    pub paths: KnownPaths,
+    pub samples: Samples,
+    /// The timed calls that have ended since the last reading.
+    pub ended: Vec<PendingCall>,
+    /// The timed calls that have ever ended.
+    pub ended_count: u64,
+    pub timers: TimersAtHand,
+    /// The threads that are inside [`Recorder::unlocked`].
+    pub in_driver: usize,
+    pub shutdowns: u32,
+}
+
+/// An open call, which any thread may close.
 #[derive(Clone, Copy)]
-pub(crate) struct Open {
-    pub recorder: &'static Recorder,
-    pub key: SlotKey,
+pub(crate) struct CallHandle {
+    pub(super) recorder: &'static Recorder,
+    pub(super) key: CallKey,
+}
+
+impl PartialEq for CallHandle {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        ptr::eq(self.recorder, other.recorder) && self.key == other.key
+    }
 }
 
 pub(super) fn all() -> impl Iterator<Item = &'static Recorder> {
@@ -35,11 +84,12 @@ pub(super) fn all() -> impl Iterator<Item = &'static Recorder> {
 }
 
 impl Recorder {
+    /// Takes over the recorder of a thread that has ended, or makes one.
     pub fn acquire() -> &'static Self {
         let take = |idle: &&Self| idle.is_idle() && !idle.is_owned.swap(true, Acquire);
         all().find(take).unwrap_or_else(|| {
-            let new: &Self = Box::leak(Box::new(Self::new()));
-            let mut link = &FIRST;
+            let new = Self { is_owned: AtomicBool::new(true), ..Self::default() };
+            let (new, mut link): (&Self, _) = (Box::leak(Box::new(new)), &FIRST);
             while link.set(new).is_err() {
                 link = &link.wait().next;
             }
@@ -47,37 +97,156 @@ impl Recorder {
         })
     }
 
-    fn new() -> Self {
-        // Its first reading calibrates it, which must not fall inside a call.
-        clock::now();
-        let mut calls = Calls::default();
-        calls.keeps_timeline = config().wants_timeline();
-        // The driver comes last: asking loads it, which `GPU_TIMED=0` must not.
-        let is_plain = config().enabled
-            && config().every == 1
-            && !calls.keeps_timeline
-            && driver::present().is_err();
-        Self {
-            calls: Mutex::new(calls),
-            shortcut: is_plain.then(Box::default),
-            is_owned: AtomicBool::new(true),
-            next: OnceLock::new(),
-        }
-    }
-
     pub fn release(&self) {
-        // A thread that exits the process from inside a call is still in it.
-        if self.shortcut.as_ref().is_none_or(|shortcut| shortcut.is_unused()) {
-            self.is_owned.store(false, Release);
-        }
+        self.is_owned.store(false, Release);
     }
 
-    pub(super) fn is_idle(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         !self.is_owned.load(Relaxed)
     }
 
     #[inline]
     pub fn lock(&self) -> MutexGuard<'_, Calls> {
         lock(&self.calls)
+    }
+
+    /// Lets go of the lock while `work` calls the driver. `work` must own all that it uses: a
+    /// shutdown waits for it, but not for ever. The flag tells that one has come and gone.
+    #[inline]
+    pub fn unlocked<'r, T>(
+        &'r self,
+        mut calls: MutexGuard<'r, Calls>,
+        work: impl FnOnce() -> T,
+    ) -> (MutexGuard<'r, Calls>, T, bool) {
+        let shutdowns = calls.shutdowns;
+        calls.in_driver += 1;
+        drop(calls);
+        let outcome = work();
+        let mut calls = self.lock();
+        calls.in_driver -= 1;
+        let was_shut_down = calls.shutdowns != shutdowns;
+        (calls, outcome, was_shut_down)
+    }
+
+    /// Unlocks after an exit, and hands over if a batch is complete.
+    #[inline]
+    pub fn finish_exit(&self, calls: MutexGuard<'_, Calls>) {
+        if calls.ended.len() >= CALLS_IN_BATCH || calls.samples.len() >= SAMPLES_IN_BATCH {
+            self.hand_over_batch(calls);
+        }
+    }
+
+    #[inline(never)]
+    fn hand_over_batch(&self, calls: MutexGuard<'_, Calls>) {
+        let (mut pending, calls) = match try_lock(&self.pending) {
+            Some(pending) => (pending, calls),
+            None if calls.samples.len() < MAX_SAMPLES => return,
+            None => {
+                drop(calls);
+                (lock(&self.pending), self.lock())
+            }
+        };
+        let reads_events = calls.ended.len() >= CALLS_IN_BATCH;
+        take_from(calls, &mut pending, reads_events);
+        if reads_events {
+            pending.read_some();
+        }
+        let samples = &mut pending.results.samples;
+        if samples.len() < MAX_SAMPLES {
+            store::add_within(samples, Duration::ZERO)
+        } else {
+            store::add(samples)
+        }
+    }
+}
+
+/// Moves a recorder's samples, and if asked its ended calls, to its pending side, and the timers
+/// that the last reading freed the other way.
+pub(super) fn take_from(
+    mut calls: MutexGuard<'_, Calls>,
+    pending: &mut PendingCalls,
+    with_ended: bool,
+) {
+    if with_ended {
+        calls.ended.drain(..).for_each(|call| pending.push(call));
+    }
+    let results = &mut pending.results;
+    if results.samples.is_empty() {
+        mem::swap(&mut results.samples, &mut calls.samples);
+    } else {
+        results.samples.append(&mut calls.samples);
+    }
+    calls.timers.refill(&mut results.freed_timers);
+    drop(calls);
+    results.freed_timers.drain(..).for_each(TimerPool::give_back);
+}
+
+/// Reads every call of a recorder that the GPU has finished. With `shares_timers`, its idle timers
+/// go to the other threads.
+pub(super) fn read_all(
+    mut calls: MutexGuard<'_, Calls>,
+    pending: &mut PendingCalls,
+    shares_timers: bool,
+) {
+    let at_hand =
+        if shares_timers { mem::take(&mut calls.timers) } else { TimersAtHand::default() };
+    take_from(calls, pending, true);
+    pending.read_all();
+    let at_hand = at_hand.0.into_iter().flat_map(|(_, timers)| timers);
+    at_hand.chain(pending.results.freed_timers.drain(..)).for_each(TimerPool::give_back);
+}
+
+/// Finds a timer for a recorder that has none at hand. Before their number grows much, it frees
+/// those that quiet or ended threads are sitting on.
+#[cold]
+pub(super) fn find_timer(pool: &'static TimerPool) -> Result<Box<EventTimer>, Untimed> {
+    static WANTED_AT_LIMIT: AtomicU64 = AtomicU64::new(0);
+    if let Some(spare) = pool.take_spare() {
+        return Ok(spare);
+    }
+    let is_due = match events::live_timers() {
+        MAX_TIMERS => WANTED_AT_LIMIT.fetch_add(1, Relaxed).is_multiple_of(64),
+        live => live % 512 == 511,
+    };
+    for recorder in all().filter(|_| is_due) {
+        if let Some(mut pending) = try_lock(&recorder.pending)
+            && let Some(calls) = try_lock(&recorder.calls)
+        {
+            read_all(calls, &mut pending, true);
+            store::add_within(&mut pending.results.samples, Duration::ZERO);
+        }
+    }
+    pool.take_spare().map_or_else(|| pool.create(), Ok)
+}
+
+/// A recorder's idle timers, by context, which it can take without a shared lock.
+#[derive(Default)]
+pub(super) struct TimersAtHand(Vec<(&'static TimerPool, Timers)>);
+
+impl TimersAtHand {
+    #[inline]
+    pub fn take(&mut self, pool: &'static TimerPool) -> Option<Box<EventTimer>> {
+        self.of(pool).pop()
+    }
+
+    /// Takes as many of `timers` as there is room for.
+    fn refill(&mut self, timers: &mut Timers) {
+        while let Some(timer) = timers.pop() {
+            let at_hand = self.of(timer.pool);
+            if at_hand.len() == MAX_TIMERS_AT_HAND {
+                return timers.push(timer);
+            }
+            at_hand.push(timer);
+        }
+    }
+
+    #[inline]
+    fn of(&mut self, pool: &'static TimerPool) -> &mut Timers {
+        let index =
+            self.0.iter().position(|&(known, _)| ptr::eq(known, pool)).unwrap_or_else(|| {
+                self.0.push((pool, Vec::with_capacity(MAX_TIMERS_AT_HAND)));
+                self.0.len() - 1
+            });
+        &mut self.0[index].1
     }
 }

@@ -1,18 +1,19 @@
 //! Whether spans record.
 
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::*};
+use std::sync::atomic::{AtomicU8, Ordering::*};
 
 /// One bit for each reason not to record, so that the check is one load and one branch.
 static OFF: AtomicU8 = AtomicU8::new(0);
-static HALTED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub(crate) enum Reason {
     Program = 1,
     Environment = 2,
-    /// The process is exiting, or is a forked child.
-    Process = 4,
+    Exiting = 4,
+    /// Nothing may touch CUDA or take a lock, not even to close an open span: in a forked child the
+    /// lock's holder is gone, and after our exit handler the driver is shutting down.
+    Halted = 8,
 }
 
 #[inline(always)]
@@ -28,14 +29,7 @@ pub(crate) fn turn_on(reason: Reason) {
     OFF.fetch_and(!(reason as u8), SeqCst);
 }
 
-/// From now on nothing may touch CUDA or take a lock, not even to close an open span: in a forked
-/// child the lock's holder is gone, and after our exit handler the driver is shutting down.
-pub(crate) fn halt() {
-    turn_off(Reason::Process);
-    HALTED.store(true, SeqCst);
-}
-
 #[inline]
 pub(crate) fn is_halted() -> bool {
-    HALTED.load(Relaxed)
+    OFF.load(Relaxed) & Reason::Halted as u8 != 0
 }

@@ -3,12 +3,12 @@
 use std::{
     fmt::{self, Display, Write},
     hash::BuildHasher,
-    sync::{Mutex, OnceLock},
+    sync::OnceLock,
 };
 
 use rustc_hash::FxBuildHasher;
 
-use crate::sync::lock;
+use crate::sync::{Mutex, lock};
 
 pub(crate) const MAX_LABELS: usize = 256;
 pub(crate) const OTHER_LABEL: &str = "(other)";

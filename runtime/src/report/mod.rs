@@ -13,15 +13,7 @@ pub use model::{
     Device, Function, Machine, Memory, Note, Process, Report, StreamChoice, Times, TreeNode,
 };
 
-// A build with neither spans nor the toolkit has the model alone. This form of `cfg_if!` is one
-// that rustfmt follows into the modules.
-macro_rules! cfg_if {
-    (if #[cfg($condition:meta)] { $($with:item)* } else { $($without:item)* }) => {
-        $(#[cfg($condition)] $with)*
-        $(#[cfg(not($condition))] $without)*
-    };
-}
-
+// A build with neither spans nor the toolkit has the model alone.
 cfg_if! {
     if #[cfg(feature = "_output")] {
         pub(crate) mod derived;

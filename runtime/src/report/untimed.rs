@@ -14,11 +14,12 @@ pub(crate) enum Untimed {
     Overflow,
     Unfinished,
     Error,
+    NegativeTime,
 }
 
 impl Untimed {
     #[cfg_attr(not(recording), expect(dead_code, reason = "only the recorder counts calls"))]
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::NoDevice,
         Self::NoStream,
         Self::Unsupported,
@@ -31,6 +32,7 @@ impl Untimed {
         Self::Overflow,
         Self::Unfinished,
         Self::Error,
+        Self::NegativeTime,
     ];
 
     /// The key in [`Function::untimed`](super::Function::untimed).
@@ -48,6 +50,7 @@ impl Untimed {
             Self::Overflow => "overflow",
             Self::Unfinished => "unfinished",
             Self::Error => "error",
+            Self::NegativeTime => "negative_time",
         }
     }
 }

@@ -6,12 +6,11 @@
 use std::{
     future::poll_fn,
     pin::Pin,
-    sync::Mutex,
     task::{Context, Poll, Waker},
 };
 
-use super::Task;
-use crate::sync::lock;
+use super::task::Task;
+use crate::sync::{Mutex, lock};
 
 pub struct Handover<'a>(Mutex<Task<'a>>);
 

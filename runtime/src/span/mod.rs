@@ -1,36 +1,27 @@
-//! A call from entry to exit: the guards, the choice of stream, and futures.
+//! What expansions touch in a build that records: the guards of functions, blocks and futures.
 
-pub(crate) mod call;
-#[cfg(recording)]
-mod choice;
-#[cfg(recording)]
-pub(crate) mod default_stream;
-#[cfg(recording)]
+pub(crate) mod control;
+pub(crate) mod entry;
 mod guard;
-#[cfg(recording)]
-pub(crate) mod guess;
-#[cfg(recording)]
-pub(crate) mod handover;
-#[cfg(recording)]
-pub(crate) mod inference;
-#[cfg(recording)]
-pub(crate) mod lifecycle;
-#[cfg(not(recording))]
-pub(crate) mod off;
-pub(crate) mod probe;
-
-#[cfg(recording)]
-mod strays;
-#[cfg(recording)]
+mod handover;
+mod inference;
 mod task;
-#[cfg(recording)]
-mod thread;
 
-#[cfg(not(recording))]
-pub use off::Span;
-#[cfg(recording)]
-pub use {
-    crate::record::switch::is_on,
-    guard::{Guard, Span},
-    task::Task,
-};
+pub use guard::Span;
+
+/// The part of `__private` that depends on whether spans are compiled out.
+pub mod private {
+    pub use gpu_timed_macros::{gpu_timed, span};
+    pub use inventory;
+
+    pub use super::{
+        guard::Guard,
+        handover::Handover,
+        inference::{Output, keep},
+        task::Task,
+    };
+    pub use crate::{
+        record::switch::is_on,
+        registry::{Registered, Site, SiteName},
+    };
+}

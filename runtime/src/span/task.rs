@@ -6,30 +6,20 @@ use std::{
     task::{Context, Poll},
 };
 
-use super::{
-    call::{Call, Held, Named},
-    lifecycle::{self, Ending, Scope},
-    thread,
-};
+use super::entry;
 use crate::{
-    record::{Busy, Open, ThreadId, switch},
+    call::{Call, Held, Named},
+    os::errno::KeptErrno,
+    record::{Ending, Kind, thread::TaskStack},
     registry::Site,
+    report::Untimed,
 };
 
 /// The attribute's guard in an `async fn`. Dropping it cancels the span.
-pub struct Task<'a>(Option<Running>, PhantomData<&'a ()>);
-
-struct Running {
-    span: Open,
-    /// The task's own innermost span, between polls.
-    innermost: Option<Open>,
-    first_thread: ThreadId,
-    moved: bool,
-    lends: bool,
-}
+pub struct Task<'a>(Option<TaskStack>, PhantomData<&'a ()>);
 
 impl<'a> Task<'a> {
-    #[inline(always)]
+    #[inline]
     pub fn __inactive() -> Self {
         Self(None, PhantomData)
     }
@@ -39,15 +29,8 @@ impl<'a> Task<'a> {
         let lends =
             matches!(call.stream, Named::Explicit(Held::Lent(_)) | Named::Argument(Held::Lent(_)));
         // SAFETY: the task holds the borrow, and only the task closes the span.
-        let span = unsafe { lifecycle::open(site, call, Scope::Task) };
-        let running = span.map(|span| Running {
-            span,
-            innermost: Some(span),
-            first_thread: thread::own().1,
-            moved: false,
-            lends,
-        });
-        Self(running, PhantomData)
+        let handle = unsafe { entry::open(site, call, Kind::Task) };
+        Self(handle.map(|handle| TaskStack::new(handle, lends)), PhantomData)
     }
 
     #[inline]
@@ -57,13 +40,13 @@ impl<'a> Task<'a> {
 
     #[inline(never)]
     fn end(&mut self, has_returned: bool) {
-        let Some(Running { span, moved, .. }) = self.0.take() else { return };
-        let ending = match (has_returned, moved) {
-            (false, _) => Ending::Cancelled,
+        let Some(stack) = self.0.take() else { return };
+        let ending = match (has_returned, stack.has_moved) {
+            (false, _) => Ending::Dropped(Untimed::Cancelled),
             (true, true) => Ending::Moved,
             (true, false) => Ending::Returned,
         };
-        lifecycle::close(span, Scope::Task, ending);
+        entry::close(stack.own, ending);
     }
 }
 
@@ -91,7 +74,7 @@ impl<F: Future> Future for Timed<'_, F> {
             let this = self.get_unchecked_mut();
             (Pin::new_unchecked(&mut this.body), &mut this.task)
         };
-        let polling = task.0.as_mut().and_then(Polling::begin);
+        let polling = task.0.as_mut().map(Polling::begin);
         let poll = body.poll(context);
         drop(polling);
         if poll.is_ready() && task.0.is_some() {
@@ -102,39 +85,19 @@ impl<F: Future> Future for Timed<'_, F> {
 }
 
 /// Makes a task's spans those of the thread, until it is dropped.
-struct Polling<'a> {
-    running: &'a mut Running,
-    interrupted: Option<Open>,
-}
+struct Polling<'a>(&'a mut TaskStack);
 
 impl<'a> Polling<'a> {
-    fn begin(running: &'a mut Running) -> Option<Self> {
-        if switch::is_halted() {
-            return None;
-        }
-        let _busy = Busy::new();
-        let (_, this_thread) = thread::leave_shortcut();
-        running.moved |= this_thread != running.first_thread;
-        running.lend_to(Some(this_thread));
-        Some(Self { interrupted: thread::replace_innermost(running.innermost), running })
+    fn begin(stack: &'a mut TaskStack) -> Self {
+        let _errno = KeptErrno::new();
+        stack.resume();
+        Self(stack)
     }
 }
 
 impl Drop for Polling<'_> {
     fn drop(&mut self) {
-        self.running.innermost = thread::replace_innermost(self.interrupted);
-        self.running.lend_to(None);
-    }
-}
-
-impl Running {
-    /// A future can be leaked between polls, and its borrow end, so it lends only during one.
-    fn lend_to(&self, thread: Option<ThreadId>) {
-        if self.lends
-            && !switch::is_halted()
-            && let Some(slot) = self.span.recorder.lock().slots.open_mut(self.span.key)
-        {
-            slot.lending_to = thread;
-        }
+        let _errno = KeptErrno::new();
+        self.0.suspend();
     }
 }

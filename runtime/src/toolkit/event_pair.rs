@@ -1,48 +1,21 @@
-//! Two events that time a stretch of a stream, and can be used again.
+//! Times a stretch of a timer's or a benchmark's stream, with the toolkit's errors.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use super::{Error, target::Target};
-use crate::driver::{Context, Event, Relaxed};
+use super::{Error, ErrorKind, target::Target};
+use crate::driver::{Event, EventPair, Relaxed};
 
-pub(super) struct EventPair {
-    start: Event,
-    end: Event,
-}
-
-impl EventPair {
-    pub fn new(context: &Arc<Context>) -> Result<Self, Error> {
-        let relaxed = Relaxed::new()?;
-        Ok(Self { start: Event::new(context, &relaxed)?, end: Event::new(context, &relaxed)? })
-    }
-
-    pub fn context(&self) -> &Context {
-        self.start.context()
-    }
-
-    pub fn begin(&self, on: &Target) -> Result<(), Error> {
-        record(&self.start, on)
-    }
-
-    pub fn end(&self, on: &Target) -> Result<(), Error> {
-        record(&self.end, on)
-    }
-
-    /// Whether the device has reached the start.
-    pub fn has_begun(&self, relaxed: &Relaxed) -> Result<bool, Error> {
-        Ok(self.start.is_done(relaxed)?)
-    }
-
-    /// `None` until the device has reached the end. Both records must have succeeded, or an event
-    /// still holds the time of its last use.
-    pub fn elapsed(&self, relaxed: &Relaxed) -> Result<Option<Duration>, Error> {
-        if !self.end.is_done(relaxed)? {
-            return Ok(None);
-        }
-        Ok(self.end.since(&self.start, relaxed)?.map(|ns| Duration::from_nanos(ns.max(0) as u64)))
-    }
-}
-
-fn record(event: &Event, on: &Target) -> Result<(), Error> {
+pub(super) fn record(event: &Event, on: &Target) -> Result<(), Error> {
     if on.stream(event.context()).record(event)? { Ok(()) } else { Err(Error::captured()) }
+}
+
+/// Reads the time between two events, or gives `None` until the device has reached the end.
+pub(super) fn elapsed(events: &EventPair, relaxed: &Relaxed) -> Result<Option<Duration>, Error> {
+    // Unlike the reading, a query is sure to report a kernel's fault.
+    if !events.end.is_done(relaxed)? {
+        return Ok(None);
+    }
+    let time = events.elapsed(relaxed)?.transpose();
+    let time = time.map_err(|negative| Error::new(ErrorKind::Driver, negative.to_string()))?;
+    Ok(time.map(Duration::from_nanos))
 }

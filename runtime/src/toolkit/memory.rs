@@ -16,10 +16,8 @@
 
 use std::fmt;
 
-use super::{Error, ErrorKind, cuda, figures::gib};
-use crate::driver::{DriverError, Pool, Relaxed, whole_device};
-#[cfg(recording)]
-use crate::record::{self, watermark};
+use super::{Error, ErrorKind, cuda, figures::gib, spans};
+use crate::driver::{Pool, Relaxed, whole_device};
 
 /// The pool's figures. It does not wait for the device.
 ///
@@ -37,7 +35,7 @@ pub fn stats(device: usize) -> Result<Stats, Error> {
     let (allocated, reserved) = (pool.used(&relaxed)?, pool.reserved(&relaxed)?);
     Ok(Stats {
         allocated,
-        peak_allocated: peak(device, pool, &relaxed)?.max(allocated),
+        peak_allocated: spans::peak(device, pool, &relaxed)?.max(allocated),
         reserved,
         peak_reserved: pool.reserved_high(&relaxed)?.max(reserved),
     })
@@ -62,7 +60,7 @@ pub fn reset(device: usize) -> Result<(), Error> {
     }
     let pool = Pool::current(device, &relaxed)?;
     pool.trim(&relaxed)?;
-    restart_peak(device, pool, &relaxed)?;
+    spans::restart_peak(device, pool, &relaxed)?;
     Ok(pool.restart_reserved_high(&relaxed)?)
 }
 
@@ -95,23 +93,4 @@ fn device_with_pool(index: usize) -> Result<u32, Error> {
         return Err(Error::new(ErrorKind::NoPool, text));
     }
     Ok(device)
-}
-
-/// Spans lower the pool's mark, and remember how high it stood.
-#[cfg_attr(not(recording), expect(unused_variables))]
-fn peak(device: u32, pool: Pool, relaxed: &Relaxed) -> Result<u64, DriverError> {
-    #[cfg(recording)]
-    if record::is_in_reach() {
-        return watermark::true_peak(device, pool, relaxed);
-    }
-    pool.used_high(relaxed)
-}
-
-#[cfg_attr(not(recording), expect(unused_variables))]
-fn restart_peak(device: u32, pool: Pool, relaxed: &Relaxed) -> Result<(), DriverError> {
-    #[cfg(recording)]
-    if record::is_in_reach() {
-        return watermark::restart_peak(device, pool, relaxed);
-    }
-    pool.restart_used_high(relaxed)
 }

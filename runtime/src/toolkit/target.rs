@@ -4,9 +4,8 @@ use std::{marker::PhantomData, sync::Arc};
 
 use super::{Error, cuda};
 use crate::{
-    Stream, StreamSource,
     driver::{Context, StreamId, StreamRef},
-    stream::{Handles, Share, is_last_share, release_share},
+    stream::{Handles, Stream, StreamOwner, StreamSource},
 };
 
 /// What a [`Timer`](crate::Timer) or a [`Bench`](crate::Bench) can time on: any [`StreamSource`],
@@ -34,7 +33,7 @@ pub trait AsStream<'a> {
 impl<'a, T: StreamSource> AsStream<'a> for T {
     fn __target(&self) -> Option<Target<'a>> {
         let Stream { handles, owner } = self.gpu_stream()?;
-        Some(Target { handles, owner, loan: PhantomData })
+        Some(Target { handles, _owner: owner, loan: PhantomData })
     }
 }
 
@@ -48,7 +47,7 @@ mod lent {
     impl<'a, 'stream: 'a> AsStream<'a> for &'stream CudaStream {
         fn __target(&self) -> Option<Target<'a>> {
             let handles = LentStream::from(*self).handles;
-            Some(Target { handles, owner: None, loan: PhantomData })
+            Some(Target { handles, _owner: None, loan: PhantomData })
         }
     }
 
@@ -64,7 +63,7 @@ mod lent {
 #[derive(Clone)]
 pub struct Target<'a> {
     handles: Handles,
-    owner: Option<Share>,
+    _owner: Option<StreamOwner>,
     loan: PhantomData<&'a ()>,
 }
 
@@ -76,7 +75,6 @@ impl Target<'_> {
     /// The stream's context, kept alive so that events can outlive the stream.
     pub(super) fn adopt_context(&self) -> Result<Arc<Context>, Error> {
         cuda::check()?;
-        cuda::claim();
         // SAFETY: the stream is alive, and so its context is. Without a share, `Stream::from_raw`
         // was promised that the context outlives the timer.
         let context = unsafe { Context::adopt(self.handles.context, self.handles.share_context()) };
@@ -88,16 +86,5 @@ impl Target<'_> {
         debug_assert_eq!(context.raw(), self.handles.context);
         // SAFETY: `self` holds a share or a loan of the stream.
         unsafe { StreamRef::new(self.handles.stream, context) }
-    }
-}
-
-impl Drop for Target<'_> {
-    fn drop(&mut self) {
-        let owner = self.owner.take();
-        if owner.as_ref().is_some_and(is_last_share) && cuda::check().is_err() {
-            return std::mem::forget(owner);
-        }
-        // SAFETY: it is the owner of a stream of that context.
-        unsafe { release_share(owner, self.handles.context) };
     }
 }

@@ -129,3 +129,29 @@ fn endless_call_paths_give_a_bounded_tree_and_lose_no_call() {
     assert!(report.tree.len() < 30_000, "{} paths", report.tree.len());
     assert_eq!(report.notes_of("tree_cut").len(), 1);
 }
+
+#[apply(case)]
+fn threads_whose_first_span_is_in_a_key_destructor_leave_nothing_behind() {
+    extern "C" fn destructor(_: *mut libc::c_void) {
+        drop(span!("late"));
+    }
+    let outcome = Scenario::new(|| {
+        let mut key = 0;
+        // SAFETY: the pointer is to a key, and the destructor ignores its value.
+        unsafe { libc::pthread_key_create(&mut key, Some(destructor)) };
+        let run_threads = |count| {
+            for _ in 0..count {
+                // SAFETY: the key exists.
+                let set = move || unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+                thread::spawn(set).join().unwrap();
+            }
+            resident_kib()
+        };
+        let before = run_threads(100);
+        let growth = run_threads(1_000) - before;
+        assert!(growth < 1_024, "{growth} KiB more after 1,000 more threads");
+    })
+    .driver(gpu_timed_tests::Driver::Absent)
+    .run();
+    assert_eq!(outcome.row("late").host_count(), 1_100);
+}

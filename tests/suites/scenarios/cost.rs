@@ -1,38 +1,12 @@
 //! What a span costs, in the things that can be counted: driver calls and heap allocations.
 
-use std::{
-    alloc::{GlobalAlloc, Layout, System},
-    cell::Cell,
-};
-
 use gpu_timed::{gpu_timed, span};
 use gpu_timed_tests::{Driver, Gpu, Scenario, apply, case, figure, simulator};
 
-use crate::support::empty;
+use crate::{allocator::ALLOCATIONS, support::empty};
 
 const WARM_UP: u32 = 5_000;
 const MEASURED: u32 = 10_000;
-
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-// SAFETY: every request goes to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: as above.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: as above.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
 
 fn calls_per_span(call: impl Fn()) -> (f64, simulator::Counters) {
     (0..WARM_UP).for_each(|_| call());

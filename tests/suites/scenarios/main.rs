@@ -1,6 +1,8 @@
 //! Whole programs, run on the simulator or on a real GPU, and judged by what they leave behind.
 
 #[cfg(target_os = "linux")]
+mod allocator;
+#[cfg(target_os = "linux")]
 mod arguments;
 #[cfg(target_os = "linux")]
 mod bounded;
@@ -36,6 +38,8 @@ mod outputs;
 mod ownership;
 #[cfg(target_os = "linux")]
 mod simulator;
+#[cfg(target_os = "linux")]
+mod stalls;
 #[cfg(target_os = "linux")]
 mod support;
 #[cfg(target_os = "linux")]

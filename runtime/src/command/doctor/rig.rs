@@ -4,13 +4,11 @@ use std::ffi::c_void;
 
 use crate::{
     Report, Stream,
+    call::{Call, Named},
     driver::{self, DriverError, Lab, Pool, StreamRef, device, whole_device},
     registry::{Site, SiteName},
     report::{Function, render::units::counted},
-    span::{
-        Guard,
-        call::{Call, Named},
-    },
+    span::private::Guard,
 };
 
 /// What a probe found, as the text of its line.
@@ -80,7 +78,8 @@ impl Rig {
             [stream.raw(), self.lab.context.raw()].map(|raw| raw as *mut c_void);
         // SAFETY: the stream is borrowed for as long as the span is open, and its context is primary.
         let stream = unsafe { Stream::from_raw(stream, context) };
-        let _guard = Guard::__enter(site, Call { memory, ..Call::on(Named::explicit(&stream)) });
+        let _guard =
+            Guard::__enter(site, Call::on(Named::explicit(&stream)).__gpu_timed_memory(memory));
         body()
     }
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use tracing_core::Metadata;
 
 use crate::{
-    record::Busy,
+    record::Inside,
     registry::{Site, SiteName},
     sync::lock,
 };
@@ -20,10 +20,7 @@ thread_local! {
 }
 
 pub(super) fn site_of(metadata: &'static Metadata<'static>) -> Option<&'static Site> {
-    let busy = Busy::new();
-    if busy.was_already {
-        return None;
-    }
+    let _inside = Inside::enter()?;
     let address = std::ptr::from_ref(metadata).addr();
     let shared = || *lock(&SITES).entry(address).or_insert_with(|| new_site(metadata));
     let known = KNOWN.try_with(|known| *known.borrow_mut().entry(address).or_insert_with(shared));

@@ -11,12 +11,11 @@ use tracing_subscriber::{Layer, layer::Context, registry::LookupSpan};
 
 use super::sites::site_of;
 use crate::{
-    record::Open,
-    record::switch,
-    span::{
-        call::{Call, Named},
-        lifecycle::{self, Ending, Scope},
-    },
+    call::{Call, Named},
+    os::errno::KeptErrno,
+    record::{CallHandle, Ending, Kind, switch},
+    report::Untimed,
+    span::entry,
     sync::lock,
 };
 
@@ -33,7 +32,7 @@ struct Entries(Mutex<Vec<Entry>>);
 struct Entry {
     span: Id,
     /// An entry that is not recorded is still kept, so that its exit ends no other.
-    call: Option<Open>,
+    call: Option<CallHandle>,
     ending: Ending,
 }
 
@@ -51,7 +50,7 @@ impl Entries {
     fn discard_on_exit(&self, span: &Id) {
         let mut entries = lock(&self.0);
         let of_span = entries.iter_mut().filter(|entry| entry.span == *span);
-        of_span.for_each(|entry| entry.ending = Ending::Discarded);
+        of_span.for_each(|entry| entry.ending = Ending::Dropped(Untimed::Discarded));
     }
 }
 
@@ -73,9 +72,10 @@ impl<S: Subscriber + for<'lookup> LookupSpan<'lookup>> Layer<S> for Timing {
         if switch::is_halted() {
             return;
         }
+        let _errno = KeptErrno::new();
         let site = switch::is_on().then(|| site_of(context.metadata(span)?)).flatten();
         // SAFETY: the call lends no stream.
-        let open = |site| unsafe { lifecycle::open(site, Call::on(Named::Nothing), Scope::Free) };
+        let open = |site| unsafe { entry::open(site, Call::on(Named::Nothing), Kind::Free) };
         let entry =
             Entry { span: span.clone(), call: site.and_then(open), ending: Ending::Returned };
         lock(&self.threads.get_or_default().0).push(entry);
@@ -85,10 +85,11 @@ impl<S: Subscriber + for<'lookup> LookupSpan<'lookup>> Layer<S> for Timing {
         if switch::is_halted() {
             return;
         }
+        let _errno = KeptErrno::new();
         let own = self.threads.get().and_then(|entries| entries.take(span));
         let entry = own.or_else(|| self.take_from_another_thread(span));
         if let Some(Entry { call: Some(call), ending, .. }) = entry {
-            lifecycle::close(call, Scope::Free, ending);
+            entry::close(call, ending);
         }
     }
 }

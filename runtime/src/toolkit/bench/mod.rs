@@ -24,7 +24,7 @@ use stopwatch::{Block, Stopwatch, in_blocks};
 pub use table::Table;
 
 use super::{AsStream, Error, figures, target::Target};
-use crate::span::probe::Amount;
+use crate::call::probe::Amount;
 
 const WARM_UP: Duration = Duration::from_millis(100);
 const TIME_LIMIT: Duration = Duration::from_secs(2);

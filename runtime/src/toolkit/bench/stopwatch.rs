@@ -7,9 +7,13 @@ use std::{
 
 use super::TryRunError;
 use crate::{
-    driver::{Relaxed, Scratch, device},
+    driver::{EventPair, Relaxed, Scratch},
     sync::poll,
-    toolkit::{Error, ErrorKind, event_pair::EventPair, target::Target},
+    toolkit::{
+        Error, ErrorKind,
+        event_pair::{elapsed, record},
+        target::Target,
+    },
 };
 
 /// A stream whose time the host took this share of to fill was mostly waiting for the host.
@@ -59,16 +63,13 @@ impl<'t> Stopwatch<'t> {
         let context = target.adopt_context()?;
         let events = EventPair::new(&context)?;
         // A capture is refused before anything is allocated.
-        events.begin(target)?;
-        let evictor = cold_cache.then(|| {
-            let bytes = 2 * device::l2_cache_bytes(context.device())?;
-            Scratch::new(&context, bytes.max(1), &Relaxed::new()?)
-        });
+        record(&events.start, target)?;
+        let evictor = cold_cache.then(|| Scratch::to_evict_cache(&context, &Relaxed::new()?));
         Ok(Self(Some(OnDevice { target, events, evictor: evictor.transpose()? })))
     }
 
     pub fn device(&self) -> Option<u32> {
-        self.0.as_ref().map(|on| on.events.context().device())
+        self.0.as_ref().map(|on| on.events.start.context().device())
     }
 
     /// The shortest time that the clock is sure to tell from 0.
@@ -94,20 +95,21 @@ impl<'t> Stopwatch<'t> {
 impl OnDevice<'_> {
     fn begin(&self) -> Result<(), Error> {
         if let Some(evictor) = &self.evictor
-            && !self.target.stream(self.events.context()).overwrite(evictor)?
+            && !self.target.stream(self.events.start.context()).overwrite(evictor)?
         {
             return Err(Error::captured());
         }
-        self.events.begin(self.target)
+        record(&self.events.start, self.target)
     }
 
     fn end(&self, host: Duration) -> Result<Reading, Error> {
-        self.events.end(self.target)?;
+        record(&self.events.end, self.target)?;
         let relaxed = Relaxed::new()?;
         // If the device is still evicting, it has not had to wait for the host.
-        let has_begun = self.events.has_begun(&relaxed)?;
+        let has_begun = self.events.start.is_done(&relaxed)?;
         let time = loop {
-            if let Some(time) = poll(Duration::MAX, || self.events.elapsed(&relaxed).transpose()) {
+            if let Some(time) = poll(Duration::MAX, || elapsed(&self.events, &relaxed).transpose())
+            {
                 break time?;
             }
         };

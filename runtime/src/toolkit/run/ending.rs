@@ -18,7 +18,8 @@ use crate::{
         render::{Format, render},
     },
     run_folder::{REPORT, RunFolder},
-    sync::{lock, lock_or_give_up},
+    sync::{LOCK_LIMIT, lock, lock_within},
+    toolkit::spans,
 };
 
 static RUNS: Mutex<Vec<Open>> = Mutex::new(Vec::new());
@@ -39,20 +40,16 @@ pub(super) fn arrange(folder: &RunFolder, machine: Machine) {
         unsafe { libc::atexit(at_exit) };
     }
     // This installs a later handler, so the report is there before the run is marked as finished.
-    #[cfg(recording)]
-    let spans_report = crate::output::add_run_report(folder.path().join(REPORT));
-    #[cfg(not(recording))]
-    let spans_report = false;
-    let empty_report = (!spans_report).then(|| empty_report(machine));
+    let why_not = spans::add_run_report(folder.path().join(REPORT)).err();
+    let empty_report = why_not.map(|why| empty_report(machine, why));
     runs.push(Open { folder: folder.clone(), empty_report });
 }
 
-fn empty_report(machine: Machine) -> Report {
+fn empty_report(machine: Machine, why: &str) -> Report {
     let mut report = Report { machine, ..Report::default() };
     report.process.pid = process::id();
     report.process.program = machine::program_name();
-    let text = if cfg!(recording) { "Recording was off." } else { "Spans were compiled out." };
-    report.notes.push(Note { kind: "not_recording".to_owned(), text: text.to_owned() });
+    report.notes.push(Note { kind: "not_recording".to_owned(), text: why.to_owned() });
     report
 }
 
@@ -62,10 +59,13 @@ extern "C" fn at_exit() {
     }
     // A panic here would abort, and replace the program's exit status.
     let _ = catch_unwind(|| {
-        let runs = lock_or_give_up(&RUNS).map(|mut runs| std::mem::take(&mut *runs));
+        let runs = lock_within(&RUNS, LOCK_LIMIT).map(|mut runs| std::mem::take(&mut *runs));
         for run in runs.iter().flatten().filter(|run| run.folder.path().exists()) {
             if let Err(error) = run.finish() {
-                super::warn(&format!("cannot finish {}: {error}", run.folder.path().display()));
+                crate::os::console::warn(&format!(
+                    "cannot finish {}: {error}",
+                    run.folder.path().display()
+                ));
             }
         }
     });

@@ -31,7 +31,10 @@ pub(super) fn entry(folder: &Path, text: &str) {
     // Only the first line of an entry starts at the margin.
     let text = text.trim_end_matches('\n').replace('\n', "\n    ");
     if let Err(error) = append(folder, &format!("{} {text}\n", timestamp(SystemTime::now()))) {
-        super::warn(&format!("cannot write {}: {error}: {text}", folder.join(LOG).display()));
+        crate::os::console::warn(&format!(
+            "cannot write {}: {error}: {text}",
+            folder.join(LOG).display()
+        ));
     }
 }
 

@@ -8,7 +8,7 @@ mod seed;
 use std::{
     fmt::Display,
     fs::{self, File},
-    io::{self, Write},
+    io,
     path::Path,
 };
 
@@ -225,9 +225,4 @@ fn shown(name: &Path) -> String {
 /// Keeps the error's kind, for the program, and adds what was being done, for its user.
 fn explained(failure: &str, error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{failure}: {error}"))
-}
-
-/// Unlike `eprintln!`, it does not panic on a closed stderr.
-fn warn(text: &str) {
-    let _ = io::stderr().write_all(format!("gpu-timed: {text}\n").as_bytes());
 }

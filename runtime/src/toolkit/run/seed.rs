@@ -25,7 +25,7 @@ pub(super) fn choose(given: Option<u64>) -> (u64, String) {
     let warning =
         format!("ignoring {value:?} in {VARIABLE}: expected a whole number from 0 to {}", u64::MAX);
     static WARNED: Once = Once::new();
-    WARNED.call_once(|| super::warn(&warning));
+    WARNED.call_once(|| crate::os::console::warn(&warning));
     (by_chance, format!("by chance; {warning}"))
 }
 

@@ -1,7 +1,7 @@
 //! The guard of one lap.
 
 use std::{
-    fmt, mem,
+    fmt,
     sync::{Arc, Mutex},
     thread::{self, ThreadId},
     time::Instant,
@@ -9,8 +9,9 @@ use std::{
 
 use super::laps::Laps;
 use crate::{
+    driver::EventPair,
     sync::lock,
-    toolkit::{Error, ErrorKind, cuda, event_pair::EventPair, target::Target},
+    toolkit::{Error, ErrorKind, cuda, event_pair::record, target::Target},
 };
 
 /// A lap of a [`Timer`](crate::Timer), which ends when this guard drops.
@@ -102,7 +103,7 @@ impl<'a> OnDevice<'a> {
     fn begin(laps: &Mutex<Laps>, target: Target<'a>) -> Result<Self, Error> {
         let events = lock(laps).events_for(&target)?;
         let thread = target.id().is_per_thread().then(|| thread::current().id());
-        if let Err(error) = events.begin(&target) {
+        if let Err(error) = record(&events.start, &target) {
             lock(laps).recycle(events);
             return Err(error);
         }
@@ -110,10 +111,7 @@ impl<'a> OnDevice<'a> {
     }
 
     fn end(self, laps: &Mutex<Laps>, counts: bool) -> Result<(), Error> {
-        if let Err(error) = cuda::check() {
-            mem::forget(self.events);
-            return Err(error);
-        }
+        cuda::check()?;
         let recorded = if counts { self.record_end() } else { Ok(()) };
         if counts && recorded.is_ok() {
             lock(laps).add_pending(self.target.id(), self.events);
@@ -128,6 +126,6 @@ impl<'a> OnDevice<'a> {
             let text = "a lap on the per-thread stream ended on another thread";
             return Err(Error::new(ErrorKind::Unsupported, text));
         }
-        self.events.end(&self.target)
+        record(&self.events.end, &self.target)
     }
 }

@@ -1,11 +1,11 @@
 //! A timer's laps: those that are finished, those still on the device, and the events to spare.
 
-use std::{collections::VecDeque, mem, sync::Arc, time::Duration};
+use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use super::window::Window;
 use crate::{
-    driver::{Context, Relaxed, StreamId},
-    toolkit::{Error, cuda, event_pair::EventPair, target::Target},
+    driver::{Context, EventPair, Relaxed, StreamId},
+    toolkit::{Error, cuda, event_pair::elapsed, target::Target},
 };
 
 /// How many laps may be on the device beyond a window's worth. A stream's queue holds half as many.
@@ -80,11 +80,15 @@ impl Laps {
         if self.spare.is_empty() {
             self.harvest();
         }
-        self.spare.pop().map_or_else(|| EventPair::new(&context), Ok)
+        Ok(self.spare.pop().map_or_else(|| EventPair::new(&context), Ok)?)
     }
 
     pub fn recycle(&mut self, events: EventPair) {
-        if self.context.as_ref().is_some_and(|context| context.raw() == events.context().raw()) {
+        if self
+            .context
+            .as_ref()
+            .is_some_and(|context| context.raw() == events.start.context().raw())
+        {
             self.spare.push(events);
         }
     }
@@ -96,7 +100,7 @@ impl Laps {
         }
         if let Err(error) = cuda::check() {
             (0..self.pending.len()).for_each(|_| self.lose(error.clone()));
-            return mem::forget(mem::take(&mut self.pending));
+            return self.pending.clear();
         }
         let relaxed = Relaxed::new().map_err(Error::from);
         // A stream finishes in order, so one unfinished lap answers for all after it.
@@ -105,7 +109,7 @@ impl Laps {
         while let Some(lap) = self.pending.get(at) {
             let reading = match &relaxed {
                 Ok(_) if busy.contains(&lap.stream) => None,
-                Ok(relaxed) => lap.events.elapsed(relaxed).transpose(),
+                Ok(relaxed) => elapsed(&lap.events, relaxed).transpose(),
                 Err(error) => Some(Err(error.clone())),
             };
             if let Some(reading) = reading
@@ -122,15 +126,6 @@ impl Laps {
                 busy.push(self.pending[at].stream);
             }
             at += 1;
-        }
-    }
-}
-
-impl Drop for Laps {
-    fn drop(&mut self) {
-        let held = (mem::take(&mut self.pending), mem::take(&mut self.spare), self.context.take());
-        if held.2.is_some() && cuda::check().is_err() {
-            mem::forget(held);
         }
     }
 }

@@ -1,0 +1,28 @@
+//! Whether this process may still call CUDA.
+
+use std::{
+    process,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
+
+/// The id of the process in which we found CUDA running.
+static OWNER: AtomicU32 = AtomicU32::new(NOT_CLAIMED);
+const NOT_CLAIMED: u32 = 0;
+
+/// Notes that CUDA runs in this process.
+pub(super) fn claim() {
+    let _ = OWNER.compare_exchange(NOT_CLAIMED, process::id(), Relaxed, Relaxed);
+}
+
+/// Gives CUDA up, since the driver is about to shut down.
+#[cfg(recording)]
+pub(crate) fn abandon() {
+    OWNER.store(u32::MAX, Relaxed);
+}
+
+/// Whether CUDA is a parent process's, or was given up. No call may then be made, not even to
+/// destroy something.
+pub(crate) fn is_lost() -> bool {
+    let owner = OWNER.load(Relaxed);
+    owner != NOT_CLAIMED && owner != process::id()
+}

@@ -1,0 +1,69 @@
+//! What takes the place of `span` when spans are compiled out.
+
+use std::marker::PhantomData;
+
+/// The part of `__private` that depends on whether spans are compiled out.
+pub mod private {
+    pub use gpu_timed_macros::{gpu_timed_off as gpu_timed, span_off as span};
+
+    /// Takes the options of a call in the dead branch in which they are type-checked.
+    pub fn check(_: crate::call::Call<'_, '_>) {}
+}
+
+pub(crate) mod control {
+    use crate::{memory_source::MemorySource, report::Report, stream::StreamSource};
+
+    #[inline]
+    pub fn report() {}
+
+    #[inline]
+    pub fn snapshot() -> Report {
+        Report::default()
+    }
+
+    pub use snapshot as peek;
+
+    #[inline]
+    pub fn reset() {}
+
+    #[inline]
+    pub fn set_enabled(_: bool) {}
+
+    pub fn set_default_stream(_: &(impl StreamSource + ?Sized)) {}
+
+    pub fn set_memory_source(_: impl MemorySource) {}
+
+    #[inline]
+    pub fn shutdown() {}
+}
+
+/// The guard of [`span!`](crate::span!). Spans are compiled out of this build, so it is empty.
+///
+/// ```
+/// let span = gpu_timed::span!("load");
+/// drop(span);
+/// ```
+#[must_use = "the span ends when this guard drops; write `let _span = span!(…);`"]
+pub struct Span<'a>(PhantomData<(&'a (), *const ())>);
+
+impl Span<'_> {
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn __inactive() -> Self {
+        Self(PhantomData)
+    }
+
+    /// Ends the span and drops its measurement.
+    ///
+    /// ```
+    /// gpu_timed::span!("cache hit").discard();
+    /// ```
+    #[inline(always)]
+    pub fn discard(self) {}
+}
+
+// As in a build that records, so that `drop(span)` raises no lint.
+impl Drop for Span<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {}
+}

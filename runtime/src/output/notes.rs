@@ -1,0 +1,213 @@
+//! The report's notes: what a reader must know to trust the figures, and what to do about it.
+
+use std::time::Duration;
+
+use crate::{
+    driver::{self, Negative},
+    registry::{MAX_LABELS, OTHER_LABEL},
+    report::{Function, Note, StreamChoice, Untimed},
+    source::{contexts, events::MAX_TIMERS, incidents::Incidents, memory::PoolFacts},
+    stats::{MAX_DEPTH, MAX_NODES},
+};
+
+const NAME_THE_STREAM: &str = "Name it with `stream = …`, pass it as an argument, or call \
+                               `gpu_timed::set_default_stream`.";
+const TRY_DEVICE_MODE: &str = "Set GPU_TIMED_MEMORY=device to sample the whole device.";
+
+pub(super) struct Circumstances {
+    pub incidents: Incidents,
+    pub pools: Vec<(u32, PoolFacts)>,
+    pub open_calls: u64,
+    pub off_tree_calls: u64,
+    pub stuck_threads: usize,
+    /// The longest that the report would have waited for the GPU.
+    pub waited: Duration,
+}
+
+pub(super) fn write(rows: &[Function], circumstances: &Circumstances) -> Vec<Note> {
+    let mut notes = Notes { rows, written: Vec::new() };
+    notes.on_missing_times(circumstances);
+    notes.on_streams(&circumstances.incidents);
+    notes.on_memory(circumstances);
+    notes.on_limits(circumstances);
+    notes.written
+}
+
+struct Notes<'a> {
+    rows: &'a [Function],
+    written: Vec<Note>,
+}
+
+impl Notes<'_> {
+    fn add(&mut self, kind: &str, text: String) {
+        self.written.push(Note { kind: kind.to_owned(), text });
+    }
+
+    fn count(&self, reason: Untimed) -> u64 {
+        self.rows.iter().filter_map(|row| row.untimed.get(reason.key())).sum()
+    }
+
+    /// Adds "3 calls had no GPU time: `why`", if there were any.
+    fn explain(&mut self, reason: Untimed, why: &str) {
+        let count = self.count(reason);
+        if count > 0 {
+            self.add(reason.key(), format!("No GPU time for {}: {why}", calls(count)));
+        }
+    }
+
+    fn on_missing_times(&mut self, circumstances: &Circumstances) {
+        let without_device = self.count(Untimed::NoDevice);
+        match driver::present() {
+            _ if without_device == 0 => {}
+            Err(missing) => self.add("no_driver", format!("Host times only: {missing}.")),
+            Ok(()) if contexts::ever_tracked() == 0 => {
+                let text = "Host times only: the program did not start CUDA, or not on the threads \
+                            and values of these calls.";
+                self.add("no_context", text.to_owned());
+            }
+            Ok(()) => {
+                let why =
+                    "the thread had no CUDA context at entry, or the arguments were not on a GPU";
+                self.add(
+                    "no_context",
+                    format!("Host time only for {}: {why}.", calls(without_device)),
+                );
+            }
+        }
+
+        if let Some(error) = circumstances.incidents.first_error {
+            let later = match circumstances.incidents.errors - 1 {
+                0 => String::new(),
+                later => format!(", and {later} more of the driver's calls failed after it"),
+            };
+            let lost = match self.count(Untimed::Error) {
+                0 => "No time was lost, but memory figures may be missing.".to_owned(),
+                lost => format!("No GPU time for {}.", calls(lost)),
+            };
+            self.add("driver_error", format!("{error}{later}. {lost}"));
+        }
+
+        let devices = circumstances.incidents.negative_times_on.iter().map(u32::to_string);
+        let devices = devices.collect::<Vec<String>>().join(" and ");
+        let why = format!("{Negative}. The other times of device {devices} are suspect too.");
+        self.explain(Untimed::NegativeTime, &why);
+        self.explain(
+            Untimed::Captured,
+            "the stream was being captured into a graph. Annotate the graph's launch instead.",
+        );
+        self.explain(
+            Untimed::Migrated,
+            "a task on the per-thread stream moved to another thread. Give it a stream of its own.",
+        );
+
+        let unread = self.count(Untimed::Unfinished).saturating_sub(circumstances.open_calls);
+        let mut causes: Vec<String> = Vec::new();
+        if circumstances.open_calls > 0 {
+            causes.push(format!("{} had not returned", calls(circumstances.open_calls)));
+        }
+        if unread > 0 {
+            let when = match circumstances.waited.as_secs() {
+                0 => "yet".to_owned(),
+                seconds => format!("after {seconds} s"),
+            };
+            causes.push(format!("the GPU had not finished {} {when}", calls(unread)));
+        }
+        if circumstances.stuck_threads > 0 {
+            causes.push("the latest calls of a thread that is stuck are missing".to_owned());
+        }
+        if !causes.is_empty() {
+            self.add("unfinished", format!("Unfinished: {}.", causes.join("; ")));
+        }
+    }
+
+    fn on_streams(&mut self, incidents: &Incidents) {
+        let is_guess =
+            |row: &&Function| row.stream == Some(StreamChoice::Guessed) && row.gpu.is_some();
+        if let Some(rows) = names(self.rows.iter().filter(is_guess)) {
+            let text = format!(
+                "The stream was guessed for {rows}: work on any other stream is not seen. {NAME_THE_STREAM}"
+            );
+            self.add("guessed_stream", text);
+        }
+        let why = "the thread had named several streams, or one that is gone or was only lent.";
+        self.explain(Untimed::NoStream, &format!("{why} {NAME_THE_STREAM}"));
+        let why = "no stream was named, and the current context is not a primary one.";
+        self.explain(Untimed::Unsupported, &format!("{why} {NAME_THE_STREAM}"));
+        if let Some(site) = incidents.buffer_disagreed_at {
+            let text = format!(
+                "{} was timed on the stream that allocated its buffer, which is not the stream of \
+                 the enclosing span. If its work goes elsewhere, add `stream = …`.",
+                site.name()
+            );
+            self.add("buffer_stream", text);
+        }
+    }
+
+    fn on_memory(&mut self, circumstances: &Circumstances) {
+        for &(device, facts) in &circumstances.pools {
+            let no_figures = format!("No memory figures for device {device}");
+            if !self.rows.iter().any(|row| row.device == Some(device)) {
+                continue;
+            } else if facts.exists == Some(false) {
+                self.add(
+                    "no_pool",
+                    format!("{no_figures}: it has no memory pools. {TRY_DEVICE_MODE}"),
+                );
+            } else if !facts.was_used && circumstances.incidents.first_error.is_none() {
+                let why = "nothing was allocated from its memory pool";
+                self.add("no_pool", format!("{no_figures}: {why}. {TRY_DEVICE_MODE}"));
+            } else if let Some((used, reserved)) = facts.unexplained {
+                let [used, reserved] =
+                    [used, reserved].map(|bytes| bytes as f64 / f64::from(1 << 30));
+                let text = format!(
+                    "Device {device} had {used:.1} GiB in use while its pool held {reserved:.1} GiB. \
+                     The memory figures leave out the rest: other allocators, graphs and other \
+                     processes. {TRY_DEVICE_MODE}"
+                );
+                self.add("outside_pool", text);
+            }
+        }
+        if circumstances.incidents.pool_changed {
+            let text = "The program changed a device's memory pool. Calls open at the time have no \
+                        memory figures, and a few calls after it may show the old pool's.";
+            self.add("pool_changed", text.to_owned());
+        }
+        if circumstances.incidents.source_panicked {
+            let text = "The MemorySource panicked, so later calls have no memory figures.";
+            self.add("memory_source", text.to_owned());
+        }
+    }
+
+    fn on_limits(&mut self, circumstances: &Circumstances) {
+        let why = format!("{MAX_TIMERS} calls were already open or waiting for the GPU.");
+        self.explain(Untimed::Overflow, &why);
+        let is_shared = |row: &&Function| row.label.as_deref() == Some(OTHER_LABEL);
+        if let Some(rows) = names(self.rows.iter().filter(is_shared)) {
+            let text = format!(
+                "Past {MAX_LABELS} labels, the calls of {rows} share the row {OTHER_LABEL}."
+            );
+            self.add("labels", text);
+        }
+        if circumstances.off_tree_calls > 0 {
+            let text = format!(
+                "The call tree holds {MAX_NODES} paths, {MAX_DEPTH} deep. It leaves out {} that the \
+                 table counts.",
+                calls(circumstances.off_tree_calls)
+            );
+            self.add("tree_cut", text);
+        }
+    }
+}
+
+fn calls(count: u64) -> String {
+    format!("{count} call{}", if count == 1 { "" } else { "s" })
+}
+
+/// The first row's name, and how many rows follow it.
+fn names<'a>(mut rows: impl Iterator<Item = &'a Function>) -> Option<String> {
+    let first = &rows.next()?.name;
+    Some(match rows.count() {
+        0 => first.clone(),
+        more => format!("{first} and {more} more"),
+    })
+}

@@ -1,0 +1,215 @@
+//! Chooses the stream to time a call on. An event sees only its own stream, so this decides
+//! whether the figure is true.
+
+use super::{
+    guess::Guess,
+    open::{OpenCall, OpenCalls},
+    recorder::{Calls, Recorder},
+    target::{CallKey, StreamOwnership, Target},
+    thread::ThreadState,
+};
+use crate::{
+    call::{Held, Named},
+    driver::{self, Context, DriverError, StreamId},
+    registry::Site,
+    report::{StreamChoice, Untimed},
+    source::{contexts::TrackedContext, incidents},
+    stats::ThreadId,
+    stream::{Handles, Stream, StreamOwner},
+    sync::MutexGuard,
+};
+
+/// Chooses the target of a call inside the stack whose top is `top`, and locks the recorder. What may
+/// call the driver is done outside that lock.
+#[inline]
+pub(super) fn choose<'r>(
+    thread: &ThreadState,
+    recorder: &'r Recorder,
+    top: Option<CallKey>,
+    site: &'static Site,
+    stream: Named<'_>,
+) -> (MutexGuard<'r, Calls>, Target) {
+    let is_on_host = matches!(stream, Named::Host);
+    let buffer_at = matches!(stream, Named::Buffer(_)).then_some(site);
+    let named = named(thread, stream);
+    let mut calls = recorder.lock();
+    let parent = calls.open.innermost(top);
+    let target = match named {
+        Some(named) => named,
+        None => {
+            if let Some(inherited) = inherited(&calls.open, parent, thread.id()) {
+                return (calls, inherited);
+            }
+            let is_in_host_call = calls.open.get(parent).is_some_and(|it| it.target.stays_on_host);
+            drop(calls);
+            let target = default_or_guess(thread, is_on_host || is_in_host_call);
+            calls = recorder.lock();
+            target
+        }
+    };
+    if let (Ok(stream), true) = (target.stream, target.is_named()) {
+        check_enclosing(&mut calls.open, parent, stream, buffer_at);
+    }
+    (calls, target)
+}
+
+/// The stream that the call's option or arguments name, if they do.
+#[inline]
+fn named(thread: &ThreadState, named: Named<'_>) -> Option<Target> {
+    if driver::present().is_err() {
+        return Some(Target::NO_DEVICE);
+    }
+    let (choice, held) = match named {
+        Named::Nothing | Named::Host => return None,
+        Named::Explicit(held) => (StreamChoice::Explicit, held),
+        Named::Argument(held) => (StreamChoice::Argument, held),
+        Named::Buffer(stream) => (StreamChoice::Argument, Held::Owned(stream)),
+    };
+    let (handles, owner, is_lent) = match held {
+        Held::Owned(Stream { handles, owner }) => (handles, owner, false),
+        Held::Lent(lent) => (lent.handles, None, true),
+    };
+    let mut target = on_live_stream(thread, choice, &handles, owner);
+    if is_lent {
+        target.ownership = StreamOwnership::Lent;
+    }
+    Some(target)
+}
+
+/// `handles` are those of a stream that is alive.
+#[inline]
+fn on_live_stream(
+    thread: &ThreadState,
+    choice: StreamChoice,
+    handles: &Handles,
+    owner: Option<StreamOwner>,
+) -> Target {
+    thread.named_streams.learn(handles, owner.as_ref());
+    // SAFETY: the stream is alive. One without a binding comes from `from_raw`, whose caller
+    // vouches for its context.
+    let adopt = || unsafe { Context::adopt(handles.context, handles.share_context()) }.map(Some);
+    let context = incidents::noted(thread.context(handles.context, adopt)).flatten();
+    Target {
+        choice: Some(choice),
+        context,
+        stream: context.map(|_| handles.id()).ok_or(Untimed::Error),
+        ownership: owner.into(),
+        stays_on_host: false,
+    }
+}
+
+/// The enclosing call's stream. One that it only guessed is guessed again, so that this row is
+/// marked too.
+#[inline]
+fn inherited(open: &OpenCalls, parent: Option<CallKey>, on: ThreadId) -> Option<Target> {
+    // A call that was open at a shutdown has lost its stream.
+    let has_stream =
+        |target: &&Target| target.is_named() && target.stream != Err(Untimed::NoDevice);
+    let mut target = open.get(parent).map(|parent| &parent.target).filter(has_stream)?.clone();
+    target.choice = Some(StreamChoice::Inherited);
+    if let StreamOwnership::Lent = target.ownership {
+        target.ownership = StreamOwnership::LentBy(parent?);
+    }
+    if !is_alive(open, &target.ownership, on) {
+        target.stream = Err(Untimed::NoStream);
+    }
+    Some(target)
+}
+
+/// A lender that is running on this thread cannot end, and so its borrow cannot, until we return.
+#[inline]
+fn is_alive(open: &OpenCalls, ownership: &StreamOwnership, on: ThreadId) -> bool {
+    match *ownership {
+        StreamOwnership::LentBy(lender) => {
+            open.get(Some(lender)).is_some_and(|lender| lender.lends_to == Some(on))
+        }
+        _ => true,
+    }
+}
+
+/// The thread's default stream, or else a guess, unless the call's values are known to be on the host.
+#[inline(never)]
+fn default_or_guess(thread: &ThreadState, stays_on_host: bool) -> Target {
+    if let Some(Stream { handles, owner }) = thread.default_stream() {
+        on_live_stream(thread, StreamChoice::Default, &handles, owner)
+    } else if stays_on_host {
+        Target { stays_on_host, ..Target::NO_DEVICE }
+    } else {
+        guessed(thread).unwrap_or_else(|error| {
+            // A context that the program has dropped is still the thread's current one.
+            if error.means_no_context() {
+                return Target::NO_DEVICE;
+            }
+            incidents::driver_failed(error);
+            Target { stream: Err(Untimed::Error), ..Target::NO_DEVICE }
+        })
+    }
+}
+
+fn guessed(thread: &ThreadState) -> Result<Target, DriverError> {
+    let known = |raw: usize| thread.context(raw, || Ok(None)).ok().flatten();
+    let (context, id, owner, otherwise): (Option<&TrackedContext>, _, _, Untimed) =
+        match thread.named_streams.guess() {
+            Guess::Stream(id, owner) => (known(id.context), Some(id), owner, Untimed::NoStream),
+            Guess::Unknown { context } => (context.and_then(known), None, None, Untimed::NoStream),
+            Guess::NoneNamed => {
+                let Some(raw) = driver::current_context()? else { return Ok(Target::NO_DEVICE) };
+                let context = thread.context(raw, Context::retain_current)?;
+                (context, Some(StreamId::legacy(raw)), None, Untimed::Unsupported)
+            }
+        };
+    // A built-in stream needs no owner for as long as we hold its context.
+    let is_safe = context.is_some_and(|context| owner.is_some() || context.is_held);
+    Ok(Target {
+        choice: Some(StreamChoice::Guessed),
+        context,
+        stream: id.filter(|_| is_safe).ok_or(otherwise),
+        ownership: owner.into(),
+        stays_on_host: false,
+    })
+}
+
+/// Compares a stream that a call has named with those of the calls around it. An enclosing call that
+/// guessed another stream loses it: the thread's own record would miss that if its task has moved.
+#[inline]
+fn check_enclosing(
+    open: &mut OpenCalls,
+    parent: Option<CallKey>,
+    named: StreamId,
+    buffer_at: Option<&'static Site>,
+) {
+    let differs = |call: &OpenCall| call.target.stream.is_ok_and(|stream| stream != named);
+    if let Some(site) = buffer_at
+        && open.get(parent).is_some_and(|parent| parent.target.is_named() && differs(parent))
+    {
+        incidents::buffer_disagreed(site);
+    }
+    let wrong_guess = |open: &OpenCalls, from: Option<CallKey>| {
+        let mut guesses = open.outwards(from).take_while(|(_, call)| !call.target.is_named());
+        guesses.find(|(_, call)| differs(call)).map(|(key, _)| key)
+    };
+    let mut from = parent;
+    while let Some(key) = wrong_guess(open, from) {
+        if let Some(call) = open.get_mut(Some(key)) {
+            call.target.stream = Err(Untimed::NoStream);
+        }
+        from = open.parent_of(key);
+    }
+}
+
+/// Gives the stream to record a call's end on, or why the one that was chosen at entry cannot give
+/// a true time after all.
+#[inline]
+pub(super) fn stream_at_exit(
+    thread: &ThreadState,
+    open: &OpenCalls,
+    target: &Target,
+    has_moved: bool,
+) -> Result<StreamId, Untimed> {
+    let id = target.stream?;
+    let is_wrong_guess = !target.is_named() && !thread.named_streams.allows(id);
+    if is_wrong_guess || !is_alive(open, &target.ownership, thread.id()) {
+        return Err(Untimed::NoStream);
+    }
+    if has_moved && id.is_per_thread() { Err(Untimed::Migrated) } else { Ok(id) }
+}

@@ -1,0 +1,322 @@
+//! One recorder's open calls, and how they nest.
+//!
+//! The calls of a thread form a stack, and so do those of each task. A call that ends out of order,
+//! or on another thread, is unlinked from its stack.
+
+use std::num::NonZeroU64;
+
+use super::target::{CallKey, Target};
+use crate::{
+    driver::StreamId,
+    report::Untimed,
+    source::{events::EventTimer, memory::MemoryWatch},
+    stats::{CallPath, Queue, ThreadId},
+};
+
+/// Leaked guards must not grow a recorder for ever.
+const MAX_OPEN: usize = 32_768;
+/// The most enclosing calls that a search looks at, so that depth does not add to a call's cost.
+const MAX_SEARCH: usize = 300;
+/// A key is a slot's index, below the number of times that the slot was used.
+const INDEX_BITS: u32 = 20;
+
+/// How far a guard can be trusted to end where it began.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// The attribute's guard, which the body cannot name, leak or reorder.
+    Function,
+    /// A guard in the program's hands.
+    Free,
+    /// A future's guard. It starts a stack of its own, which is the thread's during a poll.
+    Task,
+}
+
+pub(super) struct OpenCall {
+    pub kind: Kind,
+    pub thread: ThreadId,
+    /// For a call that is filtered out, its parent's.
+    pub path: CallPath,
+    pub target: Target,
+    pub state: State,
+    pub skips: Skips,
+    /// The thread on which the calls inside may use this call's lent stream, for now.
+    pub lends_to: Option<ThreadId>,
+    pub inner_host_ns: u64,
+    /// Whether the store counts it as open.
+    pub was_seen_open: bool,
+}
+
+impl OpenCall {
+    #[inline]
+    pub fn new(
+        kind: Kind,
+        thread: ThreadId,
+        path: CallPath,
+        skips: Skips,
+        target: Target,
+        state: State,
+    ) -> Self {
+        let lends_to = (kind == Kind::Function).then_some(thread);
+        Self {
+            kind,
+            thread,
+            path,
+            target,
+            state,
+            skips,
+            lends_to,
+            inner_host_ns: 0,
+            was_seen_open: false,
+        }
+    }
+}
+
+pub(super) enum State {
+    /// Not counted. It only passes its path and its stream on to the calls inside.
+    Filtered,
+    /// Counted, and not measured.
+    Skipped(Untimed),
+    /// Timed on the host's clock alone, for this reason.
+    HostOnly { started_ns: u64, why: Untimed, memory: Option<MemoryWatch> },
+    /// Its start event is in its stream.
+    OnStream {
+        started_ns: u64,
+        stream: StreamId,
+        timer: Box<EventTimer>,
+        memory: Option<MemoryWatch>,
+        /// Whether a call inside it was timed on the same stream.
+        has_inner: bool,
+    },
+}
+
+impl State {
+    pub fn memory(&self) -> Option<&MemoryWatch> {
+        match self {
+            Self::HostOnly { memory, .. } | Self::OnStream { memory, .. } => memory.as_ref(),
+            Self::Filtered | Self::Skipped(_) => None,
+        }
+    }
+}
+
+/// Why the calls inside a call go unmeasured: warm-up or sampling.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Skips {
+    pub inherited: Option<Untimed>,
+    pub own: Option<Untimed>,
+}
+
+impl Skips {
+    #[inline]
+    pub fn reason(self) -> Option<Untimed> {
+        self.inherited.or(self.own)
+    }
+}
+
+/// What lies on a call in its stack.
+#[derive(Clone, Copy, PartialEq)]
+enum Above {
+    /// Nothing, and its thread or task points to it.
+    Top,
+    /// Nothing, and nothing points to it: its guard outlived the function that made it.
+    Abandoned,
+    Call(CallKey),
+}
+
+struct Slot {
+    key: CallKey,
+    parent: Option<CallKey>,
+    above: Above,
+    /// Absent in a free slot. Absent too if the call ended elsewhere while it was on top: its thread
+    /// or task still points here, and needs `parent`.
+    call: Option<OpenCall>,
+}
+
+/// A call that was taken out of its stack.
+pub(super) struct Closed {
+    pub call: OpenCall,
+    pub parent: Option<CallKey>,
+    /// The call that lay on it, and now lies on its parent.
+    pub child: Option<CallKey>,
+    /// Whether this thread's innermost call is now the parent.
+    pub returns_to_parent: bool,
+}
+
+#[derive(Default)]
+pub(super) struct OpenCalls {
+    slots: Vec<Slot>,
+    free: Vec<u32>,
+}
+
+impl OpenCalls {
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.slots.len() - self.free.len() >= MAX_OPEN
+    }
+
+    #[inline]
+    pub fn get(&self, key: Option<CallKey>) -> Option<&OpenCall> {
+        self.slot(key?)?.call.as_ref()
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, key: Option<CallKey>) -> Option<&mut OpenCall> {
+        self.slot_mut(key?)?.call.as_mut()
+    }
+
+    pub fn parent_of(&self, key: CallKey) -> Option<CallKey> {
+        self.slot(key)?.parent
+    }
+
+    pub fn all(&mut self) -> impl Iterator<Item = &mut OpenCall> {
+        self.slots.iter_mut().filter_map(|slot| slot.call.as_mut())
+    }
+
+    /// The open calls from `innermost` outwards.
+    #[inline]
+    pub fn outwards(
+        &self,
+        innermost: Option<CallKey>,
+    ) -> impl Iterator<Item = (CallKey, &OpenCall)> {
+        let mut next = innermost;
+        let calls = std::iter::from_fn(move || {
+            let slot = self.slot(next?)?;
+            next = slot.parent;
+            Some((slot.key, slot.call.as_ref()?))
+        });
+        calls.take(MAX_SEARCH)
+    }
+
+    /// Finds the nearest call from `innermost` outwards that is timed on `queue`, and notes that it
+    /// has a timed call inside.
+    #[inline]
+    pub fn add_timed_inner_call(
+        &mut self,
+        innermost: Option<CallKey>,
+        queue: Queue,
+    ) -> Option<CallKey> {
+        let is_on_queue = |(_, call): &(CallKey, &OpenCall)| matches!(call.state, State::OnStream { stream, .. } if Queue::new(stream, call.thread) == queue);
+        let outer = self.outwards(innermost).find(is_on_queue).map(|(key, _)| key);
+        if let State::OnStream { has_inner, .. } = &mut self.get_mut(outer)?.state {
+            *has_inner = true;
+        }
+        outer
+    }
+
+    /// Gives the innermost open call of the stack whose top is `top`.
+    #[inline]
+    pub fn innermost(&self, top: Option<CallKey>) -> Option<CallKey> {
+        let slot = self.slot(top?)?;
+        if slot.call.is_some() { top } else { slot.parent }
+    }
+
+    /// Opens a call inside the stack whose top is `top`. Unless it is a task's, it is the new top.
+    #[inline]
+    pub fn open(&mut self, top: Option<CallKey>, call: OpenCall) -> CallKey {
+        let (parent, is_task) = (self.innermost(top), call.kind == Kind::Task);
+        let index = self.free.pop().map_or_else(|| self.grow(), |index| index as usize);
+        let slot = &mut self.slots[index];
+        slot.parent = parent;
+        slot.above = Above::Top;
+        slot.call = Some(call);
+        let key = slot.key;
+        if !is_task {
+            if let Some(ended) = top.filter(|&top| Some(top) != parent && self.slot(top).is_some())
+            {
+                self.release(ended);
+            }
+            self.set_above(parent, Above::Call(key));
+        }
+        key
+    }
+
+    /// Takes a call out of its stack. `is_top_here` says that this thread points to it.
+    #[inline]
+    pub fn close(&mut self, key: CallKey, is_top_here: bool) -> Option<Closed> {
+        let slot = self.slot_mut(key)?;
+        let (call, parent, above) = (slot.call.take()?, slot.parent, slot.above);
+        let mut child: Option<CallKey> = None;
+        let returns_to_parent =
+            call.kind == Kind::Function || call.kind == Kind::Free && is_top_here;
+        match (call.kind, above) {
+            (Kind::Free, Above::Top) if !is_top_here => {
+                return Some(Closed { call, parent, child, returns_to_parent });
+            }
+            (Kind::Free, Above::Call(inner)) => {
+                child = Some(inner);
+                self.slots[index_of(inner)].parent = parent;
+            }
+            (Kind::Function | Kind::Task, Above::Call(inner)) => self.abandon(inner),
+            _ => {}
+        }
+        if call.kind != Kind::Task {
+            self.set_above(parent, if returns_to_parent { Above::Top } else { above });
+        }
+        self.release(key);
+        Some(Closed { call, parent, child, returns_to_parent })
+    }
+
+    /// Notes that nothing points to the stack that `key` is in any more.
+    #[cold]
+    pub fn abandon(&mut self, mut key: CallKey) {
+        while let Some(&Slot { above: Above::Call(inner), .. }) = self.slot(key) {
+            key = inner;
+        }
+        match self.slot(key) {
+            Some(&Slot { call: None, parent, .. }) => {
+                self.release(key);
+                self.set_above(parent, Above::Abandoned);
+            }
+            _ => self.set_above(Some(key), Above::Abandoned),
+        }
+    }
+
+    #[inline]
+    fn set_above(&mut self, key: Option<CallKey>, above: Above) {
+        if let Some(slot) = key.and_then(|key| self.slot_mut(key)) {
+            slot.above = above;
+        }
+    }
+
+    #[inline]
+    fn slot(&self, key: CallKey) -> Option<&Slot> {
+        self.slots.get(index_of(key)).filter(|slot| slot.key == key)
+    }
+
+    #[inline]
+    fn slot_mut(&mut self, key: CallKey) -> Option<&mut Slot> {
+        self.slots.get_mut(index_of(key)).filter(|slot| slot.key == key)
+    }
+
+    /// Frees an empty slot, and gives it a new key so that the old one finds nothing.
+    #[inline]
+    fn release(&mut self, key: CallKey) {
+        let index = index_of(key);
+        let next = NonZeroU64::new(key.0.get().wrapping_add(1 << INDEX_BITS));
+        self.slots[index].key = next.map_or(first_key(index), CallKey);
+        self.free.push(index as u32);
+    }
+
+    #[cold]
+    fn grow(&mut self) -> usize {
+        let index = self.slots.len();
+        self.slots.push(Slot {
+            key: first_key(index),
+            parent: None,
+            above: Above::Top,
+            call: None,
+        });
+        self.free.reserve(self.slots.capacity());
+        index
+    }
+}
+
+#[inline]
+fn index_of(key: CallKey) -> usize {
+    key.0.get() as usize & ((1 << INDEX_BITS) - 1)
+}
+
+#[inline]
+fn first_key(index: usize) -> CallKey {
+    const FIRST_USE: NonZeroU64 = NonZeroU64::new(1 << INDEX_BITS).unwrap();
+    CallKey(FIRST_USE | index as u64)
+}

@@ -1,0 +1,238 @@
+//! All that the runtime keeps for a thread.
+
+use std::{
+    cell::Cell,
+    marker::PhantomData,
+    mem::{self, ManuallyDrop},
+    num::NonZeroU64,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use super::{
+    guess::NamedStreams,
+    open::State,
+    recorder::{CallHandle, Recorder},
+    switch, thread_exit,
+};
+use crate::{
+    config::config,
+    driver::{Context, DriverError, process},
+    report::Untimed,
+    source::{
+        clock,
+        contexts::{self, TrackedContext},
+    },
+    stats::{CallPath, ThreadId, timeline},
+    stream::Stream,
+    sync::lock,
+};
+
+thread_local! {
+    // It has no destructor, so spans work in other thread-locals' destructors. `leave` cleans up.
+    static THREAD: ManuallyDrop<ThreadState> = const {
+        ManuallyDrop::new(ThreadState {
+            is_inside: Cell::new(false),
+            top: Cell::new(None),
+            id: Cell::new(None),
+            recorder: Cell::new(None),
+            has_default_stream: Cell::new(false),
+            recent_contexts: [const { Cell::new(None) }; 8],
+            named_streams: NamedStreams::new(),
+        })
+    };
+}
+
+pub(super) struct ThreadState {
+    is_inside: Cell<bool>,
+    /// The top of the stack of open calls: the thread's own, or that of the task being polled.
+    pub top: Cell<Option<CallHandle>>,
+    id: Cell<Option<ThreadId>>,
+    recorder: Cell<Option<&'static Recorder>>,
+    has_default_stream: Cell<bool>,
+    /// Saves a shared lock on each call. It is indexed by device.
+    recent_contexts: [Cell<Option<&'static TrackedContext>>; 8],
+    pub named_streams: NamedStreams,
+}
+
+#[inline]
+pub(super) fn with<T>(work: impl FnOnce(&ThreadState) -> T) -> T {
+    THREAD.with(|thread| work(thread))
+}
+
+impl ThreadState {
+    #[inline]
+    pub fn id(&self) -> ThreadId {
+        self.id.get().unwrap_or_else(|| self.assign_id())
+    }
+
+    #[cold]
+    fn assign_id(&self) -> ThreadId {
+        static ASSIGNED: AtomicU64 = AtomicU64::new(0);
+        let id = ThreadId(NonZeroU64::MIN.saturating_add(ASSIGNED.fetch_add(1, Relaxed)));
+        self.id.set(Some(id));
+        if config().keeps_timeline {
+            timeline::name_this_thread(id);
+        }
+        id
+    }
+
+    #[inline]
+    pub fn recorder(&self) -> &'static Recorder {
+        self.recorder.get().unwrap_or_else(|| self.join())
+    }
+
+    #[cold]
+    fn join(&self) -> &'static Recorder {
+        // Its first reading calibrates it, which must not fall inside a call.
+        clock::now();
+        let recorder = Recorder::acquire();
+        self.recorder.set(Some(recorder));
+        thread_exit::arm(|| with(Self::leave));
+        recorder
+    }
+
+    /// Gives the recorder back as the thread ends. A later span takes another.
+    fn leave(&self) {
+        let Some(_inside) = Inside::unless_halted() else { return };
+        if let Some(CallHandle { recorder, key }) = self.top.take() {
+            recorder.lock().open.abandon(key);
+        }
+        self.named_streams.release();
+        self.set_default_stream(None);
+        if let Some(recorder) = self.recorder.take() {
+            recorder.release();
+        }
+    }
+
+    pub fn default_stream(&self) -> Option<Stream> {
+        self.has_default_stream.get().then(|| lock(&self.recorder().default_stream).clone())?
+    }
+
+    fn set_default_stream(&self, stream: Option<Stream>) {
+        self.has_default_stream.set(stream.is_some());
+        let _dropped_outside_the_lock =
+            mem::replace(&mut *lock(&self.recorder().default_stream), stream);
+    }
+
+    /// Finds the context with this handle. If it is new, `adopt` is asked to keep it alive.
+    #[inline]
+    pub fn context(
+        &self,
+        raw: usize,
+        adopt: impl FnOnce() -> Result<Option<Context>, DriverError>,
+    ) -> Result<Option<&'static TrackedContext>, DriverError> {
+        let mut recent = self.recent_contexts.iter().filter_map(Cell::get);
+        if let Some(known) = recent.find(|known| known.raw == raw && !known.is_released()) {
+            return Ok(Some(known));
+        }
+        // Checked under the contexts' lock, so that none is adopted behind a shutdown.
+        let found =
+            contexts::find_or_track(raw, || if switch::is_on() { adopt() } else { Ok(None) })?;
+        if let Some(found) = found {
+            self.recent_contexts[found.device as usize % self.recent_contexts.len()]
+                .set(Some(found));
+        }
+        Ok(found)
+    }
+}
+
+/// Proof that this thread may take the runtime's locks. While it lives, the thread's annotated calls
+/// are not recorded, so an annotated allocator or `MemorySource` cannot re-enter the runtime.
+pub(crate) struct Inside {
+    was_inside: bool,
+    on_this_thread: PhantomData<*const ()>,
+}
+
+impl Inside {
+    /// Gives `None` if the thread is inside the runtime already.
+    #[inline]
+    pub fn enter() -> Option<Self> {
+        Some(Self::regardless()).filter(|inside| !inside.was_inside)
+    }
+
+    /// For work that cannot be left undone, and that gives up on a lock rather than wait for ever.
+    #[inline]
+    pub fn regardless() -> Self {
+        let was_inside = with(|thread| thread.is_inside.replace(true));
+        Self { was_inside, on_this_thread: PhantomData }
+    }
+
+    /// Gives `None` in a forked child and after the exit handler, too.
+    #[inline]
+    pub fn unless_halted() -> Option<Self> {
+        if switch::is_halted() { None } else { Self::enter() }
+    }
+}
+
+impl Drop for Inside {
+    #[inline]
+    fn drop(&mut self) {
+        with(|thread| thread.is_inside.set(self.was_inside));
+    }
+}
+
+pub(crate) fn set_default_stream(stream: Option<Stream>, _: &Inside) {
+    with(|thread| thread.set_default_stream(stream));
+}
+
+/// Stops all recording for good, as the process exits or the library is unloaded.
+pub(crate) fn halt() {
+    switch::turn_off(switch::Reason::Halted);
+    thread_exit::disarm_every_thread();
+    if contexts::ever_tracked() > 0 {
+        process::abandon();
+    }
+}
+
+/// The path of the innermost call of this thread or task that is counted and is not warm-up. It is
+/// cheap enough for a driver callback, and gives `None` for the runtime's own driver calls.
+#[expect(dead_code, reason = "the kernels mode will call it")]
+pub(crate) fn innermost_path() -> Option<CallPath> {
+    let _inside = Inside::unless_halted()?;
+    let top = with(|thread| thread.top.get())?;
+    let open = &top.recorder.lock().open;
+    let mut calls = open.outwards(open.innermost(Some(top.key))).map(|(_, call)| call);
+    let counts =
+        |state: &State| !matches!(state, State::Filtered | State::Skipped(Untimed::Warmup));
+    calls.find(|call| counts(&call.state)).map(|call| call.path)
+}
+
+/// The open calls of an `async fn`, which are the thread's only while it is polled.
+pub(crate) struct TaskStack {
+    pub own: CallHandle,
+    top: Option<CallHandle>,
+    first_thread: ThreadId,
+    /// Whether it has been polled on another thread than its first.
+    pub has_moved: bool,
+    lends_stream: bool,
+}
+
+impl TaskStack {
+    pub fn new(own: CallHandle, lends_stream: bool) -> Self {
+        let first_thread = with(ThreadState::id);
+        Self { own, top: Some(own), first_thread, has_moved: false, lends_stream }
+    }
+
+    /// Makes the task's calls those of this thread, and keeps the thread's in their place.
+    pub fn resume(&mut self) {
+        let id = Inside::unless_halted().map(|_inside| with(ThreadState::id));
+        self.has_moved |= id.is_some_and(|id| id != self.first_thread);
+        self.swap_and_lend_to(id);
+    }
+
+    /// Undoes [`resume`](Self::resume).
+    pub fn suspend(&mut self) {
+        self.swap_and_lend_to(None);
+    }
+
+    /// A future can be leaked between polls, and its borrow end, so it lends only during one.
+    fn swap_and_lend_to(&mut self, thread: Option<ThreadId>) {
+        self.top = with(|thread| thread.top.replace(self.top));
+        if self.lends_stream
+            && !switch::is_halted()
+            && let Some(call) = self.own.recorder.lock().open.get_mut(Some(self.own.key))
+        {
+            call.lends_to = thread;
+        }
+    }
+}

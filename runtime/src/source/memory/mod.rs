@@ -1,0 +1,192 @@
+//! Memory peaks. A device has one high-water mark, which all the calls that are open on it share.
+
+mod peaks;
+mod pool;
+mod reader;
+
+use std::{sync::Arc, time::Duration};
+
+use peaks::Peaks;
+pub(crate) use pool::PoolFacts;
+use pool::PoolReader;
+use reader::Reader;
+
+use super::incidents::noted;
+use crate::{
+    driver::{Context, Relaxed},
+    memory_source::MemorySource,
+    stats::MemoryUse,
+    sync::{LOCK_LIMIT, Mutex, lock, lock_within},
+};
+
+struct Devices {
+    all: Vec<&'static DeviceMemory>,
+    custom: Option<Arc<dyn MemorySource>>,
+}
+
+static DEVICES: Mutex<Devices> = Mutex::new(Devices { all: Vec::new(), custom: None });
+
+pub(crate) struct DeviceMemory {
+    pub device: u32,
+    /// Held across a reading, so that no other thread lowers the mark meanwhile.
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Any of the device's contexts, since `cuMemGetInfo` needs one.
+    context: Option<Arc<Context>>,
+    reader: Reader,
+    pool: PoolReader,
+    peaks: Peaks,
+    /// The entries that found an unrelated call open.
+    overlaps: u32,
+}
+
+/// A call whose memory is being watched.
+pub(crate) struct MemoryWatch {
+    pub on: &'static DeviceMemory,
+    /// The watched calls on this device that enclose it, and itself.
+    pub depth: u32,
+    entry: u64,
+    used_at_entry: u64,
+    overlaps_at_entry: u32,
+}
+
+impl DeviceMemory {
+    fn of(device: u32) -> &'static Self {
+        let mut devices = lock(&DEVICES);
+        if let Some(known) = devices.all.iter().find(|known| known.device == device) {
+            return known;
+        }
+        let state = Mutex::new(State {
+            context: None,
+            reader: Reader::choose(devices.custom.clone()),
+            pool: PoolReader::default(),
+            peaks: Peaks::default(),
+            overlaps: 0,
+        });
+        let new: &Self = Box::leak(Box::new(Self { device, state }));
+        devices.all.push(new);
+        new
+    }
+
+    pub(super) fn in_context(context: &Arc<Context>) -> &'static Self {
+        let memory = Self::of(context.device());
+        lock(&memory.state).context.get_or_insert_with(|| context.clone());
+        memory
+    }
+
+    /// Starts to watch a call that `enclosing` watched calls on this device are around.
+    #[inline]
+    pub fn watch(&'static self, enclosing: u32) -> Option<MemoryWatch> {
+        let State { context, reader, pool, peaks, overlaps } = &mut *lock(&self.state);
+        let reading = match reader {
+            Reader::Pool => pool.read_and_restart(context.as_ref()?, || peaks.clear()),
+            _ => reader.read(context.as_ref()?, pool),
+        }?;
+        let overlaps_at_entry = *overlaps;
+        *overlaps = overlaps.wrapping_add(u32::from(peaks.open_calls() > enclosing as usize));
+        peaks.raise(reading.peak_bytes);
+        Some(MemoryWatch {
+            on: self,
+            depth: enclosing + 1,
+            entry: peaks.enter(reading.used_bytes),
+            used_at_entry: reading.used_bytes,
+            overlaps_at_entry,
+        })
+    }
+}
+
+impl MemoryWatch {
+    /// Ends the watch. Gives `None` if the reading failed, or the pool or the source has changed.
+    #[inline]
+    pub fn finish(self) -> Option<MemoryUse> {
+        let State { context, reader, pool, peaks, overlaps } = &mut *lock(&self.on.state);
+        if !peaks.is_open(self.entry) {
+            return None;
+        }
+        let reading = context.as_ref().and_then(|context| reader.read(context, pool));
+        peaks.raise(reading.map_or(0, |reading| reading.peak_bytes));
+        Some(MemoryUse {
+            peak: peaks.exit(self.entry),
+            at_entry: self.used_at_entry,
+            at_exit: reading?.used_bytes,
+            source: reader.name(),
+            overlapped: *overlaps != self.overlaps_at_entry,
+        })
+    }
+}
+
+/// Installs the application's source, and gives back what it replaces. That is the application's
+/// code, so the caller drops it where no lock is held.
+#[must_use]
+pub(crate) fn replace_source(source: Arc<dyn MemorySource>) -> impl Sized {
+    let mut devices = lock(&DEVICES);
+    let replace = |memory: &&DeviceMemory| {
+        let mut state = lock(&memory.state);
+        state.peaks.clear();
+        std::mem::replace(&mut state.reader, Reader::choose(Some(source.clone())))
+    };
+    let readers: Vec<Reader> = devices.all.iter().map(replace).collect();
+    (readers, devices.custom.replace(source))
+}
+
+fn all_devices(limit: Duration) -> Vec<&'static DeviceMemory> {
+    lock_within(&DEVICES, limit).map(|devices| devices.all.clone()).unwrap_or_default()
+}
+
+/// The facts of each device whose pool a span has asked about. With `look_again` each pool is
+/// compared with its device first, which can take milliseconds.
+pub(crate) fn pool_facts(look_again: bool, limit: Duration) -> Vec<(u32, PoolFacts)> {
+    let facts_of = |memory: &DeviceMemory| {
+        let state = lock_within(&memory.state, limit)?;
+        state.pool.facts.exists.filter(|_| matches!(state.reader, Reader::Pool))?;
+        let (mut pool, context) = (state.pool.clone(), state.context.clone());
+        drop(state);
+        if let Some(context) = context.filter(|_| look_again)
+            && let Some(relaxed) = noted(Relaxed::new())
+        {
+            pool.compare_with_device(&context, &relaxed);
+            let known = &mut lock_within(&memory.state, limit)?.pool.facts.unexplained;
+            *known = pool.facts.unexplained.max(*known);
+        }
+        Some((memory.device, pool.facts))
+    };
+    all_devices(limit).into_iter().filter_map(facts_of).collect()
+}
+
+/// Lets go of every context, and ends every watch without a figure.
+pub(crate) fn release_all() {
+    for memory in all_devices(LOCK_LIMIT) {
+        let _released_outside_the_lock = lock_within(&memory.state, LOCK_LIMIT).map(|mut state| {
+            state.pool.release();
+            state.peaks.clear();
+            state.context.take()
+        });
+    }
+}
+
+/// The pool's own peak, for the toolkit, which spans would otherwise hide from it.
+#[cfg(feature = "toolkit")]
+pub(crate) mod pool_peak {
+    use super::{DeviceMemory, Reader, Relaxed, State, lock};
+    use crate::driver::{DriverError, Pool};
+
+    /// Reads the high mark as it would stand had no span lowered it.
+    pub fn read(device: u32, current: Pool, relaxed: &Relaxed) -> Result<u64, DriverError> {
+        let State { pool, .. } = &*lock(&DeviceMemory::of(device).state);
+        let is_of_current = pool.pool.is_none_or(|pool| pool == current);
+        Ok(current.used_high(relaxed)?.max(if is_of_current { pool.lowered_from } else { 0 }))
+    }
+
+    /// Restarts that peak. The calls that are open keep the peak that they have seen.
+    pub fn restart(device: u32, current: Pool, relaxed: &Relaxed) -> Result<(), DriverError> {
+        let State { reader, pool, peaks, .. } = &mut *lock(&DeviceMemory::of(device).state);
+        if matches!(reader, Reader::Pool) && pool.pool == Some(current) {
+            peaks.raise(current.used_high(relaxed)?);
+        }
+        current.restart_used_high(relaxed)?;
+        pool.lowered_from = 0;
+        Ok(())
+    }
+}

@@ -1,0 +1,56 @@
+//! What the program's controls do in a build that records. Each does nothing in a forked child,
+//! after the exit handler, and inside a `MemorySource`.
+
+use std::sync::Arc;
+
+use crate::{
+    memory_source::MemorySource,
+    output::{self, Wait},
+    record::{Inside, collect, switch, thread},
+    report::Report,
+    source::memory,
+    stream::StreamSource,
+};
+
+/// Runs `work` if this thread may take the runtime's locks.
+fn inside<T>(work: impl FnOnce(&Inside) -> T) -> Option<T> {
+    Inside::unless_halted().map(|inside| work(&inside))
+}
+
+pub(crate) fn report() {
+    inside(output::report);
+}
+
+pub(crate) fn snapshot() -> Report {
+    inside(|inside| output::snapshot(Wait::ForGpu, false, inside).0).unwrap_or_default()
+}
+
+pub(crate) fn peek() -> Report {
+    inside(|inside| output::snapshot(Wait::No, false, inside).0).unwrap_or_default()
+}
+
+pub(crate) fn reset() {
+    inside(collect::reset);
+}
+
+pub(crate) fn set_enabled(enabled: bool) {
+    let set = if enabled { switch::turn_on } else { switch::turn_off };
+    inside(|_| set(switch::Reason::Program));
+}
+
+pub(crate) fn set_default_stream(source: &(impl StreamSource + ?Sized)) {
+    let stream = source.gpu_stream();
+    inside(|inside| thread::set_default_stream(stream, inside));
+}
+
+pub(crate) fn set_memory_source(source: impl MemorySource) {
+    let _replaced = inside(|_| memory::replace_source(Arc::new(source)));
+}
+
+pub(crate) fn shutdown() {
+    inside(|inside| {
+        switch::turn_off(switch::Reason::Program);
+        output::report(inside);
+        collect::release(inside);
+    });
+}

@@ -1,0 +1,53 @@
+//! The way into the runtime and out again, for every kind of guard.
+
+use std::fmt::Display;
+
+use crate::{
+    call::Call,
+    os::errno::KeptErrno,
+    output,
+    record::{self, CallHandle, Ending, Inside, Kind, switch},
+    registry::{LabelId, LabelText, Site},
+};
+
+/// Opens a span. The process's first one also reads the environment and arranges the report.
+///
+/// # Safety
+/// If `call` lends a stream, the span is closed while that borrow lasts, or never. With
+/// [`Kind::Function`] it is sure to be closed.
+#[inline(never)]
+pub(crate) unsafe fn open(
+    site: &'static Site,
+    call: Call<'_, '_>,
+    kind: Kind,
+) -> Option<CallHandle> {
+    let _errno = KeptErrno::new();
+    if !output::has_started() {
+        output::start(&Inside::enter()?);
+        switch::is_on().then_some(())?;
+    }
+    let label = match call.label {
+        Some(label) => label_id(site, label)?,
+        None => LabelId::NONE,
+    };
+    let inside = Inside::enter()?;
+    // SAFETY: the caller makes the same promise about a lent stream.
+    let handle = unsafe { record::enter(site, label, call.stream, &call.options, kind, &inside) };
+    output::stay_ahead_of_driver();
+    handle
+}
+
+#[inline(never)]
+fn label_id(site: &'static Site, label: &dyn Display) -> Option<LabelId> {
+    // The label's `Display` is the program's code, and may itself make annotated calls.
+    LabelText::with(label, |text| Inside::enter().map(|_inside| site.labels.id(text)))
+}
+
+/// Closes a span, on any thread.
+#[inline(never)]
+pub(crate) fn close(handle: CallHandle, ending: Ending) {
+    if !switch::is_halted() {
+        let (_errno, _inside) = (KeptErrno::new(), Inside::enter());
+        record::exit(handle, ending);
+    }
+}

@@ -1,0 +1,12 @@
+//! What was measured, summed by row and by call path. Nothing here calls the driver.
+
+mod distribution;
+mod path;
+mod sample;
+pub(crate) mod store;
+mod tables;
+pub(crate) mod timeline;
+mod totals;
+
+pub(crate) use path::{CallPath, MAX_DEPTH, MAX_NODES, RowKey, Step};
+pub(crate) use sample::{Durations, MemoryUse, Queue, Sample, Samples, ThreadId, Workload};

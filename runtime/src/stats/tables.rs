@@ -1,0 +1,107 @@
+//! Turns a copy of the totals into a report's rows and call tree.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+
+use super::{
+    path::{NodeKey, PATHS, RowKey},
+    totals::{Node, Row, Totals},
+};
+use crate::{
+    registry::{self, Site},
+    report::{Function, TreeNode, Work, timeline::Timeline},
+    sync::lock_within,
+};
+
+#[derive(Default)]
+pub(crate) struct Tables {
+    pub functions: Vec<Function>,
+    pub tree: Vec<TreeNode>,
+    pub timeline: Option<Timeline>,
+    /// For each [`CallPath::row`](super::CallPath::row), its index in `functions`.
+    pub row_places: Vec<Option<usize>>,
+    /// For each [`CallPath::node`](super::CallPath::node), its index in `tree`.
+    pub node_places: Vec<Option<usize>>,
+    pub open_calls: u64,
+    pub off_tree_calls: u64,
+}
+
+/// The sums of every row and node, still without their names.
+pub(super) struct Copied {
+    rows: Vec<Function>,
+    nodes: Vec<TreeNode>,
+    open_calls: u64,
+    off_tree_calls: u64,
+}
+
+impl Copied {
+    pub fn of(totals: &Totals) -> Self {
+        Self {
+            rows: totals.rows.iter().map(Row::sums).collect(),
+            nodes: totals.nodes.iter().map(Node::sums).collect(),
+            open_calls: totals.rows.iter().map(|row| row.open).sum(),
+            off_tree_calls: totals.off_tree_calls,
+        }
+    }
+
+    pub fn into_tables(self, limit: Duration) -> Option<Tables> {
+        let Self { mut rows, nodes, open_calls, off_tree_calls } = self;
+        let paths = lock_within(&PATHS, limit)?;
+        let row_keys: Vec<RowKey> = paths.rows.clone();
+        let node_keys: Vec<NodeKey> = paths.nodes[..nodes.len()].to_vec();
+        drop(paths);
+        rows.resize_with(row_keys.len(), Function::default);
+
+        // After a reset, a node without calls is kept only on the way to one that has some.
+        let mut keep_row: Vec<bool> = rows.iter().map(|row| row.calls > 0).collect();
+        let mut keep_node: Vec<bool> = nodes.iter().map(|node| node.calls > 0).collect();
+        for (index, key) in node_keys.iter().enumerate().rev() {
+            if keep_node[index] {
+                keep_row[key.row as usize] = true;
+                if let Some(parent) = keep_node.get_mut(key.parent as usize) {
+                    *parent = true;
+                }
+            }
+        }
+
+        let mut tables = Tables { open_calls, off_tree_calls, ..Tables::default() };
+        let mut shown: FxHashSet<usize> = FxHashSet::default();
+        for ((row, key), keep) in rows.into_iter().zip(row_keys).zip(keep_row) {
+            tables.row_places.push(keep.then_some(tables.functions.len()));
+            if keep {
+                shown.insert(key.site.id());
+                tables.functions.push(complete(row, key));
+            }
+        }
+        let mut idle: Vec<&Site> =
+            registry::sites().filter(|at| !shown.contains(&at.id())).collect();
+        idle.sort_by_key(|site| (site.file, site.line));
+        tables.functions.extend(idle.into_iter().map(|site| named(Function::default(), site)));
+
+        for ((mut node, key), keep) in nodes.into_iter().zip(node_keys).zip(keep_node) {
+            let function = tables.row_places[key.row as usize].filter(|_| keep);
+            tables.node_places.push(function.map(|_| tables.tree.len()));
+            if let Some(function) = function {
+                node.function = function;
+                node.parent = tables.node_places.get(key.parent as usize).copied().flatten();
+                tables.tree.push(node);
+            }
+        }
+        Some(tables)
+    }
+}
+
+/// Adds a row's name, and the figures that follow from its sums.
+fn complete(mut row: Function, key: RowKey) -> Function {
+    row.label = key.site.labels.text(key.label).map(str::to_owned);
+    row.device = key.device;
+    row.gpu.iter_mut().chain(&mut row.host).for_each(|times| times.derive());
+    row.flops_per_s = row.flops.and_then(Work::per_second);
+    row.bytes_per_s = row.bytes.and_then(Work::per_second);
+    named(row, key.site)
+}
+
+fn named(row: Function, site: &Site) -> Function {
+    Function { name: site.name(), file: site.file.to_owned(), line: site.line, ..row }
+}

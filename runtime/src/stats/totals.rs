@@ -1,0 +1,174 @@
+//! The running totals of each row and each call path.
+
+use super::{
+    distribution::{Distribution, Sums},
+    path::CallPath,
+    sample::{MemoryUse, Sample},
+};
+use crate::report::{Function, Memory, StreamChoice, TreeNode, Untimed, Work};
+
+/// Indexed by the numbers in a [`CallPath`].
+#[derive(Default)]
+pub(super) struct Totals {
+    pub rows: Vec<Row>,
+    pub nodes: Vec<Node>,
+    pub off_tree_calls: u64,
+}
+
+impl Totals {
+    #[inline]
+    pub fn add(&mut self, path: CallPath, sample: &Sample) {
+        grown_to(&mut self.rows, path.row as usize).add(path, sample);
+        if path.node != CallPath::OFF_TREE {
+            grown_to(&mut self.nodes, path.node as usize).add(path, sample);
+        } else if let Sample::Exited { .. } = sample {
+            self.off_tree_calls += 1;
+        }
+    }
+}
+
+#[inline]
+fn grown_to<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
+    #[cold]
+    fn grow<T: Default>(items: &mut Vec<T>, length: usize) {
+        items.resize_with(length, T::default);
+    }
+    if index >= items.len() {
+        grow(items, index + 1);
+    }
+    &mut items[index]
+}
+
+#[derive(Default)]
+pub(super) struct Row {
+    pub open: u64,
+    exited: u64,
+    choice: Option<StreamChoice>,
+    untimed: [u64; Untimed::ALL.len()],
+    host: Option<Distribution>,
+    gpu: Option<Distribution>,
+    memory: Option<Memory>,
+    flops: Option<Work>,
+    bytes: Option<Work>,
+}
+
+impl Row {
+    #[inline]
+    fn add(&mut self, path: CallPath, sample: &Sample) {
+        match *sample {
+            Sample::SeenOpen(choice) => {
+                self.open += 1;
+                self.choice = self.choice.max(choice);
+            }
+            Sample::NoLongerOpen => self.open -= 1,
+            Sample::Exited { choice, host, untimed } => {
+                self.exited += 1;
+                self.choice = self.choice.max(choice);
+                if let Some(call) = host {
+                    self.host.get_or_insert_default().add(call, path.repeats_row);
+                }
+                if let Some(reason) = untimed {
+                    self.untimed[reason as usize] += 1;
+                }
+            }
+            Sample::Timed(call) => self.gpu.get_or_insert_default().add(call, path.repeats_row),
+            Sample::Untimed(reason) => self.untimed[reason as usize] += 1,
+            Sample::Worked(workload, ns) => {
+                add_work(&mut self.flops, workload.flops, ns);
+                add_work(&mut self.bytes, workload.bytes, ns);
+            }
+            Sample::Memory(used) => self.add_memory(used),
+            Sample::RanOnHost { .. } | Sample::RanOnDevice { .. } | Sample::MemoryAt { .. } => {}
+        }
+    }
+
+    fn add_memory(&mut self, used: MemoryUse) {
+        // Figures from two sources do not add up, so the later source starts afresh.
+        let memory = match &mut self.memory {
+            Some(memory) if memory.source == used.source => memory,
+            other => other.insert(Memory { source: used.source.to_owned(), ..Memory::default() }),
+        };
+        memory.count += 1;
+        memory.peak_bytes = memory.peak_bytes.max(used.peak);
+        memory.growth_bytes = memory.growth_bytes.max(used.growth());
+        memory.retained_bytes = memory.retained_bytes.saturating_add(used.retained());
+        memory.overlapped |= used.overlapped;
+    }
+
+    /// Copies out the sums. The row's name, and what follows from the sums, are left blank.
+    pub fn sums(&self) -> Function {
+        let (calls, gpu) = (self.open + self.exited, self.gpu.as_ref().map(Distribution::sums));
+        let mut untimed = self.untimed;
+        let finished = gpu.as_ref().map_or(0, |gpu| gpu.count) + untimed.iter().sum::<u64>();
+        untimed[Untimed::Unfinished as usize] += calls - finished;
+        let untimed = Untimed::ALL.into_iter().zip(untimed).filter(|&(_, calls)| calls > 0);
+        Function {
+            stream: self.choice,
+            calls,
+            untimed: untimed.map(|(reason, calls)| (reason.key().to_owned(), calls)).collect(),
+            gpu,
+            host: self.host.as_ref().map(Distribution::sums),
+            memory: self.memory.clone(),
+            flops: self.flops,
+            bytes: self.bytes,
+            ..Function::default()
+        }
+    }
+}
+
+fn add_work(sum: &mut Option<Work>, amount: Option<f64>, ns: u64) {
+    // A negative amount means nothing, and JSON has no NaN or infinity.
+    let so_far = sum.unwrap_or_default();
+    let total = amount.filter(|&amount| amount >= 0.0).map(|amount| so_far.amount + amount);
+    if let Some(amount) = total.filter(|total| total.is_finite()) {
+        *sum = Some(Work { amount, ns: so_far.ns.saturating_add(ns) });
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Node {
+    calls: u64,
+    sampled_out: u64,
+    gpu: Sums,
+    host: Sums,
+    peak_bytes: u64,
+}
+
+impl Node {
+    #[inline]
+    fn add(&mut self, path: CallPath, sample: &Sample) {
+        match *sample {
+            Sample::SeenOpen(_) => self.calls += 1,
+            Sample::NoLongerOpen => self.calls -= 1,
+            Sample::Exited { host, untimed, .. } => {
+                self.calls += 1;
+                self.sampled_out += u64::from(untimed == Some(Untimed::SampledOut));
+                if let Some(call) = host {
+                    self.host.add(call, path.repeats_node);
+                }
+            }
+            Sample::Timed(call) => self.gpu.add(call, path.repeats_node),
+            Sample::Memory(used) if used.growth() > 0 => {
+                self.peak_bytes = self.peak_bytes.max(used.peak);
+            }
+            _ => {}
+        }
+    }
+
+    /// Copies out the sums. The indices are left blank.
+    pub fn sums(&self) -> TreeNode {
+        let [gpu, host] = [self.gpu, self.host].map(|sums| (sums.count > 0).then_some(sums));
+        TreeNode {
+            calls: self.calls,
+            sampled_out: self.sampled_out,
+            gpu_count: self.gpu.count,
+            gpu_total_ns: gpu.map(Sums::total_ns),
+            gpu_self_ns: gpu.map(|sums| sums.self_ns),
+            host_count: self.host.count,
+            host_total_ns: host.map(Sums::total_ns),
+            host_self_ns: host.map(|sums| sums.self_ns),
+            peak_bytes: (self.peak_bytes > 0).then_some(self.peak_bytes),
+            ..TreeNode::default()
+        }
+    }
+}
