@@ -1,9 +1,12 @@
 //! Prometheus's text format.
 
+use std::{fs::File, process::Command};
+
 use gpu_timed_tests::{apply, case};
 use serde_json::{Value, json};
 
-use crate::desk::Desk;
+use crate::desk::{Desk, Printed};
+use crate::hostile::hostile_report;
 use crate::made_up::{Edit, MIB, MS, US, gpu_row, host_row, memory, report};
 
 fn metrics(report: Value) -> String {
@@ -80,4 +83,20 @@ fn labels_stay_text_and_no_series_comes_twice() {
             r#"calls_total{function="twin",device="0",rank="3",site="src/main.rs:10"} 1"#,
         ],
     );
+}
+
+#[apply(case)]
+#[ignore = "needs promtool"]
+fn promtool_accepts_the_text_without_a_remark() {
+    let check = |text: String| {
+        let desk = Desk::new();
+        let file = File::open(desk.write("a.prom", text).path("a.prom")).unwrap();
+        let output = Command::new("promtool").args(["check", "metrics"]).stdin(file).output();
+        Printed::from(output.expect("promtool is installed"))
+    };
+    for report in [full_report(), look_alikes(), hostile_report()] {
+        let printed = check(metrics(report));
+        assert_eq!((printed.code, printed.stderr.as_str()), (Some(0), ""));
+    }
+    assert_ne!(check(metrics(full_report()).replace("\"step\"", "step")).code, Some(0));
 }

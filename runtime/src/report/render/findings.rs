@@ -120,7 +120,7 @@ fn left_allocated(view: &View, paths: &Paths) -> Option<String> {
         format!(
             "{about}{} by {}",
             units::bytes(holder.bytes),
-            printable(&holder.function.name_with_impl())
+            Name::among(holder.function, &view.namesakes).name
         )
     }));
     parts.first()?;

@@ -68,7 +68,7 @@ impl<'a> Paths<'a> {
                 function,
                 parent,
                 depth: parent.map_or(0, |parent| paths[parent].depth + 1),
-                wanted: node.calls > 0 || node.kernel_ns > Some(0),
+                wanted: node.calls > 0 || node.gpu_count > 0 || node.kernel_ns > Some(0),
                 estimates: Clock::BOTH.map(|clock| clock.estimate_path(node)),
                 unseen_ns: [0; 2],
                 weights: weights(index),
