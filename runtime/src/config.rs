@@ -2,11 +2,11 @@
 
 mod rank;
 
-use std::{env, ffi::OsString, sync::OnceLock, time::Duration};
+use std::{env, ffi::OsString, fmt::Display, str::FromStr, sync::OnceLock, time::Duration};
 
 use wildmatch::WildMatchPattern;
 
-use crate::report::render::Format;
+use crate::report::render::{Format, screen::Screen};
 
 type Glob = WildMatchPattern<'*', '\0'>;
 
@@ -19,7 +19,8 @@ pub(crate) struct Config {
     pub memory: MemoryMode,
     pub every: u64,
     pub filter: Filter,
-    pub interval: Option<Duration>,
+    pub interval: Option<Interval>,
+    pub screen: Screen,
     pub rank: Option<u32>,
     /// One for each bad value.
     pub warnings: Vec<String>,
@@ -31,6 +32,13 @@ pub(crate) enum Output {
     Stdout,
     /// A path whose placeholders are not yet filled in.
     File(String, Format),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Interval {
+    Fixed(Duration),
+    /// Short at first and then longer, so that a killed program loses little of any run.
+    Auto,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -54,13 +62,14 @@ impl Filter {
 }
 
 /// `.trace.json` comes before `.json`, in which it ends.
-const ENDINGS: [(&str, Format); 6] = [
+const ENDINGS: [(&str, Format); 7] = [
     (".trace.json", Format::Trace),
     (".json", Format::Json),
     (".txt", Format::Text),
     (".md", Format::Markdown),
     (".csv", Format::Csv),
     (".html", Format::Html),
+    (".prom", Format::Prometheus),
 ];
 
 #[inline]
@@ -89,9 +98,15 @@ impl Config {
             filter: reader
                 .value("GPU_TIMED_FILTER", "globs such as app::*,-*::load", parse_filter)
                 .unwrap_or_default(),
-            interval: reader.value("GPU_TIMED_INTERVAL", "a time such as 30s", |text| {
-                humantime::parse_duration(&text.to_lowercase()).ok().filter(|time| !time.is_zero())
-            }),
+            interval: reader.value(
+                "GPU_TIMED_INTERVAL",
+                "a time such as 30s, or auto",
+                parse_interval,
+            ),
+            screen: Screen {
+                sort: reader.or_default("GPU_TIMED_SORT"),
+                top: reader.or_default("GPU_TIMED_TOP"),
+            },
             rank: rank::find(lookup),
             warnings: reader.warnings,
         }
@@ -123,11 +138,17 @@ impl Reader<'_> {
         value
     }
 
+    /// For a type whose error says what is expected.
+    fn or_default<T: Default + FromStr<Err: Display>>(&mut self, name: &str) -> T {
+        let expected = "".parse::<T>().err().map(|it| it.to_string()).unwrap_or_default();
+        self.value(name, &expected, |text| text.parse().ok()).unwrap_or_default()
+    }
+
     /// A bad item costs only itself: the default takes its place.
     fn outputs(&mut self) -> Vec<Output> {
         const NAME: &str = "GPU_TIMED_OUTPUT";
         const EXPECTED: &str = "stderr, stdout, none, or a path that ends in .txt, .md, .csv, \
-                                .json, .html or .trace.json";
+                                .json, .html, .prom or .trace.json";
         let list = self.value(NAME, EXPECTED, |text| items(text).next().map(|_| text.to_owned()));
         let (mut outputs, mut bad) = (Vec::new(), Vec::new());
         for item in items(list.as_deref().unwrap_or("stderr")) {
@@ -176,6 +197,15 @@ fn parse_memory(text: &str) -> Option<MemoryMode> {
     }
 }
 
+fn parse_interval(text: &str) -> Option<Interval> {
+    match text.to_lowercase().as_str() {
+        "auto" => Some(Interval::Auto),
+        time => {
+            humantime::parse_duration(time).ok().filter(|it| !it.is_zero()).map(Interval::Fixed)
+        }
+    }
+}
+
 fn parse_filter(text: &str) -> Option<Filter> {
     let mut filter = Filter::default();
     for item in items(text) {
@@ -210,7 +240,7 @@ mod tests {
             Output::File("Out/A.Trace.JSON".into(), Format::Trace),
             Output::File("b.json".into(), Format::Json),
         ];
-        let interval = Some(Duration::from_secs(90));
+        let interval = Some(Interval::Fixed(Duration::from_secs(90)));
         let memory = MemoryMode::Device;
         assert_eq!(
             config,
@@ -238,6 +268,8 @@ mod tests {
             ("GPU_TIMED_FILTER", "a,-"),
             ("GPU_TIMED_INTERVAL", "30"),
             ("GPU_TIMED_INTERVAL", "0s"),
+            ("GPU_TIMED_SORT", "speed"),
+            ("GPU_TIMED_TOP", "0"),
         ] {
             let mut config = parse(&[(name, value)]);
             let warning = config.warnings.pop().unwrap();

@@ -12,6 +12,7 @@ use super::{DEFAULT_RUNS, Failure, inputs, print, show::Look, tell};
 use crate::run_folder::{MARKER, PROCESS_REPORT, PROCESS_TRACE, RunFolder};
 
 const OUTPUT: &str = "GPU_TIMED_OUTPUT";
+const INTERVAL: &str = "GPU_TIMED_INTERVAL";
 const KERNELS: &str = "GPU_TIMED_KERNELS";
 
 #[derive(clap::Args)]
@@ -48,9 +49,9 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     {
         Ok(()) => tell(format!("the reports are in {}", shown.display())),
         Err(Failure(line)) if status.code().is_some() => tell(format!("warning: {line}")),
-        Err(Failure(line)) => tell(format!(
-            "warning: {line}. A program that is killed leaves one only with GPU_TIMED_INTERVAL set."
-        )),
+        Err(Failure(line)) => {
+            tell(format!("warning: {line}. The program was ended before it wrote its first."))
+        }
     }
     if let Err(error) = folder.finish() {
         tell(format!("warning: {}: cannot mark it finished: {error}", shown.display()));
@@ -79,6 +80,10 @@ fn supervise(
     let relay = Relay::start();
     let mut child = Command::new(program);
     child.args(&command[1..]).env(OUTPUT, outputs).envs(kernels.then_some((KERNELS, "1")));
+    // A program that Ctrl-C or another signal ends writes nothing more.
+    if env::var_os(INTERVAL).is_none_or(|value| value.to_string_lossy().trim().is_empty()) {
+        child.env(INTERVAL, "auto");
+    }
     let mut child =
         child.spawn().map_err(|error| Failure::at(program, format!("cannot be run: {error}")))?;
     relay.aim_at(child.id());

@@ -12,16 +12,17 @@ use std::{
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 pub(crate) use snapshot::{Wait, snapshot};
 use targets::{Reach, Targets};
 
 use crate::{
-    config::config,
+    config::{Interval, config},
     os::{console, signals},
     record::{self, Inside, switch},
+    report::Note,
     source::contexts,
     stats::store::Activity,
     sync::{Mutex, lock, lock_within},
@@ -29,7 +30,12 @@ use crate::{
 
 /// Held for the whole of a report, so that an older one never replaces a newer.
 static WRITER: LazyLock<Mutex<Writer>> = LazyLock::new(|| {
-    Mutex::new(Writer { targets: Targets::from_config(), reported: Activity::default() })
+    Mutex::new(Writer {
+        targets: Targets::from_config(),
+        reported: Activity::default(),
+        has_warned_of_interval: false,
+        has_interim_files: false,
+    })
 });
 
 /// The wait for the GPU, and a little more.
@@ -43,13 +49,29 @@ struct Writer {
     targets: Targets,
     /// What the last report that went to every target had seen.
     reported: Activity,
+    has_warned_of_interval: bool,
+    /// Whether the files say that the program is still running.
+    has_interim_files: bool,
 }
 
 impl Writer {
     fn write(&mut self, wait: Wait, reach: Reach, inside: &Inside) -> Activity {
         let (report, activity) = snapshot(wait, config().keeps_timeline, inside);
         self.targets.write(&report, reach);
+        self.has_interim_files = false;
         activity
+    }
+
+    /// Warns once if `GPU_TIMED_INTERVAL` has no file to rewrite, and says whether it has one. It is
+    /// not asked at the start, since a `Run` may still add its own.
+    fn check_interval(&mut self) -> bool {
+        let is_idle = config().interval.is_some() && !self.targets.has_files();
+        if is_idle && !std::mem::replace(&mut self.has_warned_of_interval, true) {
+            console::warn(
+                "GPU_TIMED_INTERVAL does nothing without a file in GPU_TIMED_OUTPUT, such as report.json or app.prom",
+            );
+        }
+        !is_idle
     }
 }
 
@@ -127,10 +149,13 @@ extern "C" fn at_exit() {
         let inside = &Inside::regardless();
         // A report may be stuck on a full pipe, or be the very code that a signal interrupted.
         let Some(mut writer) = lock_within(&WRITER, LONGEST_REPORT) else { return };
+        writer.check_interval();
         let now = snapshot::activity(inside);
         if now.entered != writer.reported.entered && !writer.targets.is_empty() {
             writer.write(Wait::ForGpu, Reach::Everywhere, inside);
-        } else if now != writer.reported && writer.targets.has_files() || writer.targets.owes_run()
+        } else if now != writer.reported && writer.targets.has_files()
+            || writer.targets.owes_run()
+            || writer.has_interim_files
         {
             // Only calls that were open at the last report have ended: no reason to print it twice.
             writer.write(Wait::ForGpu, Reach::Files, inside);
@@ -141,18 +166,32 @@ extern "C" fn at_exit() {
     record::thread::halt();
 }
 
-fn write_every(interval: Duration) {
+fn write_every(interval: Interval) {
     let rewrite = move || {
         let inside = &Inside::regardless();
+        let began = Instant::now();
+        let mut cost = Duration::ZERO;
         loop {
-            thread::sleep(interval);
+            thread::sleep(match interval {
+                Interval::Fixed(time) => time,
+                Interval::Auto => auto_interval(began.elapsed(), cost),
+            });
             let mut writer = lock(&WRITER);
             if switch::is_halted() {
                 return;
             }
-            if writer.targets.has_files() {
-                writer.write(Wait::No, Reach::FilesQuietly, inside);
+            if !writer.check_interval() {
+                continue;
             }
+            let start = Instant::now();
+            let (mut report, _) = snapshot(Wait::No, config().keeps_timeline, inside);
+            if interval == Interval::Auto {
+                let text = "The program was still running when this was written. Its last calls are missing.";
+                report.notes.push(Note { kind: "interim".to_owned(), text: text.to_owned() });
+            }
+            writer.targets.write(&report, Reach::FilesQuietly);
+            writer.has_interim_files = interval == Interval::Auto;
+            cost = start.elapsed();
         }
     };
     // The thread inherits the mask, and so never takes a signal that the program waits for.
@@ -162,4 +201,9 @@ fn write_every(interval: Duration) {
     if let Err(error) = spawned {
         console::warn(&format!("ignoring GPU_TIMED_INTERVAL: cannot start a thread: {error}"));
     }
+}
+
+/// A tenth of the run so far, within limits, but so long that rewriting takes 2% of a core at most.
+fn auto_interval(elapsed: Duration, last_rewrite: Duration) -> Duration {
+    (elapsed / 10).clamp(Duration::from_millis(100), Duration::from_secs(10)).max(last_rewrite * 50)
 }

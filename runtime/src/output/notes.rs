@@ -61,8 +61,9 @@ impl Notes<'_> {
             _ if without_device == 0 => {}
             Err(missing) => self.add("no_driver", format!("Host times only: {missing}.")),
             Ok(()) if contexts::ever_tracked() == 0 => {
-                let text = "Host times only: the program did not start CUDA, or not on the threads \
-                            and values of these calls.";
+                let text = "Host times only: the thread had no CUDA context when these calls began, and no argument \
+                            was on a GPU. If a function starts CUDA itself, as `main` does, annotate the functions that \
+                            it calls afterwards.";
                 self.add("no_context", text.to_owned());
             }
             Ok(()) => {

@@ -97,7 +97,7 @@ impl Targets {
             }
         }
         if !consoles.is_empty() {
-            let table = render(report, Format::Text);
+            let table = render(report, Format::Screen(config().screen));
             consoles.iter().for_each(|console| console.write(&table));
         }
     }

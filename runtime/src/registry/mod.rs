@@ -38,6 +38,10 @@ impl Site {
         self.name.resolve()
     }
 
+    pub(crate) fn impl_header(&self) -> Option<String> {
+        self.name.impl_header()
+    }
+
     /// Tells this site from every other.
     #[inline]
     pub(crate) fn id(&'static self) -> usize {

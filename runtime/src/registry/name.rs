@@ -26,10 +26,37 @@ impl SiteName {
             }
         }
     }
+
+    /// The header of a method's `impl`, such as `Dense<f32>`, if it says more than the name does.
+    pub(crate) fn impl_header(&self) -> Option<String> {
+        let Self::Function { module, has_self, marker_path, .. } = *self else { return None };
+        impl_header(marker_path(), module, has_self)
+    }
 }
 
 /// The self type of the function that holds the marker, or the trait of a default method.
 fn owner(marker_path: &str, module: &str, has_self: bool) -> Option<String> {
+    let (self_type, of_trait) = type_and_trait(marker_path, module, has_self)?;
+    // A blanket implementation has no type to show.
+    Some(shorten(self_type))
+        .filter(|name| name != "_")
+        .or_else(|| Some(shorten(of_trait.unwrap_or(self_type))))
+}
+
+fn impl_header(marker_path: &str, module: &str, has_self: bool) -> Option<String> {
+    let (self_type, of_trait) = type_and_trait(marker_path, module, has_self)?;
+    let header = match of_trait {
+        Some(of_trait) => without_modules(&format!("<{self_type} as {of_trait}>")),
+        None => without_modules(self_type),
+    };
+    (header != shorten(self_type)).then_some(header)
+}
+
+fn type_and_trait<'a>(
+    marker_path: &'a str,
+    module: &str,
+    has_self: bool,
+) -> Option<(&'a str, Option<&'a str>)> {
     let segments = split_outside_brackets(marker_path, "::");
     // From the end: the marker, async blocks, generic arguments, the function, and then its parent.
     let is_named = |segment: &&&str| !segment.starts_with('{');
@@ -40,20 +67,18 @@ fn owner(marker_path: &str, module: &str, has_self: bool) -> Option<String> {
         // Only its spelling tells a type from a function around a nested one.
         let is_type = parent.contains('<') || parent.starts_with(char::is_uppercase);
         let is_module = module.rsplit("::").next() == Some(parent);
-        return (has_self || (is_type && !is_module)).then(|| shorten(parent));
+        return (has_self || (is_type && !is_module)).then_some((parent, None));
     };
-    let (self_type, of_trait) = match header.strip_prefix("impl ") {
+    Some(match header.strip_prefix("impl ") {
         Some(header) => match split_outside_brackets(header, " for ")[..] {
-            [of_trait, self_type] => (self_type, of_trait),
-            _ => (header, header),
+            [of_trait, self_type] => (self_type, Some(of_trait)),
+            _ => (header, None),
         },
         None => match split_outside_brackets(header, " as ")[..] {
-            [self_type, of_trait] => (self_type, of_trait),
-            _ => (header, header),
+            [self_type, of_trait] => (self_type, Some(of_trait)),
+            _ => (header, None),
         },
-    };
-    // A blanket implementation has no type to show.
-    Some(shorten(self_type)).filter(|name| name != "_").or_else(|| Some(shorten(of_trait)))
+    })
 }
 
 /// Each character with its position and the number of `brackets` around it, itself included.
@@ -81,10 +106,9 @@ fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
     parts
 }
 
-/// A type without its modules, generic arguments and outer references.
-fn shorten(ty: &str) -> String {
+fn without_modules(ty: &str) -> String {
     let mut short = String::new();
-    for (_, symbol, _) in with_depth(ty, ["<", ">"]).filter(|&(_, _, depth)| depth == 0) {
+    for symbol in ty.chars() {
         if symbol == ':' {
             let is_part = |c: char| c.is_alphanumeric() || "_{}#".contains(c);
             short.truncate(short.trim_end_matches(is_part).len());
@@ -92,6 +116,13 @@ fn shorten(ty: &str) -> String {
             short.push(symbol);
         }
     }
+    short
+}
+
+/// A type without its modules, generic arguments and outer references.
+fn shorten(ty: &str) -> String {
+    let outside = with_depth(ty, ["<", ">"]).filter(|&(_, _, depth)| depth == 0);
+    let short = without_modules(&String::from_iter(outside.map(|(_, symbol, _)| symbol)));
     let mut short = short.as_str();
     while let Some(rest) = ["&", "'_ ", "mut ", "dyn "].iter().find_map(|p| short.strip_prefix(p)) {
         short = rest;
@@ -101,7 +132,7 @@ fn shorten(ty: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::owner;
+    use super::{impl_header, owner};
 
     #[test]
     fn the_owner_is_read_from_each_form_of_path() {
@@ -124,6 +155,18 @@ mod tests {
         ];
         for (path, expected) in cases {
             assert_eq!(owner(path, "app", false).as_deref(), expected, "{path}");
+        }
+    }
+
+    #[test]
+    fn the_header_keeps_generic_arguments_and_the_trait() {
+        for (path, expected) in [
+            ("app::Model::f::M", None),
+            ("app::Dense<half::f16>::f::M", Some("Dense<f16>")),
+            ("<app::Dense<i8> as app::Layer>::f::M", Some("<Dense<i8> as Layer>")),
+            ("app::<impl other::Layer for alloc::vec::Vec<_>>::f::M", Some("<Vec<_> as Layer>")),
+        ] {
+            assert_eq!(impl_header(path, "app", false).as_deref(), expected, "{path}");
         }
     }
 

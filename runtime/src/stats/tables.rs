@@ -103,5 +103,11 @@ fn complete(mut row: Function, key: RowKey) -> Function {
 }
 
 fn named(row: Function, site: &Site) -> Function {
-    Function { name: site.name(), file: site.file.to_owned(), line: site.line, ..row }
+    Function {
+        name: site.name(),
+        file: site.file.to_owned(),
+        line: site.line,
+        in_impl: site.impl_header(),
+        ..row
+    }
 }

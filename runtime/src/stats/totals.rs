@@ -132,6 +132,7 @@ pub(super) struct Node {
     gpu: Sums,
     host: Sums,
     peak_bytes: u64,
+    retained_bytes: Option<i64>,
 }
 
 impl Node {
@@ -148,8 +149,14 @@ impl Node {
                 }
             }
             Sample::Timed(call) => self.gpu.add(call, path.repeats_node),
-            Sample::Memory(used) if used.growth() > 0 => {
-                self.peak_bytes = self.peak_bytes.max(used.peak);
+            Sample::Memory(used) => {
+                if used.growth() > 0 {
+                    self.peak_bytes = self.peak_bytes.max(used.peak);
+                }
+                if !path.repeats_node {
+                    let sum = self.retained_bytes.get_or_insert(0);
+                    *sum = sum.saturating_add(used.retained());
+                }
             }
             _ => {}
         }
@@ -168,6 +175,7 @@ impl Node {
             host_total_ns: host.map(Sums::total_ns),
             host_self_ns: host.map(|sums| sums.self_ns),
             peak_bytes: (self.peak_bytes > 0).then_some(self.peak_bytes),
+            retained_bytes: self.retained_bytes,
             ..TreeNode::default()
         }
     }

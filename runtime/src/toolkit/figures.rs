@@ -15,12 +15,7 @@ pub(super) fn number(value: f64, places: Option<usize>) -> String {
 
 /// Unlike a report's times, one call's share of a block can be a fraction of a nanosecond.
 pub(super) fn time(ns: f64, places: Option<usize>) -> String {
-    let (unit, size) = match ns {
-        ..999.5 => ("ns", 1.0),
-        ..999.5e3 => ("µs", 1e3),
-        ..999.5e6 => ("ms", 1e6),
-        _ => ("s", 1e9),
-    };
+    let (unit, size) = units::time_unit(ns);
     format!("{} {unit}", number(ns / size, places))
 }
 

@@ -68,6 +68,36 @@ fn run_fits_three_hundred_rows_on_a_screen() {
 }
 
 #[apply(case)]
+fn the_table_at_exit_fits_a_screen_and_a_file_is_never_cut() {
+    let outcome = Scenario::new(engine).simulated().env("GPU_TIMED_OUTPUT", "stderr,a.txt").run();
+    assert_fits_a_screen(&outcome.stderr);
+    outcome.figure(format!("322 rows in {} lines", outcome.stderr.lines().count()));
+    assert!(outcome.file("a.txt").lines().count() > 322);
+}
+
+#[apply(case)]
+fn the_variables_sort_and_cut_the_table_at_exit() {
+    let scenario =
+        Scenario::new(engine).simulated().env("GPU_TIMED_SORT", "Self").env("GPU_TIMED_TOP", "1");
+    let text = scenario.run().stderr.replace("engine::models::llama::", "");
+    assert_eq!(lines_of(&text, "attention")[0][..2], ["attention (32 labels)", "64"]);
+    assert_eq!(lines_of(&text, "(10 more")[0][..2], ["(10 more rows)", "578"]);
+}
+
+#[apply(case)]
+fn sixty_lines_hold_a_table_of_unlabelled_rows_too() {
+    let leaves = (1..=300).map(|at| {
+        (Some(0), gpu_row(&format!("leaf{at}"), &[at * US]).with(memory("pool", MIB, MIB)))
+    });
+    let root = (None, gpu_row("root", &[50 * MS]).with(json!({ "gpu": { "self_ns": 0 } })));
+    let desk = Desk::new();
+    desk.save("a.json", &nested(&Vec::from_iter([root].into_iter().chain(leaves))));
+    let copy = "cp a.json \"$(dirname \"$GPU_TIMED_OUTPUT\")\"";
+    let text = desk.call(&["run", "--", "sh", "-c", copy]).stdout;
+    assert_eq!((text.lines().count(), lines_of(&text, "(271 more rows)").len()), (60, 1), "{text}");
+}
+
+#[apply(case)]
 fn the_rows_that_do_not_fit_become_one_that_counts_nested_calls_once() {
     let outer = gpu_row("outer", &[30 * MS]).with(json!({ "gpu": { "self_ns": 20 * MS } }));
     let rows =

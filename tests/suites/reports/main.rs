@@ -10,6 +10,7 @@ mod findings;
 mod gate;
 mod hostile;
 mod jobs;
+mod live;
 mod made_up;
 mod merging;
 mod prometheus;

@@ -122,3 +122,28 @@ fn a_large_tree_is_cut_to_its_longest_paths() {
     assert_eq!(lines_of(&text, "├─").len(), 38);
     assert_eq!(lines_of(&text, "└─")[0][0], "└─ leaf62");
 }
+
+#[apply(case)]
+fn work_that_a_caller_waits_for_on_another_stream_counts_once() {
+    let row =
+        |name: &str, ms: u64, self_ms: u64| with_self(gpu_row(name, &[ms * MS]), self_ms * MS);
+    let headline = |rows: &[(Option<usize>, Value)]| {
+        let text = nested(rows).text();
+        format!("{}, {}", lines_of(&text, "GPU time")[0][0], lines_of(&text, "root")[0][3])
+    };
+    let side = (Some(0), row("side", 100, 100));
+    assert_eq!(
+        headline(&[(None, row("root", 100, 100)), side.clone()]),
+        "GPU time: 100 ms in spans, 100.0%"
+    );
+    // The wait has a span of its own, on the caller's stream.
+    let joined = [(None, row("root", 120, 20)), side.clone(), (Some(0), row("join", 100, 100))];
+    assert_eq!(headline(&joined), "GPU time: 120 ms in spans, 100.0%");
+    // Work on two side streams is twice as much work, and so is that of two roots.
+    let forked = [(None, row("root", 100, 100)), side, (Some(0), row("other", 100, 100))];
+    assert_eq!(headline(&forked), "GPU time: 200 ms in spans, 50.0%");
+    assert_eq!(
+        headline(&[(None, row("root", 100, 100)), (None, row("other", 100, 100))]),
+        "GPU time: 200 ms in spans, 50.0%"
+    );
+}

@@ -18,23 +18,37 @@ pub(crate) fn number(value: f64) -> String {
     }
 }
 
-/// Takes the first unit in which the value rounds to less than 1,000, or else the last.
-fn in_units(value: u64, units: &[(&str, f64)]) -> String {
-    let scaled = |&(unit, size): &(&str, f64)| format!("{} {unit}", number(value as f64 / size));
-    match units.iter().position(|&(_, size)| value as f64 / size < 999.5) {
-        Some(0) => format!("{value} {}", units[0].0),
-        found => scaled(&units[found.unwrap_or(units.len() - 1)]),
+/// A unit's name and size.
+type Unit = (&'static str, f64);
+
+const TIME_UNITS: [Unit; 6] =
+    [("ns", 1.0), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("min", 60e9), ("h", 3600e9)];
+
+/// The first unit in which the value rounds to less than 1,000, or else the last.
+fn unit_for(value: f64, units: &[Unit]) -> Unit {
+    *units.iter().find(|&&(_, size)| value / size < 999.5).unwrap_or(&units[units.len() - 1])
+}
+
+fn with_unit(value: u64, (unit, size): Unit) -> String {
+    if size == 1.0 {
+        format!("{value} {unit}")
+    } else {
+        format!("{} {unit}", number(value as f64 / size))
     }
 }
 
+pub(crate) fn time_unit(ns: f64) -> Unit {
+    unit_for(ns, &TIME_UNITS)
+}
+
 pub(crate) fn time(ns: u64) -> String {
-    in_units(ns, &[("ns", 1.0), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("min", 60e9), ("h", 3600e9)])
+    with_unit(ns, time_unit(ns as f64))
 }
 
 pub(crate) fn bytes(bytes: u64) -> String {
     let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-    let sized: [(&str, f64); 7] = std::array::from_fn(|at| (units[at], 1024_f64.powi(at as i32)));
-    in_units(bytes, &sized)
+    let sized: [Unit; 7] = std::array::from_fn(|at| (units[at], 1024_f64.powi(at as i32)));
+    with_unit(bytes, unit_for(bytes as f64, &sized))
 }
 
 pub(crate) fn signed_bytes(change: i64) -> String {

@@ -105,6 +105,36 @@ impl<'a> Paths<'a> {
         sums
     }
 
+    /// How much of the paths' GPU self times is the same stretch of time. A caller that waits for a
+    /// callee on another stream has that callee's time as self time of its own.
+    pub fn overlap_between_streams(&self) -> u64 {
+        // For each path, the sum and the longest of its callees' spans of time.
+        let mut callees: Vec<[u64; 2]> = vec![[0; 2]; self.0.len()];
+        let mut selves: u64 = 0;
+        let mut covered: u64 = 0;
+        for (index, path) in self.0.iter().enumerate().rev() {
+            let [sum, longest] = callees[index];
+            let mut ns = sum;
+            if let Some(Estimate { total_ns, self_ns, .. }) = path.estimate(Clock::Gpu) {
+                selves = selves.saturating_add(self_ns.unwrap_or(0));
+                // Callees on its own stream lie inside its time, unless some of its calls have none.
+                let node = path.node;
+                let is_whole = node.calls <= node.gpu_count.saturating_add(node.sampled_out);
+                let inside =
+                    self_ns.filter(|_| is_whole).map_or(0, |ns| total_ns.saturating_sub(ns));
+                ns = total_ns.max(sum.saturating_sub(inside)).max(longest);
+            }
+            match path.parent {
+                Some(parent) => {
+                    let [sum, longest] = callees[parent];
+                    callees[parent] = [sum.saturating_add(ns), longest.max(ns)];
+                }
+                None => covered = covered.saturating_add(ns),
+            }
+        }
+        selves.saturating_sub(covered)
+    }
+
     pub fn nest(&self) -> bool {
         self.0.iter().any(|path| path.wanted && path.parent.is_some())
     }

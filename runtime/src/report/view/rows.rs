@@ -99,7 +99,8 @@ impl<'a> View<'a> {
         let whole_ns = Clock::BOTH.map(|clock| {
             let estimates = || rows.iter().filter_map(|row| row.estimate(clock));
             let selves = estimates().filter_map(|row| row.self_ns).fold(0, u64::saturating_add);
-            estimates().map(|row| row.total_ns).fold(selves, u64::max)
+            let overlap = if clock == Clock::Gpu { paths.overlap_between_streams() } else { 0 };
+            estimates().map(|row| row.total_ns).fold(selves.saturating_sub(overlap), u64::max)
         });
         Self {
             report,
