@@ -2,7 +2,9 @@
 
 mod rank;
 
-use std::{env, ffi::OsString, fmt::Display, str::FromStr, sync::OnceLock, time::Duration};
+use std::{
+    env, ffi::OsString, fmt::Display, path::PathBuf, str::FromStr, sync::OnceLock, time::Duration,
+};
 
 use wildmatch::WildMatchPattern;
 
@@ -17,6 +19,9 @@ pub(crate) struct Config {
     /// Whether an output needs calls to be kept one by one.
     pub keeps_timeline: bool,
     pub memory: MemoryMode,
+    pub kernels: bool,
+    /// The file of CUPTI's library.
+    pub cupti: Option<PathBuf>,
     pub every: u64,
     pub filter: Filter,
     pub interval: Option<Interval>,
@@ -90,6 +95,8 @@ impl Config {
             memory: reader
                 .value("GPU_TIMED_MEMORY", "pool, device or off", parse_memory)
                 .unwrap_or(MemoryMode::Pool),
+            kernels: reader.value("GPU_TIMED_KERNELS", "1 or 0", parse_switch).unwrap_or(false),
+            cupti: reader.value("GPU_TIMED_CUPTI", "a path in UTF-8", |path| Some(path.into())),
             every: reader
                 .value("GPU_TIMED_EVERY", "a whole number from 1", |text| {
                     text.parse().ok().filter(|&every: &u64| every > 0)
@@ -263,6 +270,7 @@ mod tests {
             ("GPU_TIMED_OUTPUT", "report.pdf"),
             ("GPU_TIMED_OUTPUT", ","),
             ("GPU_TIMED_MEMORY", "heap"),
+            ("GPU_TIMED_KERNELS", "all"),
             ("GPU_TIMED_EVERY", "0"),
             ("GPU_TIMED_EVERY", "-3"),
             ("GPU_TIMED_FILTER", "a,-"),

@@ -15,6 +15,8 @@ mod events;
 #[cfg(target_os = "linux")]
 mod host;
 #[cfg(target_os = "linux")]
+mod launches;
+#[cfg(target_os = "linux")]
 mod parts;
 #[cfg(all(target_os = "linux", feature = "peers"))]
 mod peers;

@@ -2,10 +2,10 @@
 
 use gpu_timed_tests::{Driver, Scenario, Setting, installed_gpu};
 
-use crate::{calls, compile, costs, decode, host, tasks};
+use crate::{calls, compile, costs, decode, host, launches, tasks};
 
 const USAGE: &str = "usage: overhead [--simulator | --simulator-11.8] [PART...]
-parts: decode, calls and host (the default), costs, compile
+parts: decode, calls and host (the default), kernels, costs, compile
        overhead --name-the-gpu";
 
 type Part = fn(&Driver);
@@ -23,6 +23,7 @@ pub fn run(arguments: impl Iterator<Item = String>) -> Result<(), String> {
             "decode" => parts.push(decode::run),
             "calls" => parts.push(single_calls),
             "host" => parts.push(without_a_driver),
+            "kernels" => parts.push(launches::run),
             "costs" => parts.push(costs::run),
             "compile" => parts.push(|_| compile::run()),
             other => return Err(format!("{other:?} is no part of the benchmark\n{USAGE}")),

@@ -128,6 +128,16 @@ functions! {
     cuStreamEndCapture(stream: Handle, graph: *mut Handle);
     cuGraphGetNodes(graph: Handle, nodes: *mut Handle, count: *mut usize);
     cuGraphDestroy(graph: Handle);
+    cuGraphCreate(graph: *mut Handle, flags: c_uint);
+    cuGraphAddChildGraphNode(
+        node: *mut Handle, graph: Handle, after: *const Handle, after_count: usize, child: Handle
+    );
+    cuGraphInstantiateWithFlags(executable: *mut Handle, graph: Handle, flags: u64);
+    cuGraphExecUpdate_v2(executable: Handle, graph: Handle, result: *mut c_void);
+    cuGraphLaunch(executable: Handle, stream: Handle);
+    cuGraphExecDestroy(executable: Handle);
+    cuCtxCreate_v2(context: *mut Handle, flags: c_uint, device: c_int);
+    cuCtxDestroy_v2(context: Handle);
 }
 
 /// Runs a call that has one out-parameter, and gives its value.

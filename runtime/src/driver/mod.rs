@@ -1,4 +1,4 @@
-//! The CUDA driver behind safe handles. Every call into it is made here.
+//! The CUDA driver, CUPTI and NVTX behind safe handles. Every call into them is made here.
 //!
 //! cudarc's own safe layer is unfit for a span: it synchronises, changes the current context,
 //! consumes the application's pending error, and panics on a missing library or symbol.
@@ -24,9 +24,13 @@ pub(crate) use stream::{StreamId, StreamRef};
 cfg_if! {
     if #[cfg(recording)] {
         pub(crate) mod ambient;
+        pub(crate) mod cupti;
         #[cfg(feature = "cli")]
         mod experiment;
+        pub(crate) mod nvtx;
         mod owned_stream;
+        #[cfg(feature = "cli")]
+        pub(crate) mod tracing_experiment;
 
         pub(crate) use context::current_context;
         pub(crate) use event::Negative;

@@ -23,7 +23,7 @@ use crate::{
     os::{console, signals},
     record::{self, Inside, switch},
     report::Note,
-    source::contexts,
+    source::{contexts, kernels, memory, ranges},
     stats::store::Activity,
     sync::{Mutex, lock, lock_within},
 };
@@ -92,11 +92,29 @@ pub(crate) fn start(_: &Inside) {
         PROCESS.get_or_init(std::process::id);
         // Relative paths mean the folder that the program is in now.
         LazyLock::force(&WRITER);
+        ranges::start();
+        if config().kernels {
+            start_kernels_mode();
+        }
         install_exit_handler();
         if let Some(interval) = config().interval {
             write_every(interval);
         }
     });
+}
+
+fn start_kernels_mode() {
+    let thread_id: fn() -> u64 = || record::thread::current_id().0.get();
+    kernels::start(kernels::Caller {
+        stack: record::thread::innermost_stack,
+        thread: config().keeps_timeline.then_some(thread_id),
+        without_spans: |callback| {
+            let _inside = Inside::regardless();
+            callback();
+        },
+        after_first_launch: install_exit_handler,
+    });
+    memory::choose_readers_again();
 }
 
 /// Exit handlers run in reverse order, and CUDA installs its own as it starts. Installing ours again

@@ -20,6 +20,8 @@ pub(super) struct Circumstances {
     pub open_calls: u64,
     pub off_tree_calls: u64,
     pub stuck_threads: usize,
+    pub has_kernels: bool,
+    pub saw_no_allocation: bool,
     /// The longest that the report would have waited for the GPU.
     pub waited: Duration,
 }
@@ -27,7 +29,7 @@ pub(super) struct Circumstances {
 pub(super) fn write(rows: &[Function], circumstances: &Circumstances) -> Vec<Note> {
     let mut notes = Notes { rows, written: Vec::new() };
     notes.on_missing_times(circumstances);
-    notes.on_streams(&circumstances.incidents);
+    notes.on_streams(circumstances);
     notes.on_memory(circumstances);
     notes.on_limits(circumstances);
     notes.written
@@ -59,6 +61,13 @@ impl Notes<'_> {
         let without_device = self.count(Untimed::NoDevice);
         match driver::present() {
             _ if without_device == 0 => {}
+            _ if circumstances.has_kernels => {
+                let text = format!(
+                    "No stream time for {} that began without a CUDA context. Kernels are counted all the same.",
+                    calls(without_device)
+                );
+                self.add("no_context", text);
+            }
             Err(missing) => self.add("no_driver", format!("Host times only: {missing}.")),
             Ok(()) if contexts::ever_tracked() == 0 => {
                 let text = "Host times only: the thread had no CUDA context when these calls began, and no argument \
@@ -121,12 +130,14 @@ impl Notes<'_> {
         }
     }
 
-    fn on_streams(&mut self, incidents: &Incidents) {
+    fn on_streams(&mut self, Circumstances { incidents, has_kernels, .. }: &Circumstances) {
+        let unseen =
+            if *has_kernels { "in the kernel time, but not the stream time" } else { "not seen" };
         let is_guess =
             |row: &&Function| row.stream == Some(StreamChoice::Guessed) && row.gpu.is_some();
         if let Some(rows) = names(self.rows.iter().filter(is_guess)) {
             let text = format!(
-                "The stream was guessed for {rows}: work on any other stream is not seen. {NAME_THE_STREAM}"
+                "The stream was guessed for {rows}: work on any other stream is {unseen}. {NAME_THE_STREAM}"
             );
             self.add("guessed_stream", text);
         }
@@ -145,6 +156,12 @@ impl Notes<'_> {
     }
 
     fn on_memory(&mut self, circumstances: &Circumstances) {
+        if circumstances.saw_no_allocation {
+            let text = format!(
+                "No memory figures: nothing was allocated from a pool or with cuMemAlloc. {TRY_DEVICE_MODE}"
+            );
+            self.add("no_allocations", text);
+        }
         for &(device, facts) in &circumstances.pools {
             let no_figures = format!("No memory figures for device {device}");
             if !self.rows.iter().any(|row| row.device == Some(device)) {

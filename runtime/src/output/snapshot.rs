@@ -1,6 +1,6 @@
 //! Builds a report of everything that has been measured.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::notes::{self, Circumstances};
 use crate::{
@@ -9,9 +9,14 @@ use crate::{
     record::{
         Inside,
         collect::{GPU_LIMIT, collect},
+        switch,
     },
-    report::Report,
-    source::{clock, incidents, memory},
+    report::{Memory, Report},
+    source::{
+        clock, incidents,
+        kernels::{self, Figures, Flush},
+        memory,
+    },
     stats::store::{self, Activity},
     sync::LOCK_LIMIT,
 };
@@ -31,8 +36,16 @@ pub(crate) fn snapshot(wait: Wait, with_timeline: bool, inside: &Inside) -> (Rep
         Wait::ForGpu => (GPU_LIMIT, LOCK_LIMIT),
         Wait::No => (Duration::ZERO, SHORT_LOCK_LIMIT),
     };
+    // Events and CUPTI's records share one wait.
+    let flush = match wait {
+        Wait::No => Flush::WhatIsDone,
+        _ if switch::is_exiting() => Flush::LastUntil(Instant::now() + gpu_limit),
+        _ => Flush::WaitUntil(Instant::now() + gpu_limit),
+    };
     let stuck_threads = collect(gpu_limit, lock_limit, inside);
-    let contents = store::read(with_timeline, LOCK_LIMIT).unwrap_or_default();
+    let launched = kernels::collect(flush, with_timeline);
+    let wanted = launched.as_ref().map(Figures::paths_with_work).unwrap_or_default();
+    let contents = store::read(with_timeline, &wanted, LOCK_LIMIT).unwrap_or_default();
     let tables = contents.tables;
 
     let mut report = Report {
@@ -60,10 +73,27 @@ pub(crate) fn snapshot(wait: Wait, with_timeline: bool, inside: &Inside) -> (Rep
         open_calls: tables.open_calls,
         off_tree_calls: tables.off_tree_calls,
         stuck_threads,
+        has_kernels: launched.is_some(),
+        saw_no_allocation: drop_zeros_of_allocations(&mut report),
         waited: gpu_limit,
     };
     report.notes = notes::write(&report.functions, &circumstances);
+    report.notes.extend(kernels::why_unavailable());
+    if let Some(launched) = launched {
+        launched.write_into(&mut report, &tables.row_places, &tables.node_places);
+    }
     (report, contents.activity)
+}
+
+/// Zeros in every row mean an allocator that the kernels mode cannot see. Gives whether it found them.
+fn drop_zeros_of_allocations(report: &mut Report) -> bool {
+    let is_zero = |memory: &mut Memory| memory.source == "allocations" && memory.peak_bytes == 0;
+    let mut figures = report.functions.iter_mut().filter_map(|row| row.memory.as_mut()).peekable();
+    let are_all_zero = figures.peek().is_some() && figures.all(is_zero);
+    if are_all_zero {
+        report.functions.iter_mut().for_each(|row| row.memory = None);
+    }
+    are_all_zero
 }
 
 /// The calls so far, without the cost of a report.

@@ -2,7 +2,7 @@
 
 use std::{
     hash::{BuildHasher, RandomState},
-    io::Write,
+    io::BufWriter,
     path::{self, Path, PathBuf},
 };
 
@@ -16,7 +16,7 @@ use crate::{
     },
     report::{
         Report,
-        render::{Format, render},
+        render::{Format, formats, render},
     },
 };
 
@@ -85,8 +85,8 @@ impl Targets {
             if reach == Reach::Everywhere { self.consoles.clone() } else { Vec::new() };
         self.files.retain(|file| !file.is_of_run || file.path.parent().is_some_and(Path::exists));
         for file in &mut self.files {
-            let text = render(report, file.format);
-            let save = || atomic_file::write(&file.path, |draft| draft.write_all(text.as_bytes()));
+            let fill = |draft: &mut _| formats::write(report, file.format, BufWriter::new(draft));
+            let save = || atomic_file::write(&file.path, fill);
             let Err(error) = signals::without_write_signals(save) else { continue };
             let has_failed_before = std::mem::replace(&mut file.has_failed, true);
             if reach != Reach::FilesQuietly || !has_failed_before {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     report::Untimed,
-    source::{clock, contexts, incidents, memory},
+    source::{clock, contexts, incidents, kernels, memory},
     stats::{Sample, store},
     sync::{LOCK_LIMIT, MutexGuard, lock_within, poll, try_lock},
 };
@@ -84,6 +84,7 @@ fn read_into_store(
 pub(crate) fn reset(_: &Inside) {
     store::reset(clock::now());
     incidents::forget();
+    kernels::reset();
 }
 
 /// Destroys every event, and lets go of every stream and context. Recording must be off.

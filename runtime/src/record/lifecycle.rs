@@ -24,7 +24,8 @@ use crate::{
         clock,
         contexts::TrackedContext,
         events::{EventTimer, TimerPool},
-        memory::MemoryWatch,
+        kernels::{self, Stack},
+        memory::{DeviceMemory, MemoryWatch},
     },
     stats::{CallPath, Durations, MemoryUse, Queue, RowKey, Sample, Workload},
 };
@@ -78,14 +79,25 @@ pub(crate) unsafe fn enter(
             return None;
         }
 
-        let new_call =
-            |target: Target, state: State| OpenCall::new(kind, id, path, skips, target, state);
+        let is_traced = kernels::is_on();
+        let stack = match is_traced {
+            true => stack_below(calls.open.get(parent), path, is_counted, skips),
+            false => Stack::default(),
+        };
+        let wants_memory = || options.memory && config().memory != MemoryMode::Off;
+        let new_call = |target: Target, state: State| {
+            OpenCall::new(kind, id, path, stack, skips, target, state)
+        };
         let key = match (skips.reason(), target.context) {
             _ if !is_counted => calls.open.open(top, new_call(target, State::Filtered)),
             (Some(reason), _) => calls.open.open(top, new_call(target, State::Skipped(reason))),
             (None, None) => {
                 let why = target.stream.err().unwrap_or(Untimed::NoDevice);
-                let state = State::HostOnly { started_ns: clock::now(), why, memory: None };
+                let memory = match is_traced && wants_memory() {
+                    true => watch_all_devices(&calls, parent),
+                    false => None,
+                };
+                let state = State::HostOnly { started_ns: clock::now(), why, memory };
                 calls.open.open(top, new_call(target, state))
             }
             (None, Some(context)) => {
@@ -94,8 +106,8 @@ pub(crate) unsafe fn enter(
                     new_call(target.without_stream(), State::Skipped(Untimed::Unfinished));
                 let key = calls.open.open(top, waiting);
                 let at_hand = target.stream.ok().and_then(|_| calls.timers.take(&context.timers));
-                let watches_around = (options.memory && config().memory != MemoryMode::Off)
-                    .then(|| watches_around(&calls, parent, context));
+                let watches_around =
+                    wants_memory().then(|| watches_around(&calls, parent, context.memory));
                 // SAFETY: `target` owns the stream, or it is lent to this very call, or by a call
                 // that is running on this thread.
                 let start = || unsafe {
@@ -125,11 +137,26 @@ fn inherited_from(parent: Option<&OpenCall>) -> (CallPath, Skips) {
     (parent.map_or(CallPath::ROOT, |parent| parent.path), Skips { inherited, own: None })
 }
 
+/// The spans that a call's launches belong to. A filtered or warm-up call leaves them to its callers.
+#[cold]
+fn stack_below(parent: Option<&OpenCall>, path: CallPath, is_counted: bool, skips: Skips) -> Stack {
+    let callers = parent.map(|parent| parent.stack).unwrap_or_default();
+    let is_warm_up = [skips.inherited, skips.own].contains(&Some(Untimed::Warmup));
+    if is_counted && !is_warm_up { kernels::push(callers, path) } else { callers }
+}
+
+/// This reading makes no driver call, so it may be taken under the recorder's lock.
+#[cold]
+fn watch_all_devices(calls: &Calls, parent: Option<CallKey>) -> Option<MemoryWatch> {
+    let memory = DeviceMemory::of_all_devices();
+    memory.watch(watches_around(calls, parent, memory))
+}
+
 /// The number of enclosing calls that are watching this device's memory.
 #[inline]
-fn watches_around(calls: &Calls, parent: Option<CallKey>, context: &TrackedContext) -> u32 {
+fn watches_around(calls: &Calls, parent: Option<CallKey>, memory: &DeviceMemory) -> u32 {
     let mut watches = calls.open.outwards(parent).filter_map(|(_, outer)| outer.state.memory());
-    watches.find(|watch| ptr::eq(watch.on, context.memory)).map_or(0, |watch| watch.depth)
+    watches.find(|watch| ptr::eq(watch.on, memory)).map_or(0, |watch| watch.depth)
 }
 
 /// Reads the memory, records the start event and reads the clock, outside any lock.
@@ -206,7 +233,7 @@ pub(crate) fn exit(handle: CallHandle, ending: Ending) {
             _ => return recorder.finish_exit(calls),
         };
 
-        let device = target.device().unwrap_or_default();
+        let device = target.device();
         let end = timer.as_ref().zip(end_stream).map(|((_, timer, _), stream)| (&**timer, stream));
         // SAFETY: `count_exit` gives a stream only if it is still alive.
         let stop = || unsafe { stop_sources(end, memory, target) };
@@ -306,9 +333,15 @@ unsafe fn stop_sources(
 }
 
 #[inline]
-fn add_memory(calls: &mut Calls, path: CallPath, used: MemoryUse, device: u32, started_ns: u64) {
+fn add_memory(
+    calls: &mut Calls,
+    path: CallPath,
+    used: MemoryUse,
+    device: Option<u32>,
+    started_ns: u64,
+) {
     calls.samples.push((path, Sample::Memory(used)));
-    if config().keeps_timeline {
+    if let Some(device) = device.filter(|_| config().keeps_timeline) {
         for (at_ns, used_bytes) in [(started_ns, used.at_entry), (clock::now(), used.at_exit)] {
             calls.samples.push((path, Sample::MemoryAt { device, at_ns, used_bytes }));
         }
@@ -332,10 +365,14 @@ fn make_sibling(calls: &mut Calls, key: Option<CallKey>, parent: Option<CallKey>
             CallPath { resets: call.path.resets, ..paths.below(open, parent, call.path.row_key()) }
         }
     };
+    let skips = Skips { own: call.skips.own, ..skips };
+    let is_counted = !matches!(call.state, State::Filtered);
+    let stack = kernels::is_on().then(|| stack_below(open.get(parent), path, is_counted, skips));
     let Some(call) = open.get_mut(key) else { return };
     if std::mem::take(&mut call.was_seen_open) {
         samples.push((call.path, Sample::NoLongerOpen));
     }
     call.path = path;
-    call.skips.inherited = skips.inherited;
+    call.stack = stack.unwrap_or_default();
+    call.skips = skips;
 }

@@ -9,7 +9,7 @@ use super::target::{CallKey, Target};
 use crate::{
     driver::StreamId,
     report::Untimed,
-    source::{events::EventTimer, memory::MemoryWatch},
+    source::{events::EventTimer, kernels::Stack, memory::MemoryWatch},
     stats::{CallPath, Queue, ThreadId},
 };
 
@@ -36,6 +36,8 @@ pub(super) struct OpenCall {
     pub thread: ThreadId,
     /// For a call that is filtered out, its parent's.
     pub path: CallPath,
+    /// In the kernels mode, the spans that its launches belong to.
+    pub stack: Stack,
     pub target: Target,
     pub state: State,
     pub skips: Skips,
@@ -52,6 +54,7 @@ impl OpenCall {
         kind: Kind,
         thread: ThreadId,
         path: CallPath,
+        stack: Stack,
         skips: Skips,
         target: Target,
         state: State,
@@ -61,6 +64,7 @@ impl OpenCall {
             kind,
             thread,
             path,
+            stack,
             target,
             state,
             skips,

@@ -72,6 +72,13 @@ pub(crate) struct CallHandle {
     pub(super) key: CallKey,
 }
 
+impl CallHandle {
+    /// Two words that no other open call has.
+    pub fn id(self) -> (usize, u64) {
+        (ptr::from_ref(self.recorder).addr(), self.key.0.get())
+    }
+}
+
 impl PartialEq for CallHandle {
     #[inline]
     fn eq(&self, other: &Self) -> bool {

@@ -29,6 +29,10 @@ pub(crate) fn turn_on(reason: Reason) {
     OFF.fetch_and(!(reason as u8), SeqCst);
 }
 
+pub(crate) fn is_exiting() -> bool {
+    OFF.load(Relaxed) & Reason::Exiting as u8 != 0
+}
+
 #[inline]
 pub(crate) fn is_halted() -> bool {
     OFF.load(Relaxed) & Reason::Halted as u8 != 0

@@ -10,19 +10,18 @@ use std::{
 
 use super::{
     guess::NamedStreams,
-    open::State,
     recorder::{CallHandle, Recorder},
     switch, thread_exit,
 };
 use crate::{
     config::config,
     driver::{Context, DriverError, process},
-    report::Untimed,
     source::{
         clock,
         contexts::{self, TrackedContext},
+        kernels::Stack,
     },
-    stats::{CallPath, ThreadId, timeline},
+    stats::{ThreadId, timeline},
     stream::Stream,
     sync::lock,
 };
@@ -184,17 +183,19 @@ pub(crate) fn halt() {
     }
 }
 
-/// The path of the innermost call of this thread or task that is counted and is not warm-up. It is
-/// cheap enough for a driver callback, and gives `None` for the runtime's own driver calls.
-#[expect(dead_code, reason = "the kernels mode will call it")]
-pub(crate) fn innermost_path() -> Option<CallPath> {
-    let _inside = Inside::unless_halted()?;
-    let top = with(|thread| thread.top.get())?;
-    let open = &top.recorder.lock().open;
-    let mut calls = open.outwards(open.innermost(Some(top.key))).map(|(_, call)| call);
-    let counts =
-        |state: &State| !matches!(state, State::Filtered | State::Skipped(Untimed::Warmup));
-    calls.find(|call| counts(&call.state)).map(|call| call.path)
+/// The spans that a launch on this thread or task belongs to, or `None` if it is not recorded. No
+/// driver call is made under the lock that this takes, so a driver's callback may call it.
+pub(crate) fn innermost_stack() -> Option<Stack> {
+    let top = with(|thread| thread.top.get()).filter(|_| !switch::is_halted());
+    let in_span = top.and_then(|CallHandle { recorder, key }| {
+        let open = &recorder.lock().open;
+        open.get(open.innermost(Some(key))).map(|call| call.stack)
+    });
+    in_span.or_else(|| switch::is_on().then(Stack::default))
+}
+
+pub(crate) fn current_id() -> ThreadId {
+    with(ThreadState::id)
 }
 
 /// The open calls of an `async fn`, which are the thread's only while it is polled.

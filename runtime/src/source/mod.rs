@@ -1,4 +1,5 @@
-//! Where figures come from: the host's clock, events, and memory readings.
+//! Where figures come from: the host's clock, events, memory readings and CUPTI. NVTX ranges are
+//! here too, though they go the other way.
 //!
 //! A source knows nothing of spans or their nesting. It may call the driver, so it is never used
 //! under a recorder's lock.
@@ -8,4 +9,6 @@ pub(crate) mod clock;
 pub(crate) mod contexts;
 pub(crate) mod events;
 pub(crate) mod incidents;
+pub(crate) mod kernels;
 pub(crate) mod memory;
+pub(crate) mod ranges;

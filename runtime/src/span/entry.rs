@@ -8,6 +8,7 @@ use crate::{
     output,
     record::{self, CallHandle, Ending, Inside, Kind, switch},
     registry::{LabelId, LabelText, Site},
+    source::ranges,
 };
 
 /// Opens a span. The process's first one also reads the environment and arranges the report.
@@ -34,6 +35,11 @@ pub(crate) unsafe fn open(
     // SAFETY: the caller makes the same promise about a lent stream.
     let handle = unsafe { record::enter(site, label, call.stream, &call.options, kind, &inside) };
     output::stay_ahead_of_driver();
+    if ranges::are_on()
+        && let Some(handle) = handle.filter(|_| site.is_admitted())
+    {
+        ranges::begin(handle.id(), site, label, kind == Kind::Function);
+    }
     handle
 }
 
@@ -48,6 +54,9 @@ fn label_id(site: &'static Site, label: &dyn Display) -> Option<LabelId> {
 pub(crate) fn close(handle: CallHandle, ending: Ending) {
     if !switch::is_halted() {
         let (_errno, _inside) = (KeptErrno::new(), Inside::enter());
+        if ranges::are_on() {
+            ranges::end(handle.id());
+        }
         record::exit(handle, ending);
     }
 }

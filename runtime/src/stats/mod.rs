@@ -10,3 +10,4 @@ mod totals;
 
 pub(crate) use path::{CallPath, MAX_DEPTH, MAX_NODES, RowKey, Step};
 pub(crate) use sample::{Durations, MemoryUse, Queue, Sample, Samples, ThreadId, Workload};
+pub(crate) use tables::Wanted;

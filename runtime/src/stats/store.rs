@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     sample::{Sample, Samples},
-    tables::{Copied, Tables},
+    tables::{Copied, Tables, Wanted},
     timeline::Recent,
     totals::Totals,
 };
@@ -104,14 +104,14 @@ pub(crate) struct Contents {
 
 /// Copies the sums under the lock, and builds the tables outside it. Gives `None` if a lock's
 /// holder is stuck for longer than `limit`.
-pub(crate) fn read(with_timeline: bool, limit: Duration) -> Option<Contents> {
+pub(crate) fn read(with_timeline: bool, wanted: &Wanted, limit: Duration) -> Option<Contents> {
     let store = lock_within(&STORE, limit)?;
     let copied = Copied::of(&store.totals);
     let recent = with_timeline.then(|| store.recent.clone());
     let (since_ns, resets, activity) = (store.since_ns, resets(), store.activity);
     drop(store);
 
-    let mut tables = copied.into_tables(limit)?;
+    let mut tables = copied.into_tables(wanted, limit)?;
     tables.timeline = recent.map(|recent| recent.into_timeline(&tables.row_places, limit));
     Some(Contents { tables, since_ns, resets, activity })
 }

@@ -27,6 +27,13 @@ pub(crate) struct Tables {
     pub off_tree_calls: u64,
 }
 
+/// The rows and the nodes, by number, that the tables hold even if they have no calls.
+#[derive(Default)]
+pub(crate) struct Wanted {
+    pub rows: Vec<bool>,
+    pub nodes: Vec<bool>,
+}
+
 /// The sums of every row and node, still without their names.
 pub(super) struct Copied {
     rows: Vec<Function>,
@@ -45,17 +52,20 @@ impl Copied {
         }
     }
 
-    pub fn into_tables(self, limit: Duration) -> Option<Tables> {
-        let Self { mut rows, nodes, open_calls, off_tree_calls } = self;
+    pub fn into_tables(self, wanted: &Wanted, limit: Duration) -> Option<Tables> {
+        let Self { mut rows, mut nodes, open_calls, off_tree_calls } = self;
         let paths = lock_within(&PATHS, limit)?;
         let row_keys: Vec<RowKey> = paths.rows.clone();
-        let node_keys: Vec<NodeKey> = paths.nodes[..nodes.len()].to_vec();
+        let node_keys: Vec<NodeKey> = paths.nodes.clone();
         drop(paths);
         rows.resize_with(row_keys.len(), Function::default);
+        nodes.resize_with(node_keys.len(), TreeNode::default);
 
         // After a reset, a node without calls is kept only on the way to one that has some.
         let mut keep_row: Vec<bool> = rows.iter().map(|row| row.calls > 0).collect();
         let mut keep_node: Vec<bool> = nodes.iter().map(|node| node.calls > 0).collect();
+        keep_row.iter_mut().zip(&wanted.rows).for_each(|(keep, wanted)| *keep |= wanted);
+        keep_node.iter_mut().zip(&wanted.nodes).for_each(|(keep, wanted)| *keep |= wanted);
         for (index, key) in node_keys.iter().enumerate().rev() {
             if keep_node[index] {
                 keep_row[key.row as usize] = true;

@@ -114,7 +114,7 @@ impl On {
             None => format!("thread {}", id.0),
         };
         match self {
-            Self::Thread(id) => Track::Thread { name: thread_name(id) },
+            Self::Thread(id) => Track::Thread { id: id.0.get(), name: thread_name(id) },
             Self::Stream(device, queue) => {
                 let name = match queue.thread {
                     Some(id) => format!("stream of {}", thread_name(id)),

@@ -2,6 +2,7 @@
 
 mod checks;
 mod costs;
+mod kernels;
 mod questions;
 mod rig;
 mod supervisor;
@@ -25,6 +26,9 @@ pub(super) struct Arguments {
     /// The device to check
     #[arg(long, value_name = "N", default_value_t = 0)]
     device: u32,
+    /// Check the kernels mode instead, which needs CUPTI
+    #[arg(long)]
+    kernels: bool,
     /// Runs the probes from this one on, for the process that supervises them.
     #[arg(long, hide = true)]
     probes_from: Option<usize>,
@@ -34,19 +38,33 @@ struct Probe {
     name: &'static str,
     /// A check can fail. Anything else is only reported.
     is_check: bool,
+    /// Whether it leaves its process unfit for the next probe.
+    ends_process: bool,
     run: fn(&Rig) -> Answer,
 }
 
 const fn check(name: &'static str, run: fn(&Rig) -> Answer) -> Probe {
-    Probe { name, is_check: true, run }
+    Probe { name, is_check: true, ends_process: false, run }
 }
 
 const fn question(name: &'static str, run: fn(&Rig) -> Answer) -> Probe {
-    Probe { name, is_check: false, run }
+    Probe { name, is_check: false, ends_process: false, run }
 }
 
-/// The last is answered by the report that its process writes at exit.
-const PROBES: [Probe; 10] = [
+/// The probes of one mode.
+struct Suite {
+    is_of_kernels: bool,
+    probes: &'static [Probe],
+    /// The last probe is answered by the report that its process writes at exit.
+    judge_exit: fn(std::io::Result<Vec<u8>>) -> Answer,
+}
+
+const EVENTS: Suite =
+    Suite { is_of_kernels: false, probes: &EVENT_PROBES, judge_exit: checks::judge_exit };
+const KERNELS: Suite =
+    Suite { is_of_kernels: true, probes: &KERNEL_PROBES, judge_exit: kernels::judge_exit };
+
+const EVENT_PROBES: [Probe; 10] = [
     check("driver", checks::driver),
     check("kernel times", checks::kernel_times),
     check("nested peaks", checks::nested_peaks),
@@ -57,6 +75,19 @@ const PROBES: [Probe; 10] = [
     question("record on the GPU", costs::record_on_the_gpu),
     question("span cost", costs::span),
     check("reading at exit", checks::leave_work_in_flight),
+];
+
+const KERNEL_PROBES: [Probe; 10] = [
+    check("CUPTI", kernels::late_start),
+    check("records", kernels::records),
+    check("allocations", kernels::allocations),
+    check("graphs", kernels::graphs),
+    question("changed graphs", kernels::changed_graphs),
+    check("cuBLAS", kernels::cublas),
+    check("ended context", kernels::ended_context),
+    Probe { ends_process: true, ..question("launch cost", kernels::launch_cost) },
+    Probe { ends_process: true, ..question("second subscriber", kernels::second_subscriber) },
+    check("records at exit", kernels::leave_work_in_flight),
 ];
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -99,12 +130,13 @@ impl Probe {
 
 pub(super) fn doctor(arguments: Arguments) -> Result<ExitCode, Failure> {
     driver::present().map_err(|missing| Failure(missing.to_string()))?;
+    let suite = if arguments.kernels { &KERNELS } else { &EVENTS };
     if let Some(first) = arguments.probes_from {
-        return supervisor::run_probes(arguments.device, first).map(|()| ExitCode::SUCCESS);
+        return supervisor::run_probes(suite, arguments.device, first).map(|()| ExitCode::SUCCESS);
     }
 
     let (mut findings, mut printed): (Vec<Finding>, Result<(), Failure>) = (Vec::new(), Ok(()));
-    let machine = supervisor::supervise(arguments.device, |finding| {
+    let machine = supervisor::supervise(suite, arguments.device, |finding| {
         if !arguments.json && printed.is_ok() {
             printed = print(&line(&finding));
         }

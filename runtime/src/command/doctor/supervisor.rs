@@ -13,7 +13,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Failure, Finding, PROBES, Status, checks, print,
+    Failure, Finding, Status, Suite, print,
     rig::{Rig, Unanswered},
 };
 use crate::{machine, report::Machine};
@@ -21,7 +21,6 @@ use crate::{machine, report::Machine};
 const TIME_LIMIT: Duration = Duration::from_secs(28);
 /// Starting CUDA can take seconds on a machine with many devices.
 const PROBE_LIMIT: Duration = Duration::from_secs(15);
-const EXIT_PROBE: usize = PROBES.len() - 1;
 
 /// A line from the child.
 #[derive(Serialize, Deserialize)]
@@ -33,7 +32,7 @@ enum Message {
 }
 
 /// The child's part.
-pub(super) fn run_probes(device: u32, first: usize) -> Result<(), Failure> {
+pub(super) fn run_probes(suite: &Suite, device: u32, first: usize) -> Result<(), Failure> {
     let send = |message: Message| {
         print(
             &(serde_json::to_string(&message).map_err(|error| Failure(error.to_string()))? + "\n"),
@@ -41,12 +40,12 @@ pub(super) fn run_probes(device: u32, first: usize) -> Result<(), Failure> {
     };
     let rig = Rig::new(device);
     send(Message::Machine(machine::describe()))?;
-    for (index, probe) in PROBES.iter().enumerate().skip(first) {
+    for (index, probe) in suite.probes.iter().enumerate().skip(first) {
         match rig.as_ref().map_err(Clone::clone).and_then(|rig| rig.run(probe.run)) {
-            answer @ Err(Unanswered::Failed(_)) => {
+            answer if probe.ends_process || matches!(answer, Err(Unanswered::Failed(_))) => {
                 return send(Message::LastFinding(probe.finding(answer)));
             }
-            _ if index == EXIT_PROBE => {}
+            _ if index + 1 == suite.probes.len() => {}
             answer => send(Message::Finding(probe.finding(answer)))?,
         }
     }
@@ -54,19 +53,23 @@ pub(super) fn run_probes(device: u32, first: usize) -> Result<(), Failure> {
 }
 
 /// Gives `found` a finding for each probe, in order.
-pub(super) fn supervise(device: u32, mut found: impl FnMut(Finding)) -> Result<Machine, Failure> {
+pub(super) fn supervise(
+    suite: &Suite,
+    device: u32,
+    mut found: impl FnMut(Finding),
+) -> Result<Machine, Failure> {
     let cannot = |error: io::Error| Failure(format!("cannot run the checks: {error}"));
     let scratch = tempfile::tempdir().map_err(cannot)?;
     let deadline = Instant::now() + TIME_LIMIT;
     let (mut machine, mut worker, mut stopped_by) = (Machine::default(), None, None);
-    for (index, probe) in PROBES.iter().enumerate() {
+    for (index, probe) in suite.probes.iter().enumerate() {
         if let Some(earlier) = stopped_by {
             found(probe.finding(Err(Unanswered::Skipped(format!("not run after \"{earlier}\"")))));
             continue;
         }
         let mut current = match worker.take() {
             Some(worker) => worker,
-            None => Worker::start(device, index, scratch.path()).map_err(cannot)?,
+            None => Worker::start(suite, device, index, scratch.path()).map_err(cannot)?,
         };
         let finding = match current.next(deadline.min(Instant::now() + PROBE_LIMIT), &mut machine) {
             Ok(Message::Finding(finding)) => {
@@ -76,7 +79,8 @@ pub(super) fn supervise(device: u32, mut found: impl FnMut(Finding)) -> Result<M
             Ok(Message::LastFinding(finding)) => finding,
             Ok(Message::Machine(_)) | Err(RecvTimeoutError::Disconnected) => {
                 probe.finding(match current.child.wait().map_err(cannot)? {
-                    status if status.success() && index == EXIT_PROBE => checks::judge_exit(
+                    status if status.success() && index + 1 == suite.probes.len() => (suite
+                        .judge_exit)(
                         fs::read(scratch.path().join(report_name(current.first))),
                     ),
                     status => Err(Unanswered::Failed(format!("the process ended with {status}"))),
@@ -108,7 +112,7 @@ struct Worker {
 }
 
 impl Worker {
-    fn start(device: u32, first: usize, folder: &Path) -> io::Result<Self> {
+    fn start(suite: &Suite, device: u32, first: usize, folder: &Path) -> io::Result<Self> {
         let mut command = Command::new(env::current_exe()?);
         command.args([
             "doctor",
@@ -118,9 +122,12 @@ impl Worker {
             &first.to_string(),
         ]);
         for (name, _) in env::vars_os() {
-            if name.to_string_lossy().starts_with("GPU_TIMED") {
+            if name.to_string_lossy().starts_with("GPU_TIMED") && name != "GPU_TIMED_CUPTI" {
                 command.env_remove(name);
             }
+        }
+        if suite.is_of_kernels {
+            command.arg("--kernels").env("GPU_TIMED_KERNELS", "1");
         }
         command.env("GPU_TIMED_OUTPUT", folder.join(report_name(first)));
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;

@@ -16,7 +16,8 @@ const SMALLEST_PART: u64 = 100;
 
 /// That guessed streams carry the table, and what to do.
 pub(super) fn warning(view: &View) -> Option<String> {
-    let (fix, row) = guesses::fix(view)?;
+    // Kernel time does not depend on the guess.
+    let (fix, row) = guesses::fix(view).filter(|_| !view.report.is_of_kernels_mode())?;
     let function = &row.name;
     let last = |path: &str| path.rsplit("::").next().unwrap_or_default().to_owned();
     let advice = match fix {

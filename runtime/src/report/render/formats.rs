@@ -23,6 +23,20 @@ pub(crate) fn render(report: &Report, format: Format) -> String {
     render_view(&View::new(report), format)
 }
 
+/// A timeline can be tens of megabytes, and goes out event by event.
+#[cfg(recording)]
+pub(crate) fn write(
+    report: &Report,
+    format: Format,
+    mut out: impl std::io::Write,
+) -> std::io::Result<()> {
+    match format {
+        Format::Trace => json::write_lines(&trace::of(report), &mut out)?,
+        _ => out.write_all(render(report, format).as_bytes())?,
+    }
+    out.flush()
+}
+
 /// JSON, the timeline and the screen start from the whole report, whatever the view shows of it.
 pub(crate) fn render_view(view: &View, format: Format) -> String {
     match format {
@@ -33,6 +47,6 @@ pub(crate) fn render_view(view: &View, format: Format) -> String {
         Format::Csv => csv::render(view),
         Format::Json => json::to_lines(view.report),
         Format::Html => html::render(view),
-        Format::Trace => trace::render(view.report),
+        Format::Trace => json::to_lines(&trace::of(view.report)),
     }
 }

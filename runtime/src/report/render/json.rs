@@ -12,10 +12,14 @@ use super::escape::is_unprintable;
 /// histograms in it.
 pub(super) fn to_lines(value: &impl Serialize) -> String {
     let mut bytes: Vec<u8> = Vec::new();
-    let mut serializer = serde_json::Serializer::with_formatter(&mut bytes, Lines::default());
     // Writing to memory cannot fail, and every key in the model is a string.
-    let _ = value.serialize(&mut serializer);
-    String::from_utf8_lossy(&bytes).into_owned() + "\n"
+    let _ = write_lines(value, &mut bytes);
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+pub(super) fn write_lines(value: &impl Serialize, mut out: impl io::Write) -> io::Result<()> {
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Lines::default()))?;
+    out.write_all(b"\n")
 }
 
 #[derive(Default)]

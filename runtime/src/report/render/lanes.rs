@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Placed {
-    pub function: usize,
+    /// What the caller knows it by.
+    pub item: usize,
     pub lane: usize,
     pub start_ns: u64,
     pub end_ns: u64,
@@ -81,8 +82,7 @@ mod tests {
     use super::*;
 
     fn arranged(spans: &[(u64, u64)], slack_ns: u64) -> Vec<Placed> {
-        let place =
-            |(function, &(start_ns, end_ns))| Placed { function, lane: 0, start_ns, end_ns };
+        let place = |(item, &(start_ns, end_ns))| Placed { item, lane: 0, start_ns, end_ns };
         let mut slices = Vec::from_iter(spans.iter().enumerate().map(place));
         arrange(&mut slices, slack_ns);
         slices
@@ -108,7 +108,7 @@ mod tests {
             let spans = Vec::from_iter(spans.iter().map(|&(start, length)| (start, start + length)));
             let slices = arranged(&spans, slack);
             for (at, a) in slices.iter().enumerate() {
-                let (start, end) = spans[a.function];
+                let (start, end) = spans[a.item];
                 prop_assert!(a.start_ns <= a.end_ns);
                 prop_assert!(a.start_ns.abs_diff(start).max(a.end_ns.abs_diff(end)) <= 3 * slack);
                 for b in slices[at + 1..].iter().filter(|b| b.lane == a.lane) {

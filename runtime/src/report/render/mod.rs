@@ -9,6 +9,7 @@ mod json;
 mod kernel_name;
 mod kernels;
 mod lanes;
+mod launch_links;
 pub(crate) mod markdown;
 mod prometheus;
 pub(crate) mod screen;

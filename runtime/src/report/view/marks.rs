@@ -17,6 +17,8 @@ impl Mark {
         [Self::Guessed, Self::Sampled, Self::Overlapped, Self::FollowsHost, Self::HostWaited];
 
     pub(super) fn of(function: &Function, waiter: Option<Waiter>) -> Vec<Self> {
+        // The kernels mode measures how busy the GPU was, which these marks can only infer.
+        let waiter = waiter.filter(|_| function.busy_ns.is_none());
         Self::ALL.into_iter().filter(|mark| mark.applies_to(function, waiter)).collect()
     }
 

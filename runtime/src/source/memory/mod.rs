@@ -11,7 +11,7 @@ pub(crate) use pool::PoolFacts;
 use pool::PoolReader;
 use reader::Reader;
 
-use super::incidents::noted;
+use super::{incidents::noted, kernels::allocations};
 use crate::{
     driver::{Context, Relaxed},
     memory_source::MemorySource,
@@ -76,13 +76,23 @@ impl DeviceMemory {
         memory
     }
 
+    /// For a call that began without a context, such as `main`. Only the kernels mode can read it.
+    pub fn of_all_devices() -> &'static Self {
+        Self::of(u32::MAX)
+    }
+
     /// Starts to watch a call that `enclosing` watched calls on this device are around.
     #[inline]
     pub fn watch(&'static self, enclosing: u32) -> Option<MemoryWatch> {
         let State { context, reader, pool, peaks, overlaps } = &mut *lock(&self.state);
         let reading = match reader {
             Reader::Pool => pool.read_and_restart(context.as_ref()?, || peaks.clear()),
-            _ => reader.read(context.as_ref()?, pool),
+            Reader::Allocations => {
+                let of_pool =
+                    context.as_ref().and_then(|it| pool.read_and_restart(it, || peaks.clear()));
+                Some(allocations::read(context.as_ref().map(|it| it.device()), of_pool, true))
+            }
+            _ => reader.read(context.as_deref(), pool),
         }?;
         let overlaps_at_entry = *overlaps;
         *overlaps = overlaps.wrapping_add(u32::from(peaks.open_calls() > enclosing as usize));
@@ -105,7 +115,7 @@ impl MemoryWatch {
         if !peaks.is_open(self.entry) {
             return None;
         }
-        let reading = context.as_ref().and_then(|context| reader.read(context, pool));
+        let reading = reader.read(context.as_deref(), pool);
         peaks.raise(reading.map_or(0, |reading| reading.peak_bytes));
         Some(MemoryUse {
             peak: peaks.exit(self.entry),
@@ -129,6 +139,14 @@ pub(crate) fn replace_source(source: Arc<dyn MemorySource>) -> impl Sized {
     };
     let readers: Vec<Reader> = devices.all.iter().map(replace).collect();
     (readers, devices.custom.replace(source))
+}
+
+/// Once the kernels mode is on, the devices that the toolkit has already asked about follow it too.
+pub(crate) fn choose_readers_again() {
+    let devices = lock(&DEVICES);
+    for memory in &devices.all {
+        lock(&memory.state).reader = Reader::choose(devices.custom.clone());
+    }
 }
 
 fn all_devices(limit: Duration) -> Vec<&'static DeviceMemory> {

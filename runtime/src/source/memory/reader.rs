@@ -10,13 +10,21 @@ use crate::{
     config::{MemoryMode, config},
     driver::{Context, Relaxed},
     memory_source::{MemoryReading, MemorySource},
-    source::incidents::{self, noted},
+    source::{
+        incidents::{self, noted},
+        kernels::{self, allocations},
+    },
 };
 
 pub(super) enum Reader {
     Pool,
+    /// In the kernels mode: the pool, and every allocation that CUPTI has told of.
+    Allocations,
     WholeDevice,
-    Custom { source: Arc<dyn MemorySource>, has_panicked: bool },
+    Custom {
+        source: Arc<dyn MemorySource>,
+        has_panicked: bool,
+    },
 }
 
 impl Reader {
@@ -24,6 +32,7 @@ impl Reader {
         match (config().memory, custom) {
             (MemoryMode::Device, _) => Self::WholeDevice,
             (_, Some(source)) => Self::Custom { source, has_panicked: false },
+            (_, None) if kernels::is_on() => Self::Allocations,
             (_, None) => Self::Pool,
         }
     }
@@ -32,15 +41,28 @@ impl Reader {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Pool => "pool",
+            Self::Allocations => "allocations",
             Self::WholeDevice => "device",
             Self::Custom { .. } => "custom",
         }
     }
 
-    /// Reads the use now, and the peak since the last entry or later.
+    /// Reads the use now, and the peak since the last entry or later. Only allocations can be read
+    /// without a context, and are then those of all devices.
     #[inline]
-    pub fn read(&mut self, context: &Context, pool: &mut PoolReader) -> Option<MemoryReading> {
+    pub fn read(
+        &mut self,
+        context: Option<&Context>,
+        pool: &mut PoolReader,
+    ) -> Option<MemoryReading> {
+        let Some(context) = context else {
+            return matches!(self, Self::Allocations).then(|| allocations::read(None, None, false));
+        };
         match self {
+            Self::Allocations => {
+                let device = context.device();
+                Some(allocations::read(Some(device), pool.read(device), false))
+            }
             Self::Pool => pool.read(context.device()),
             Self::WholeDevice => {
                 let used = device_used(context, &noted(Relaxed::new())?)?;

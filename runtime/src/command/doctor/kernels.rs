@@ -1,0 +1,282 @@
+//! The probes of `doctor --kernels`, whose process runs in the kernels mode.
+
+use std::{
+    io,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::rig::{Answer, INNER, MIB, MS, OUTER, Rig, Unanswered, require, row};
+use crate::{
+    driver::{
+        DriverError, StreamRef,
+        cupti::Session,
+        tracing_experiment::{DirectBuffer, Graph, in_short_lived_context},
+    },
+    registry::Site,
+    report::{Launched, Report, render::units},
+    source::kernels,
+};
+
+const AT_EXIT_NS: u64 = 300 * MS;
+/// Few enough that a stream's queue does not fill.
+const LAUNCHES: u32 = 256;
+
+/// Taken before CUPTI starts, since some of its cost stays for good.
+static BARE_COSTS: OnceLock<Costs> = OnceLock::new();
+
+/// Starts the mode in the hardest way: late, and while other threads launch.
+fn start(rig: &Rig) -> Result<&'static Session, Unanswered> {
+    if let Some(session) = kernels::session() {
+        return Ok(session);
+    }
+    let stream = rig.lab.new_stream()?;
+    let bare = Costs::measure(rig, stream.as_ref())?;
+    BARE_COSTS.get_or_init(|| bare);
+    let is_over = AtomicBool::new(false);
+    let launch = || -> Result<(), DriverError> {
+        let (_current, own) = (rig.lab.context.enter()?, rig.lab.new_stream()?);
+        while !is_over.load(Relaxed) {
+            rig.lab.spin(own.as_ref(), 0)?;
+        }
+        own.as_ref().synchronize()
+    };
+    thread::scope(|scope| {
+        let threads = [(); 2].map(|()| scope.spawn(launch));
+        thread::sleep(Duration::from_millis(5));
+        rig.timed(&OUTER, stream.as_ref(), false, || thread::sleep(Duration::from_millis(5)));
+        is_over.store(true, Relaxed);
+        threads.into_iter().filter_map(|thread| thread.join().ok()).collect::<Result<(), _>>()
+    })?;
+    let session = kernels::session().ok_or_else(|| {
+        Unanswered::Failed(kernels::why_unavailable().map(|note| note.text).unwrap_or_default())
+    })?;
+    whole(crate::snapshot())?;
+    crate::reset();
+    Ok(session)
+}
+
+/// The report, unless records are missing from it.
+fn whole(report: Report) -> Result<Report, Unanswered> {
+    match report.notes.iter().find(|note| note.kind.starts_with("kernels_")) {
+        Some(note) => Err(Unanswered::Failed(note.text.clone())),
+        None => Ok(report),
+    }
+}
+
+fn work_of(report: &Report, site: &Site) -> Result<Launched, Unanswered> {
+    Ok(row(report, site)?.launched.unwrap_or_default())
+}
+
+/// A failure past 1% and 10 µs a kernel.
+fn require_kernels(work: Launched, kernels: u64, true_ns: u64) -> Result<(), Unanswered> {
+    let is_close = work.kernel_ns.abs_diff(true_ns) <= true_ns / 100 + 10_000 * kernels;
+    require(work.kernels == kernels && is_close, || {
+        let [found, truth] = [work.kernel_ns, true_ns].map(units::time);
+        format!("{kernels} kernels of {truth} in all were seen as {} of {found}", work.kernels)
+    })
+}
+
+pub(super) fn late_start(rig: &Rig) -> Answer {
+    let Session { file, version, .. } = start(rig)?;
+    Ok(format!("{} (version {version}) started while two threads were launching", file.display()))
+}
+
+pub(super) fn records(rig: &Rig) -> Answer {
+    start(rig)?;
+    let (stream, buffer) = (rig.lab.new_stream()?, DirectBuffer::new(MIB)?);
+    let stream = stream.as_ref();
+    rig.timed(&OUTER, stream, false, || {
+        rig.lab.spin(stream, 50 * MS)?;
+        rig.timed(&INNER, stream, false, || rig.lab.spin(stream, 10 * MS))?;
+        buffer.fill()?;
+        stream.synchronize()
+    })?;
+    let report = whole(crate::snapshot())?;
+    let (outer, inner) = (work_of(&report, &OUTER)?, work_of(&report, &INNER)?);
+    require_kernels(outer, 2, 60 * MS).and(require_kernels(inner, 1, 10 * MS))?;
+    require((outer.memset_bytes, outer.syncs) == (MIB, 1), || {
+        format!(
+            "a fill of 1 MiB and a wait were seen as {} bytes and {}",
+            outer.memset_bytes, outer.syncs
+        )
+    })?;
+    let by_events = row(&report, &INNER)?.gpu.as_ref().map_or(0, |times| times.total_ns);
+    let difference_us = (by_events as f64 - inner.kernel_ns as f64) / 1e3;
+    Ok(format!(
+        "kernels, a fill and a wait are in their spans; events add {difference_us:.1} µs to a kernel of 10 ms"
+    ))
+}
+
+pub(super) fn allocations(rig: &Rig) -> Answer {
+    start(rig)?;
+    let (stream, pooled_mib) = (rig.lab.new_stream()?, if rig.pool().is_ok() { 4 } else { 0 });
+    let stream = stream.as_ref();
+    rig.timed(&OUTER, stream, true, || {
+        let _held = DirectBuffer::new(32 * MIB)?;
+        rig.timed(&INNER, stream, true, || {
+            let _pooled =
+                (pooled_mib > 0).then(|| stream.allocate(pooled_mib * MIB)).transpose()?;
+            DirectBuffer::new(16 * MIB).map(drop)
+        })
+    })?;
+    let report = crate::snapshot();
+    for (site, true_mib) in [(&INNER, 16 + pooled_mib), (&OUTER, 48 + pooled_mib)] {
+        let growth = row(&report, site)?.memory.as_ref().map_or(0, |memory| memory.growth_bytes);
+        require(growth == true_mib * MIB, || {
+            format!("a growth of {true_mib} MiB measured {growth} bytes")
+        })?;
+    }
+    Ok("nested growths of cuMemAlloc and the pool together are exact".to_owned())
+}
+
+fn capture_in(site: &'static Site, rig: &Rig, stream: StreamRef<'_>) -> Result<Graph, DriverError> {
+    Graph::capture(stream, || rig.timed(site, stream, false, || rig.lab.spin(stream, MS)))
+}
+
+pub(super) fn graphs(rig: &Rig) -> Answer {
+    start(rig)?;
+    let stream = rig.lab.new_stream()?;
+    let stream = stream.as_ref();
+    let graph = capture_in(&INNER, rig, stream)?.instantiate()?;
+    rig.timed(&OUTER, stream, false, || (0..3).try_for_each(|_| graph.launch(stream)))?;
+    drop(graph);
+    let report = whole(crate::snapshot())?;
+    for site in [&INNER, &OUTER] {
+        require_kernels(work_of(&report, site)?, 3, 3 * MS)?;
+    }
+    Ok("a replayed node counts where it was captured, and where it was launched".to_owned())
+}
+
+/// Whose is a node in a child graph, or after `cuGraphExecUpdate`?
+pub(super) fn changed_graphs(rig: &Rig) -> Answer {
+    start(rig)?;
+    let stream = rig.lab.new_stream()?;
+    let stream = stream.as_ref();
+    let owner = || -> Result<&str, Unanswered> {
+        let report = whole(crate::snapshot())?;
+        crate::reset();
+        let has_it = |site| work_of(&report, site).is_ok_and(|work| work.kernels > 0);
+        Ok(match (has_it(&INNER), has_it(&OUTER)) {
+            (true, _) => "keeps the span that it was first captured in",
+            (_, true) => "takes the span of the new capture",
+            _ => "goes to the launching span alone",
+        })
+    };
+    capture_in(&INNER, rig, stream)?.as_child()?.instantiate()?.launch(stream)?;
+    let of_child = owner()?;
+    let graph = capture_in(&INNER, rig, stream)?.instantiate()?;
+    graph.update(&capture_in(&OUTER, rig, stream)?)?;
+    graph.launch(stream)?;
+    Ok(format!("a child graph's node {of_child}; an updated node {}", owner()?))
+}
+
+/// Libraries launch through the CUDA runtime, and may have ways of their own into the driver.
+pub(super) fn cublas(rig: &Rig) -> Answer {
+    start(rig)?;
+    let ([legacy, _], buffer) = (rig.lab.built_in_streams(), DirectBuffer::new(8 * MIB)?);
+    let called = rig.timed(&OUTER, legacy, true, || buffer.multiply_with_cublas());
+    let (name, status) =
+        called.ok_or(Unanswered::Skipped("cuBLAS is not on the library path".to_owned()))?;
+    if status != 0 {
+        return Err(Unanswered::Skipped(format!(
+            "{name} does not work here: it gave status {status}"
+        )));
+    }
+    let report = whole(crate::snapshot())?;
+    let [inside, all] =
+        [work_of(&report, &OUTER)?, report.all_launched()].map(|work| work.operations());
+    require(inside > 0 && inside == all, || {
+        format!("{inside} of its {all} launches were tied to their span")
+    })?;
+    let growth = row(&report, &OUTER)?.memory.as_ref().map_or(0, |memory| memory.growth_bytes);
+    Ok(format!(
+        "{name}: each of {all} launches is in its span, and so are {} allocated",
+        units::bytes(growth)
+    ))
+}
+
+pub(super) fn ended_context(rig: &Rig) -> Answer {
+    start(rig)?;
+    let stream = rig.lab.new_stream()?;
+    let fill = || DirectBuffer::new(MIB)?.fill();
+    rig.timed(&OUTER, stream.as_ref(), false, || in_short_lived_context(rig.device, fill))?;
+    let filled = work_of(&whole(crate::snapshot())?, &OUTER)?.memset_bytes;
+    require(filled == MIB, || format!("a fill of 1 MiB was seen as {filled} bytes"))?;
+    Ok("a record still comes after its context has been destroyed".to_owned())
+}
+
+pub(super) fn second_subscriber(rig: &Rig) -> Answer {
+    Ok(match start(rig)?.subscribe_again() {
+        Ok(()) => "CUPTI accepts one".to_owned(),
+        Err(error) => format!("it is refused: {error}"),
+    })
+}
+
+/// Medians, in nanoseconds.
+#[derive(Clone, Copy)]
+struct Costs {
+    /// The host's time in a launch.
+    launch: f64,
+    /// An empty kernel's part in a graph's replay, from its launch to its end.
+    node: f64,
+}
+
+impl Costs {
+    fn measure(rig: &Rig, stream: StreamRef<'_>) -> Result<Self, DriverError> {
+        const ROUNDS: usize = 31;
+        let median = |work: &dyn Fn() -> Result<(), DriverError>| -> Result<f64, DriverError> {
+            let mut rounds = [0.0; ROUNDS];
+            for ns in &mut rounds {
+                let start = Instant::now();
+                work()?;
+                *ns = start.elapsed().as_nanos() as f64 / f64::from(LAUNCHES);
+                stream.synchronize()?;
+            }
+            Ok(*rounds.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1)
+        };
+        let launches = || (0..LAUNCHES).try_for_each(|_| rig.lab.spin(stream, 0));
+        let graph = Graph::capture(stream, launches)?.instantiate()?;
+        let replay = || graph.launch(stream).and_then(|()| stream.synchronize());
+        Ok(Self { launch: median(&launches)?, node: median(&replay)? })
+    }
+}
+
+pub(super) fn launch_cost(rig: &Rig) -> Answer {
+    let (session, stream) = (start(rig)?, rig.lab.new_stream()?);
+    let stream = stream.as_ref();
+    let traced = rig.timed(&OUTER, stream, false, || Costs::measure(rig, stream))?;
+    whole(crate::snapshot())?;
+    session.stop();
+    let all = [*BARE_COSTS.wait(), traced, Costs::measure(rig, stream)?];
+    let line = |figure: fn(Costs) -> f64| {
+        let [bare, traced, after] = all.map(|costs| figure(costs) / 1e3);
+        format!("{traced:.2} µs ({bare:.2} bare, {after:.2} once CUPTI is off again)")
+    };
+    let build = if cfg!(debug_assertions) { " (in a debug build)" } else { "" };
+    Ok(format!(
+        "a launch takes {}; a replayed node {}{build}",
+        line(|it| it.launch),
+        line(|it| it.node)
+    ))
+}
+
+/// The kernel is on another stream than its span, so no event waits for it.
+pub(super) fn leave_work_in_flight(rig: &Rig) -> Answer {
+    start(rig)?;
+    let ([legacy, _], other) = (rig.lab.built_in_streams(), rig.lab.new_stream()?);
+    rig.timed(&OUTER, legacy, false, || rig.lab.spin(other.as_ref(), AT_EXIT_NS))?;
+    std::mem::forget(other);
+    Ok(String::new())
+}
+
+pub(super) fn judge_exit(written: io::Result<Vec<u8>>) -> Answer {
+    let report = written.ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    let report = report.ok_or(Unanswered::Failed("no report was written at exit".to_owned()))?;
+    require_kernels(work_of(&whole(report)?, &OUTER)?, 1, AT_EXIT_NS)?;
+    Ok("a kernel that was running at exit has its record".to_owned())
+}

@@ -1,0 +1,150 @@
+//! The driver calls that matter, and what CUPTI says about one in progress.
+
+use std::ffi::c_int;
+
+use super::{
+    api::{API, field, out},
+    layout,
+};
+use crate::driver::api::Handle;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CallKind {
+    LaunchKernel,
+    LaunchGraph,
+    Copy,
+    Fill,
+    Synchronize,
+    /// Makes or updates an executable graph.
+    Instantiate,
+    Allocate,
+    AllocatePitched,
+    AllocateFromPool,
+    Free,
+}
+
+impl CallKind {
+    /// Calls are chosen by name, since each release adds variants such as `_v2` and `_ptsz`.
+    pub(super) fn of(name: &str) -> Option<Self> {
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+        // The calls whose parameters we read must match exactly: a new version could move them.
+        Some(match name.trim_end_matches("_ptsz") {
+            "cuMemAlloc_v2" => Self::Allocate,
+            "cuMemAllocPitch_v2" => Self::AllocatePitched,
+            "cuMemAllocAsync" | "cuMemAllocFromPoolAsync" => Self::AllocateFromPool,
+            "cuMemFree_v2" | "cuMemFreeAsync" => Self::Free,
+            _ if starts(&["cuLaunchHostFunc"]) => return None,
+            _ if starts(&["cuLaunch"]) => Self::LaunchKernel,
+            _ if starts(&["cuGraphLaunch"]) => Self::LaunchGraph,
+            _ if starts(&["cuMemcpy"]) => Self::Copy,
+            _ if starts(&["cuMemset"]) => Self::Fill,
+            _ if starts(&["cuGraphInstantiate", "cuGraphExecUpdate"]) => Self::Instantiate,
+            _ if starts(&["cuCtxSynchronize", "cuStreamSynchronize", "cuEventSynchronize"]) => {
+                Self::Synchronize
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// A driver call in progress.
+pub(crate) struct DriverCall {
+    pub kind: CallKind,
+    /// A `CUpti_CallbackData`, which outlives this value.
+    pub(super) data: *const u8,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Allocation {
+    pub address: u64,
+    pub bytes: u64,
+    pub device: u32,
+    /// The context whose end frees it. A pool's memory outlives every context.
+    pub context: Option<Handle>,
+}
+
+pub(crate) enum Resource {
+    NodeCreated(u64),
+    NodeCloned { node: u64, original: u64 },
+    NodeDestroyed(u64),
+    ContextDestroyed(Handle),
+}
+
+impl DriverCall {
+    /// The id that the records of its work will carry.
+    pub fn correlation(&self) -> u32 {
+        // SAFETY: the data is alive, and has this field.
+        unsafe { field(self.data, layout::CALL_CORRELATION) }
+    }
+
+    /// Known only at the exit.
+    pub fn succeeded(&self) -> bool {
+        // SAFETY: the data is alive, and its result pointer is null or points to a `CUresult`.
+        unsafe { field::<*const c_int>(self.data, layout::CALL_RESULT).as_ref() == Some(&0) }
+    }
+
+    /// What a call that has succeeded allocated.
+    pub fn allocated(&self) -> Option<Allocation> {
+        // SAFETY: the kind tells the parameters' types, and success that their pointers are valid.
+        let (address, bytes) = unsafe {
+            let bytes: u64 = match self.kind {
+                _ if !self.succeeded() => return None,
+                CallKind::Allocate | CallKind::AllocateFromPool => {
+                    self.parameter::<usize>(layout::ALLOC_BYTES)? as u64
+                }
+                CallKind::AllocatePitched => {
+                    let pitch = *self.parameter::<*const usize>(layout::PITCH_PITCH)?;
+                    pitch.saturating_mul(self.parameter(layout::PITCH_HEIGHT)?) as u64
+                }
+                _ => return None,
+            };
+            (*self.parameter::<*const u64>(layout::ALLOC_ADDRESS)?.as_ref()?, bytes)
+        };
+        // SAFETY: the data is alive, and has this field.
+        let context: Handle = unsafe { field(self.data, layout::CALL_CONTEXT) };
+        let api = API.get()?;
+        // SAFETY: the context is the call's own, and `out` gives a valid pointer.
+        let device = out(|device| unsafe { api.cuptiGetDeviceId(context, device) }).ok()?;
+        let context = (self.kind != CallKind::AllocateFromPool).then_some(context);
+        Some(Allocation { address, bytes, device, context })
+    }
+
+    pub fn freed_address(&self) -> Option<u64> {
+        // SAFETY: each call of this kind starts with the address.
+        (self.kind == CallKind::Free).then(|| unsafe { self.parameter(layout::FREE_ADDRESS) })?
+    }
+
+    /// # Safety
+    /// This call's parameters have a `T` at `offset`.
+    unsafe fn parameter<T: Copy>(&self, offset: usize) -> Option<T> {
+        // SAFETY: the data is alive, and the caller vouches for the parameter.
+        unsafe {
+            let parameters: *const u8 = field(self.data, layout::CALL_PARAMETERS);
+            (!parameters.is_null()).then(|| field(parameters, offset))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::CallKind::{self, *};
+
+    #[test]
+    fn calls_are_chosen_in_every_variant_and_their_near_namesakes_are_not() {
+        for (name, kind) in [
+            ("cuLaunchKernelEx_ptsz", Some(LaunchKernel)),
+            ("cuLaunchCooperativeKernel", Some(LaunchKernel)),
+            ("cuLaunchHostFunc_v2", None),
+            ("cuMemcpyHtoD_v2_ptds", Some(Copy)),
+            ("cuCtxSynchronize_v2", Some(Synchronize)),
+            ("cuMemAllocAsync_ptsz", Some(AllocateFromPool)),
+            ("cuMemAlloc", None),
+            ("cuMemAllocHost_v2", None),
+            ("cuMemAllocManaged", None),
+            ("cuMemFreeHost", None),
+            ("cuEventQuery", None),
+        ] {
+            assert_eq!(CallKind::of(name), kind, "{name}");
+        }
+    }
+}

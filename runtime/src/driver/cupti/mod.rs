@@ -1,0 +1,21 @@
+//! CUPTI, NVIDIA's tracing library, loaded at run time. Every call into it is made here.
+//!
+//! It tells a [`Listener`] of chosen driver calls as they happen, on the calling thread, and of the
+//! work that they queued some time after it has run, on any thread and in any order.
+
+mod api;
+mod buffers;
+mod callbacks;
+mod calls;
+mod layout;
+mod library;
+mod listener;
+mod records;
+mod session;
+mod unavailable;
+
+pub(crate) use calls::{Allocation, CallKind, DriverCall, Resource};
+pub(crate) use listener::Listener;
+pub(crate) use records::{Record, Transfer, WorkKind};
+pub(crate) use session::Session;
+pub(crate) use unavailable::Unavailable;

@@ -1,0 +1,154 @@
+//! What only `gpu-timed doctor --kernels` does with the driver: graphs, a context of its own, memory
+//! outside the pool, and a call into cuBLAS.
+
+use std::{ffi::c_int, ptr};
+
+use libloading::Library;
+
+use super::{
+    DriverError, StreamRef,
+    api::{self, Handle, out},
+    device,
+};
+
+const CAPTURE_GLOBAL: c_int = 0;
+const CUBLAS_NAMES: [&str; 6] = [
+    "libcublas.so.13",
+    "libcublas.so.12",
+    "libcublas.so.11",
+    "cublas64_13.dll",
+    "cublas64_12.dll",
+    "cublas64_11.dll",
+];
+
+pub(crate) struct Graph(Handle);
+
+impl Graph {
+    pub fn capture(
+        stream: StreamRef<'_>,
+        work: impl FnOnce() -> Result<(), DriverError>,
+    ) -> Result<Self, DriverError> {
+        // SAFETY: the stream is alive.
+        unsafe { api::cuStreamBeginCapture_v2(stream.raw(), CAPTURE_GLOBAL) }?;
+        let worked = work();
+        // SAFETY: the stream is alive, and `out` gives a valid pointer.
+        let graph = out(|graph| unsafe { api::cuStreamEndCapture(stream.raw(), graph) }).map(Self);
+        worked.and(graph)
+    }
+
+    /// A graph whose one node is a copy of this graph.
+    pub fn as_child(&self) -> Result<Self, DriverError> {
+        // SAFETY: both graphs are alive, the node depends on none, and `out` gives valid pointers.
+        unsafe {
+            let parent = Self(out(|graph| api::cuGraphCreate(graph, 0))?);
+            out(|node| api::cuGraphAddChildGraphNode(node, parent.0, ptr::null(), 0, self.0))?;
+            Ok(parent)
+        }
+    }
+
+    /// Destroys the graph, as most programs do once they have an executable one.
+    pub fn instantiate(self) -> Result<Executable, DriverError> {
+        // SAFETY: the graph is alive, and `out` gives a valid pointer.
+        out(|executable| unsafe { api::cuGraphInstantiateWithFlags(executable, self.0, 0) })
+            .map(Executable)
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        // SAFETY: the graph is ours.
+        let _ = unsafe { api::cuGraphDestroy(self.0) };
+    }
+}
+
+pub(crate) struct Executable(Handle);
+
+impl Executable {
+    pub fn launch(&self, stream: StreamRef<'_>) -> Result<(), DriverError> {
+        // SAFETY: both are alive.
+        unsafe { api::cuGraphLaunch(self.0, stream.raw()) }
+    }
+
+    pub fn update(&self, graph: &Graph) -> Result<(), DriverError> {
+        let mut result: [usize; 3] = [0; 3];
+        // SAFETY: both are alive, and the result has the size of `CUgraphExecUpdateResultInfo`.
+        unsafe { api::cuGraphExecUpdate_v2(self.0, graph.0, result.as_mut_ptr().cast()) }
+    }
+}
+
+impl Drop for Executable {
+    fn drop(&mut self) {
+        // SAFETY: the graph is ours.
+        let _ = unsafe { api::cuGraphExecDestroy(self.0) };
+    }
+}
+
+/// Memory from `cuMemAlloc`, in the current context.
+pub(crate) struct DirectBuffer {
+    address: u64,
+    bytes: usize,
+}
+
+impl DirectBuffer {
+    pub fn new(bytes: u64) -> Result<Self, DriverError> {
+        let bytes = bytes as usize;
+        // SAFETY: `out` gives a valid pointer.
+        Ok(Self { address: out(|address| unsafe { api::cuMemAlloc_v2(address, bytes) })?, bytes })
+    }
+
+    /// Sets it to zero, on the legacy stream.
+    pub fn fill(&self) -> Result<(), DriverError> {
+        // SAFETY: the range is this buffer's.
+        unsafe { api::cuMemsetD8Async(self.address, 0, self.bytes, 0) }
+    }
+
+    /// Multiplies two square matrices in the buffer on the legacy stream, as cuBLAS does it. Gives
+    /// the library's name and its status, or `None` if there is no cuBLAS.
+    pub fn multiply_with_cublas(&self) -> Option<(&'static str, c_int)> {
+        type Create = unsafe extern "system" fn(*mut Handle) -> c_int;
+        #[rustfmt::skip]
+        type Multiply = unsafe extern "system" fn(
+            Handle, c_int, c_int, c_int, c_int, c_int, &f32, u64, c_int, u64, c_int, &f32, u64, c_int,
+        ) -> c_int;
+        let side = (self.bytes / 2 / size_of::<f32>()).isqrt() as c_int;
+        let (input, output) = (self.address, self.address + self.bytes as u64 / 2);
+        // SAFETY: the signatures are those of cublas_api.h, the library is never unloaded, and each
+        // matrix lies in one half of the buffer.
+        unsafe {
+            let (name, library) =
+                CUBLAS_NAMES.iter().find_map(|&it| Some((it, Library::new(it).ok()?)))?;
+            let library: &Library = Box::leak(Box::new(library));
+            let create: Create = *library.get("cublasCreate_v2").ok()?;
+            let multiply: Multiply = *library.get("cublasSgemm_v2").ok()?;
+            let mut cublas: Handle = 0;
+            let status = match create(&raw mut cublas) {
+                0 => multiply(
+                    cublas, 0, 0, side, side, side, &1.0, input, side, input, side, &0.0, output,
+                    side,
+                ),
+                failure => failure,
+            };
+            Some((name, status))
+        }
+    }
+}
+
+impl Drop for DirectBuffer {
+    fn drop(&mut self) {
+        // SAFETY: the buffer is ours.
+        let _ = unsafe { api::cuMemFree_v2(self.address) };
+    }
+}
+
+/// Runs `work` in a new context, and then destroys that.
+pub(crate) fn in_short_lived_context(
+    index: u32,
+    work: impl FnOnce() -> Result<(), DriverError>,
+) -> Result<(), DriverError> {
+    let device = device::handle(index)?;
+    // SAFETY: `out` gives a valid pointer.
+    let context = out(|context| unsafe { api::cuCtxCreate_v2(context, 0, device) })?;
+    let worked = work();
+    // SAFETY: the context is ours. It is current, and destroying it brings back the one before.
+    worked.and(unsafe { api::cuCtxDestroy_v2(context) })
+}

@@ -1,0 +1,132 @@
+//! `run --kernels`, and the mode's figures in each format, in a merge and in `diff`.
+
+use std::{fs, process::Command};
+
+use gpu_timed::{Report, span};
+use gpu_timed_tests::{Gpu, Outcome, Rows, Scenario, apply, case};
+use serde_json::{Value, json};
+
+use crate::support::{COMMAND, MS, Work, command_in, kernel, traced};
+
+fn step() {
+    let gpu = Gpu::new();
+    let _step = span!("step", stream = gpu.stream);
+    (0..4).for_each(|_| kernel(&gpu, 2_000));
+    let _wait = span!("wait");
+    std::thread::sleep(std::time::Duration::from_millis(30));
+    gpu.synchronize();
+}
+
+/// Saves the scenario's report under another name, with a change.
+fn save(outcome: &Outcome, name: &str, change: impl FnOnce(&mut Value)) {
+    let mut report = outcome.json("report.json");
+    change(&mut report);
+    fs::write(outcome.dir.join(name), report.to_string()).unwrap();
+}
+
+fn row<'a>(report: &'a mut Value, name: &str) -> &'a mut Value {
+    let mut rows = report["functions"].as_array_mut().unwrap().iter_mut();
+    rows.find(|row| row["calls"] != 0 && row["name"].as_str().unwrap().ends_with(name)).unwrap()
+}
+
+#[apply(case)]
+fn run_turns_the_mode_on_for_an_unchanged_program() {
+    let program = Scenario::program_command(step);
+    let mut command = Command::new(COMMAND);
+    command.args(["run", "--kernels", "--"]);
+    // The variable that picks the program is for the child alone.
+    command.arg("env").args(
+        program
+            .get_envs()
+            .map(|(name, value)| format!("{}={}", name.display(), value.unwrap().display())),
+    );
+    command.arg(program.get_program());
+    let outcome = Scenario::command(command).env_remove("GPU_TIMED_OUTPUT").run();
+    assert!(outcome.stdout.contains(" in 4 launches"));
+    let heading = outcome.stdout.lines().find(|line| line.starts_with("function")).unwrap();
+    let headings = Vec::from_iter(heading.split("  ").map(str::trim).filter(|it| !it.is_empty()));
+    assert_eq!(
+        headings[1..8],
+        ["calls", "kernel time", "share", "self", "launches", "busy", "stream time"]
+    );
+}
+
+#[apply(case)]
+fn every_format_has_the_figures_and_a_kernels_name_stays_text() {
+    let outcome = traced(step).simulated().run();
+    save(&outcome, "odd.json", |it| {
+        it["kernels"][0]["name"] = json!("void k<script>|\u{1b}[2J>(int)")
+    });
+    let show = |format: &str| command_in(&outcome, &["show", "odd.json", "--format", format]).0;
+    for format in ["table", "md", "html"] {
+        let text = show(format);
+        assert!(text.contains("8.00 ms") && text.contains("Waits and copies"), "{text}");
+        assert!(text.contains("it is bound by") && !text.contains('\u{1b}'), "{text}");
+    }
+    assert!(show("html").contains("k&lt;script&gt;") && !show("html").contains("k<script>"));
+    save(&outcome, "many.json", |it| row(it, "step")["launched"]["kernels"] = json!(1_000_000));
+    assert!(
+        command_in(&outcome, &["show", "many.json"])
+            .0
+            .contains("`step`: it is bound by launching.")
+    );
+    assert!(show("tree").contains("kernel time"));
+
+    let csv = show("csv");
+    let mut reader = csv::Reader::from_reader(csv.as_bytes());
+    let mut rows = reader.deserialize::<std::collections::HashMap<String, String>>().flatten();
+    let step = rows.find(|row| row["name"] == "step").unwrap();
+    let cells = ["kernel_ns", "self_kernel_ns", "syncs", "busy_ns"].map(|it| &*step[it]);
+    assert_eq!(cells, ["8000000", "0", "1", "8000000"]);
+}
+
+#[apply(case)]
+fn rows_are_sorted_by_kernel_time_unless_another_key_is_given() {
+    let outcome = traced(step).simulated().run();
+    save(&outcome, "report.json", |it| row(it, "wait")["gpu"]["total_ns"] = json!(60_000 * MS));
+    let names = |sort: &[&str]| {
+        let csv =
+            command_in(&outcome, &[&["show", "report.json", "--format", "csv"], sort].concat()).0;
+        Vec::from_iter(csv.lines().skip(1).map(|line| line.split(',').next().unwrap().to_owned()))
+    };
+    assert_eq!(names(&[]), names(&["--sort", "kernels"]));
+    assert_eq!((&*names(&[])[2], &*names(&["--sort", "total"])[0]), ("wait", "wait"));
+}
+
+#[apply(case)]
+fn a_merge_adds_the_figures_up_and_a_bad_index_is_refused() {
+    let outcome = traced(step).simulated().run();
+    save(&outcome, "other.json", |it| it["process"]["pid"] = json!(1));
+    let merged = command_in(&outcome, &["show", "report.json", "other.json", "--format", "json"]).0;
+    let merged: Report = serde_json::from_str(&merged).unwrap();
+    assert_eq!((merged.row("step").all().kernel_ns, merged.row("wait").own().syncs), (16 * MS, 2));
+    let [kernel] = merged.kernels.as_deref().unwrap() else { panic!("{merged:?}") };
+    assert_eq!(
+        (kernel.count, &merged.functions[kernel.function.unwrap()]),
+        (8, merged.row("kernel"))
+    );
+    assert_eq!(merged.tree[0].kernel_ns, Some(16 * MS));
+
+    save(&outcome, "bad.json", |it| it["kernels"][0]["function"] = json!(9_999));
+    let output =
+        Command::new(COMMAND).arg("show").arg(outcome.dir.join("bad.json")).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains(r#"in "kernels" is not an index"#));
+}
+
+#[apply(case)]
+fn diff_catches_slower_kernels_that_stream_time_hides() {
+    let outcome = traced(step).simulated().run();
+    for (kernel_ns, status, verdict) in [
+        (8_200_000, 0, "within the limit"),
+        (12_000_000, 1, "REGRESSION: slower"),
+        (4_000_000, 0, "faster"),
+    ] {
+        save(&outcome, "new.json", |it| {
+            row(it, "step")["launched"]["kernel_ns"] = json!(kernel_ns)
+        });
+        let (text, code) = command_in(&outcome, &["diff", "report.json", "new.json"]);
+        assert!(text.starts_with("Kernel time, judged by the mean"), "{text}");
+        let line = text.lines().find(|line| line.starts_with("step")).unwrap();
+        assert!(line.ends_with(verdict) && code == status, "{text}");
+    }
+}

@@ -1,0 +1,281 @@
+//! Whatever CUPTI does, the program and its event times are unchanged, and one note says why.
+
+use std::{ffi::c_void, fs, ptr, thread, time::Duration};
+
+use gpu_timed::span;
+use gpu_timed_tests::{
+    Driver, Gpu, Lasting, MIB, Outcome, Rows, Scenario, Setting, apply, case, figure, simulator,
+};
+
+use crate::support::{Work, assert_kernels, kernel, start, traced};
+
+fn twelve_kernels() {
+    let gpu = Gpu::new();
+    let _in_use = gpu.alloc_mib(1);
+    let _hold = gpu.hold();
+    (0..12).for_each(|_| kernel(&gpu, 1_000));
+    println!("the result");
+}
+
+#[track_caller]
+fn assert_unharmed_with_one_note(outcome: &Outcome, kind: &str, text: &str) {
+    assert_eq!(outcome.stdout, "the result\n");
+    let report = outcome.report();
+    outcome.assert_time("kernel", report.row("kernel").gpu.as_ref().unwrap().total_ns, 12_000, 12);
+    let notes = Vec::from_iter(report.notes.iter().filter(|note| note.kind.starts_with("kernels")));
+    assert!(
+        matches!(notes[..], [note] if note.kind == kind && note.text.contains(text)),
+        "{notes:?}"
+    );
+    if kind == "kernels_unavailable" {
+        assert!(report.kernels.is_none() && report.row("kernel").launched.is_none());
+        assert_eq!(report.row("kernel").memory.as_ref().unwrap().source, "pool");
+    }
+    assert!(outcome.elapsed < Duration::from_secs(9), "a lost record is not waited for");
+}
+
+#[apply(case)]
+fn a_cupti_that_cannot_start_leaves_the_events_mode() {
+    for (variable, value, text) in [
+        ("GPU_TIMED_CUPTI", "/no/such/libcupti.so", "/no/such/libcupti.so: cannot open"),
+        ("GPU_TIMED_CUPTI", "libm.so.6", "libm.so.6 is not CUPTI"),
+        ("CUDA_INJECTION64_PATH", "tool.so", "CUDA_INJECTION64_PATH is set"),
+        ("CUPTI_STAND_IN", "refuse=15", "cuptiSubscribe gave code 15"),
+        ("CUPTI_STAND_IN", "refuse_records=35", "may not profile"),
+        ("CUPTI_STAND_IN", "version=140000", "version number 140000"),
+    ] {
+        let outcome = traced(twelve_kernels).simulated().env(variable, value).run();
+        assert_unharmed_with_one_note(&outcome, "kernels_unavailable", text);
+    }
+}
+
+#[apply(case)]
+fn the_library_is_found_in_a_toolkit_or_a_python_environment_or_said_to_be_missing() {
+    // The harness puts none on the library path under this version's name.
+    let on_cuda_12 = || traced(twelve_kernels).set(Setting::Version(12_080));
+    for (variable, folder) in [
+        ("CUDA_HOME", "extras/CUPTI/lib64"),
+        ("VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/cuda_cupti/lib"),
+    ] {
+        let root = tempfile::tempdir().unwrap();
+        fs::create_dir_all(root.path().join(folder)).unwrap();
+        let stand_in = gpu_timed_tests::cupti_stand_in().unwrap();
+        std::os::unix::fs::symlink(stand_in, root.path().join(folder).join("libcupti.so.12"))
+            .unwrap();
+        let outcome = on_cuda_12().env(variable, root.path()).run();
+        assert_kernels(&outcome, outcome.row("kernel").all(), 12, 12_000);
+    }
+    // No machine has a CUPTI for so old a driver.
+    let program = || {
+        simulator::set(Setting::Version(10_020));
+        drop(span!("starts the mode"));
+        simulator::set(Setting::Version(13_000));
+        twelve_kernels();
+    };
+    let outcome = traced(program).simulated().run();
+    assert_unharmed_with_one_note(&outcome, "kernels_unavailable", "GPU_TIMED_CUPTI can name");
+}
+
+#[apply(case)]
+fn without_a_driver_or_a_device_cupti_is_not_even_loaded() {
+    let program = || {
+        drop(span!("host"));
+        assert!(!fs::read_to_string("/proc/self/maps").unwrap().contains("libcupti"));
+    };
+    for (scenario, text) in [
+        (traced(program).driver(Driver::Absent), "no driver found"),
+        (traced(program).set(Setting::Devices(0)), "cuInit failed with code 100"),
+    ] {
+        let report = scenario.run().report();
+        assert_eq!(report.row("host").calls, 1);
+        assert!(report.notes_of("kernels_unavailable")[0].contains(text));
+    }
+}
+
+/// Subscribes as another profiler would, and gives CUPTI's answer.
+fn subscribe() -> i32 {
+    extern "C" fn ignore(_: *mut c_void, _: u32, _: u32, _: *const c_void) {}
+    type Subscribe = unsafe extern "C" fn(*mut usize, *const c_void, *mut c_void) -> i32;
+    let file = std::env::var_os("GPU_TIMED_CUPTI").unwrap_or("libcupti.so.13".into());
+    // SAFETY: the signature is CUPTI's, and the library is never unloaded.
+    unsafe {
+        let library = Box::leak(Box::new(libloading::Library::new(file).unwrap()));
+        library.get::<Subscribe>("cuptiSubscribe").unwrap()(&mut 0, ignore as _, ptr::null_mut())
+    }
+}
+
+#[apply(case)]
+fn another_profiler_that_came_first_keeps_cupti() {
+    let outcome = traced(|| {
+        cudarc::driver::result::init().unwrap();
+        assert_eq!(subscribe(), 0);
+        twelve_kernels();
+    })
+    .run();
+    assert_unharmed_with_one_note(&outcome, "kernels_unavailable", "another profiler is using it");
+}
+
+#[apply(case)]
+fn the_mode_outlasts_a_shutdown_and_the_end_of_the_context() {
+    let outcome = traced(|| {
+        let gpu = start();
+        kernel(&gpu, 5_000);
+        gpu_timed::shutdown();
+        gpu.spin_us(1_000);
+        drop(gpu);
+        gpu_timed::set_enabled(true);
+        kernel(&Gpu::new(), 2_000);
+    })
+    .run();
+    assert_kernels(&outcome, outcome.row("kernel").all(), 2, 7_000);
+    assert_kernels(&outcome, outcome.report().outside_spans.unwrap(), 0, 0);
+}
+
+#[apply(case)]
+fn dropped_records_and_silence_are_counted() {
+    for (setting, kernels, text) in [
+        ("drop_every=4", 9, "3 launches got no record: CUPTI dropped 3 records"),
+        ("silent=on", 0, "12 launches got no record"),
+    ] {
+        let outcome = traced(twelve_kernels).simulated().env("CUPTI_STAND_IN", setting).run();
+        assert_unharmed_with_one_note(&outcome, "kernels_missing", text);
+        assert_kernels(&outcome, outcome.row("kernel").all(), kernels, kernels * 1_000);
+    }
+}
+
+#[apply(case)]
+fn a_launch_that_fails_is_not_missing() {
+    let outcome = traced(|| {
+        let gpu = start();
+        let _span = span!("tries", stream = gpu.stream);
+        simulator::set(Setting::fail("cuLaunchKernel", 1, 701, Lasting::Once));
+        assert!(gpu.try_spin_us(100).is_err());
+        gpu.spin_us(200);
+    })
+    .simulated()
+    .run();
+    assert_kernels(&outcome, outcome.row("tries").all(), 1, 200);
+    assert_eq!(outcome.report().notes_of("kernels_missing"), [""; 0]);
+}
+
+#[apply(case)]
+fn a_kernel_that_never_ends_costs_one_wait_and_only_its_own_record() {
+    let outcome = traced(|| {
+        let gpu = Gpu::new();
+        kernel(&gpu, 1_000);
+        kernel(&gpu, u64::MAX);
+        std::process::exit(0);
+    })
+    .simulated()
+    .run();
+    assert_kernels(&outcome, outcome.row("kernel").all(), 1, 1_000);
+    assert!(outcome.report().notes_of("kernels_missing")[0].starts_with("1 launch got no record"));
+    assert!(outcome.elapsed < Duration::from_secs(19));
+}
+
+#[apply(case)]
+fn an_exit_inside_a_span_while_threads_launch_keeps_its_status_and_its_report() {
+    let outcome = traced(|| {
+        let _main = span!("main");
+        let gpu = Gpu::new();
+        for gpu in [gpu.on_new_stream(), gpu.on_new_stream()] {
+            thread::spawn(move || {
+                while gpu.try_spin_us(1).is_ok() {}
+                std::mem::forget(gpu);
+            });
+        }
+        gpu.spin_us(30_000);
+        thread::sleep(Duration::from_millis(10));
+        std::process::exit(7);
+    })
+    .run_to_status(7);
+    assert_kernels(&outcome, outcome.row("main").all(), 1, 30_000);
+    assert_eq!(outcome.report().notes_of("kernels_missing"), [""; 0]);
+    assert!(outcome.stderr.contains("`main`, which has not ended"));
+}
+
+#[apply(case)]
+fn a_forked_child_never_touches_cupti() {
+    let outcome = traced(|| {
+        let gpu = start();
+        kernel(&gpu, 20_000);
+        // SAFETY: the child calls only gpu-timed, which is what is tested, and then exits.
+        let child = unsafe { libc::fork() };
+        if child == 0 {
+            drop(span!("child"));
+            drop(gpu_timed::snapshot());
+            gpu_timed::reset();
+            gpu_timed::shutdown();
+            std::process::exit(0);
+        }
+        let mut status = -1;
+        // SAFETY: the pointer is to an integer.
+        unsafe { libc::waitpid(child, &mut status, 0) };
+        assert_eq!(status, 0);
+    })
+    .run();
+    assert_kernels(&outcome, outcome.row("kernel").all(), 1, 20_000);
+}
+
+fn resident_bytes() -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
+}
+
+#[apply(case)]
+#[ignore = "takes half a minute in a debug build"]
+fn two_million_launches_lose_no_kernel_and_take_no_more_memory() {
+    let program = || {
+        let gpu = start();
+        let steps = |steps: u32| {
+            for _ in 0..steps {
+                let _span = span!("step", stream = gpu.stream);
+                (0..100).for_each(|_| gpu.spin_us(1));
+            }
+            resident_bytes()
+        };
+        let early = steps(2_000);
+        let growth = steps(18_000) - early;
+        figure(format_args!(
+            "from 200,000 launches to 2 million, memory grew by {} KiB",
+            growth >> 10
+        ));
+        assert!(growth < 8 * MIB);
+    };
+    let outcome = traced(program).limit(Duration::from_secs(600)).run();
+    let row = outcome.row("step");
+    assert_kernels(&outcome, row.all(), 2_000_000, 2_000_000);
+    assert!(!outcome.driver.is_simulator() || row.busy_ns == Some(row.all().kernel_ns));
+    assert_eq!(outcome.report().notes_of("kernels_missing"), [""; 0]);
+}
+
+#[apply(case)]
+fn the_stand_in_ends_a_program_that_breaks_cuptis_rules() {
+    fn call(name: String) {
+        // SAFETY: each of these takes one number or pointer, which it does not get as far as using.
+        unsafe {
+            let library = libloading::Library::new("libcupti.so.13").unwrap();
+            library.get::<unsafe extern "C" fn(usize) -> i32>(&*name).unwrap()(3);
+        }
+    }
+    let started = |name| {
+        start();
+        call(name);
+    };
+    let scenario = |name: &str, program| {
+        Scenario::with(name.to_owned(), program).simulated().env("GPU_TIMED_KERNELS", "1")
+    };
+    for (scenario, text) in [
+        (scenario("cuptiActivityFlushAll", call), "before cuptiSubscribe"),
+        (
+            scenario("cuptiActivityFlushAll", started).env("CUPTI_STAND_IN", "refuse=15"),
+            "after cuptiSubscribe failed",
+        ),
+        (scenario("cuptiActivityEnable", started), "one at a time"),
+        (scenario("cuptiFinalize", started), "can crash"),
+    ] {
+        let (_, violations) = scenario.spawn().wait_for_violations();
+        assert!(violations.contains(text), "{violations}");
+    }
+}
