@@ -52,7 +52,10 @@ impl Job {
         command.envs(program.get_envs().filter_map(|(name, value)| Some((name, value?))));
         let mut command = start(command);
         let printed = BufReader::new(command.stdout.take().unwrap()).lines();
-        Self { command, printed, _desk: desk }
+        let mut job = Self { command, printed, _desk: desk };
+        // Until the command knows that the program has started, it passes on every signal.
+        assert_eq!(job.received(), [0; 0]);
+        job
     }
 
     fn signal_the_command(&self, signal: i32) {
