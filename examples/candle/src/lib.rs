@@ -1,7 +1,10 @@
-//! What both examples need: a device, random weights and a loop that generates tokens.
+//! What the examples share: a device, random or pretrained weights, and a loop that generates tokens.
+
+mod model_folder;
 
 use candle_core::{D, DType, Device, Result, Shape, Tensor};
 use candle_nn::{Init, VarBuilder, var_builder::SimpleBackend};
+pub use model_folder::{DEFAULT_MODEL, model_folder};
 
 pub const PROMPT_TOKENS: usize = 256;
 pub const NEW_TOKENS: usize = 16;
@@ -35,6 +38,11 @@ impl SimpleBackend for RandomWeights {
     fn contains_tensor(&self, _: &str) -> bool {
         true
     }
+}
+
+/// A question in the ChatML form that SmolLM2 was tuned on, up to where the answer starts.
+pub fn chat_prompt(question: &str) -> String {
+    format!("<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n")
 }
 
 /// The label of a step that starts at this position.

@@ -1,4 +1,6 @@
-//! Runs both examples, and reads their reports.
+//! Runs the examples with random weights, and reads their reports.
+
+#![cfg(not(feature = "off"))]
 
 use std::{path::Path, process::Command};
 
