@@ -101,17 +101,19 @@ impl<'a> Site<'a> {
     /// The statement that offers one variable as the source of the stream.
     pub fn probe(&self, Binding { name, conditions }: &Binding) -> TokenStream {
         let (private, named) = (&self.private, hidden("named"));
-        quote!(#conditions #private::Probe::of(&#name).__gpu_timed_offer(&mut #named);)
+        let text = name.unraw().to_string();
+        quote!(#conditions #private::Probe::of(&#name).__gpu_timed_offer(&mut #named, #text);)
     }
 
     fn call(&self, probes: &TokenStream) -> TokenStream {
         let (private, named) = (&self.private, hidden("named"));
-        let stream = match self.options.get(Key::Stream).map(|value| value.borrowed(quote!(&))) {
-            Some(stream) => quote!(#private::explicit(#stream)),
-            None if probes.is_empty() => quote!(#private::Named::Nothing),
-            None => quote!({ let mut #named = #private::Named::Nothing; #probes #named }),
+        let mut call = match self.options.get(Key::Stream).map(|value| value.borrowed(quote!(&))) {
+            Some(stream) => quote!(#private::Call::on(#private::explicit(#stream))),
+            None if probes.is_empty() => quote!(#private::Call::on(#private::Named::Nothing)),
+            None => quote! {
+                #private::Call::with({ let mut #named = #private::Arguments::none(); #probes #named })
+            },
         };
-        let mut call = quote!(#private::Call::on(#stream));
         for (key, value) in self.options.of_the_call() {
             let (method, widest) = match key {
                 Key::Label => ("label", None),

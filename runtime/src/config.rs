@@ -23,6 +23,8 @@ pub(crate) struct Config {
     /// The file of CUPTI's library.
     pub cupti: Option<PathBuf>,
     pub every: u64,
+    /// The share of the wall time that spans may cost. 1 stands for `off`.
+    pub budget: Option<f64>,
     pub filter: Filter,
     pub interval: Option<Interval>,
     pub screen: Screen,
@@ -102,6 +104,7 @@ impl Config {
                     text.parse().ok().filter(|&every: &u64| every > 0)
                 })
                 .unwrap_or(1),
+            budget: reader.value("GPU_TIMED_BUDGET", "a share such as 1%, or off", parse_budget),
             filter: reader
                 .value("GPU_TIMED_FILTER", "globs such as app::*,-*::load", parse_filter)
                 .unwrap_or_default(),
@@ -204,6 +207,18 @@ fn parse_memory(text: &str) -> Option<MemoryMode> {
     }
 }
 
+/// A bare `1` or `5` may mean per cent, and is refused.
+fn parse_budget(text: &str) -> Option<f64> {
+    let share = match text.strip_suffix('%') {
+        Some(percent) => {
+            percent.trim().parse().ok().filter(|&percent: &f64| percent <= 100.0)? / 100.0
+        }
+        None if text.eq_ignore_ascii_case("off") => 1.0,
+        None => text.parse().ok().filter(|&share: &f64| share < 1.0)?,
+    };
+    (share > 0.0).then_some(share)
+}
+
 fn parse_interval(text: &str) -> Option<Interval> {
     match text.to_lowercase().as_str() {
         "auto" => Some(Interval::Auto),
@@ -273,6 +288,10 @@ mod tests {
             ("GPU_TIMED_KERNELS", "all"),
             ("GPU_TIMED_EVERY", "0"),
             ("GPU_TIMED_EVERY", "-3"),
+            ("GPU_TIMED_BUDGET", "1"),
+            ("GPU_TIMED_BUDGET", "0%"),
+            ("GPU_TIMED_BUDGET", "0,5%"),
+            ("GPU_TIMED_BUDGET", "NaN"),
             ("GPU_TIMED_FILTER", "a,-"),
             ("GPU_TIMED_INTERVAL", "30"),
             ("GPU_TIMED_INTERVAL", "0s"),

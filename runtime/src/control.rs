@@ -44,6 +44,34 @@ pub fn peek() -> Report {
     control::peek()
 }
 
+/// Runs `work`, and returns its value with a report of only the calls that this thread made inside
+/// it. It waits up to 10 s for their GPU work. The report at exit has those calls too.
+///
+/// ```
+/// let (sum, report) = gpu_timed::measure(|| {
+///     let _span = gpu_timed::span!("add");
+///     1 + 2
+/// });
+/// assert_eq!(sum, 3);
+/// assert!(report.function("add").is_none_or(|row| row.calls == 1));
+/// ```
+#[inline]
+pub fn measure<T>(work: impl FnOnce() -> T) -> (T, Report) {
+    control::measure(work)
+}
+
+/// Keeps what spans cost under this share of the wall time, by timing only some calls. The others
+/// count as `sampled_out`, and totals become estimates. A share of 1 ends the budget, and one that is
+/// not above 0 is refused with a warning. `GPU_TIMED_BUDGET` wins over it.
+///
+/// ```
+/// gpu_timed::set_budget(0.01);
+/// ```
+#[inline]
+pub fn set_budget(share: f64) {
+    control::set_budget(share);
+}
+
 /// Forgets every call so far, those that are open or still on the GPU too. It does not wait.
 ///
 /// ```

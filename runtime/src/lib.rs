@@ -19,6 +19,8 @@
 //! | time a function or a block | [`gpu_timed`], [`span!`] |
 //! | say which stream your own type uses | [`StreamSource`], [`stream_of!`], [`Stream::from_raw`] |
 //! | read or write the figures before exit | [`snapshot`], [`report()`], [`reset`] |
+//! | leave it on in a server | [`set_budget`], [`peek`] |
+//! | assert on the figures in a test | [`measure`] |
 //! | write JSON, HTML or a timeline | the variable `GPU_TIMED_OUTPUT=report.html` |
 //! | stop recording | [`set_enabled`], the variable `GPU_TIMED=0`, or the feature `off` |
 //! | time a loop, benchmark, or ask about memory | `Timer`, `Bench`, `device` and `memory` |
@@ -85,7 +87,8 @@ pub mod __command;
 pub mod __private;
 
 pub use control::{
-    peek, report, reset, set_default_stream, set_enabled, set_memory_source, shutdown, snapshot,
+    measure, peek, report, reset, set_budget, set_default_stream, set_enabled, set_memory_source,
+    shutdown, snapshot,
 };
 #[cfg(feature = "tracing")]
 pub use interop::tracing::layer;

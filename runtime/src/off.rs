@@ -24,6 +24,14 @@ pub(crate) mod control {
     pub use snapshot as peek;
 
     #[inline]
+    pub fn measure<T>(work: impl FnOnce() -> T) -> (T, Report) {
+        (work(), Report::default())
+    }
+
+    #[inline]
+    pub fn set_budget(_: f64) {}
+
+    #[inline]
     pub fn reset() {}
 
     #[inline]

@@ -2,7 +2,7 @@
 
 pub use crate::{
     call::{
-        Call, Named,
+        Arguments, Call, Named,
         probe::{Probe, explicit},
     },
     interop::any_version,

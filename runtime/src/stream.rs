@@ -42,6 +42,12 @@ impl Handles {
         crate::driver::StreamId::new(self.stream, self.context)
     }
 
+    #[inline]
+    pub fn are_of_one_stream(a: &Self, b: &Self) -> bool {
+        // 0 and 1 both mean the legacy stream.
+        (a.stream.max(1), a.context) == (b.stream.max(1), b.context)
+    }
+
     /// The address of the binding's object, which tells a stream from a later one that reuses its
     /// handle.
     pub fn object(&self) -> Option<usize> {

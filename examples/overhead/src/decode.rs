@@ -14,9 +14,9 @@ use crate::{
     rounds::median,
 };
 
-const LAYERS: u64 = 32;
+pub const LAYERS: u64 = 32;
 const KERNELS_IN_A_LAYER: u64 = 6;
-const KERNELS: u64 = LAYERS * KERNELS_IN_A_LAYER;
+pub const KERNELS: u64 = LAYERS * KERNELS_IN_A_LAYER;
 const KERNEL_LENGTHS_US: [u64; 3] = [10, 50, 1_000];
 const WARM_UP_STEPS: u64 = 32;
 /// About how long the bare steps of one figure take in all.
@@ -68,7 +68,7 @@ const VARIANTS: &[Variant] = &[
 ];
 
 #[gpu_timed(stream = gpu.stream)]
-fn step(gpu: &Gpu, us: u64) {
+pub fn step(gpu: &Gpu, us: u64) {
     (0..LAYERS).for_each(|_| layer(gpu, us));
 }
 

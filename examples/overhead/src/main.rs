@@ -3,6 +3,8 @@
 //! `cargo run --release -p gpu-timed-overhead --example overhead --features peers [-- PART...]`
 
 #[cfg(target_os = "linux")]
+mod budget;
+#[cfg(target_os = "linux")]
 mod calls;
 #[cfg(target_os = "linux")]
 mod compile;

@@ -2,10 +2,10 @@
 
 use gpu_timed_tests::{Driver, Scenario, Setting, installed_gpu};
 
-use crate::{calls, compile, costs, decode, host, launches, tasks};
+use crate::{budget, calls, compile, costs, decode, host, launches, tasks};
 
 const USAGE: &str = "usage: overhead [--simulator | --simulator-11.8] [PART...]
-parts: decode, calls and host (the default), kernels, costs, compile
+parts: decode, budget, calls and host (the default), kernels, costs, compile
        overhead --name-the-gpu";
 
 type Part = fn(&Driver);
@@ -21,6 +21,7 @@ pub fn run(arguments: impl Iterator<Item = String>) -> Result<(), String> {
                 return installed_gpu().map(|name| println!("{name}")).map_err(str::to_owned);
             }
             "decode" => parts.push(decode::run),
+            "budget" => parts.push(budget::run),
             "calls" => parts.push(single_calls),
             "host" => parts.push(without_a_driver),
             "kernels" => parts.push(launches::run),
@@ -30,7 +31,7 @@ pub fn run(arguments: impl Iterator<Item = String>) -> Result<(), String> {
         }
     }
     if parts.is_empty() {
-        parts = vec![decode::run, single_calls, without_a_driver];
+        parts = vec![decode::run, budget::run, single_calls, without_a_driver];
     }
     if cfg!(debug_assertions) {
         println!("This is a debug build: add --release for figures that mean something.");

@@ -10,7 +10,7 @@ use std::{
     sync::{Arc, MutexGuard, RwLockReadGuard, RwLockWriteGuard},
 };
 
-use super::{Call, Named};
+use super::{Arguments, Call, Named};
 use crate::stream::{LentStream, Stream, StreamSource};
 
 // Not every `Deref`: one of the user's may panic, or start CUDA as a `LazyLock` can.
@@ -58,20 +58,20 @@ lends_through!(&T, &mut T);
 /// An argument of any type. Method lookup follows `Deref` to the first of `Probe`, `Loan` and
 /// `Other` whose bound the type meets.
 pub struct Probe<'r, T>(Loan<'r, T>);
-pub struct Loan<'r, T>(&'r T);
-pub struct Other;
+pub struct Loan<'r, T>(Other<'r, T>);
+pub struct Other<'r, T>(&'r T);
 
 impl<'r, T> Probe<'r, T> {
     #[inline]
     pub fn of(argument: &'r T) -> Self {
-        Self(Loan(argument))
+        Self(Loan(Other(argument)))
     }
 }
 
 impl<T: StreamSource> Probe<'_, T> {
     #[inline]
-    pub fn __gpu_timed_offer(&self, named: &mut Named<'_>) {
-        named.offer(self.0.0);
+    pub fn __gpu_timed_offer(&self, arguments: &mut Arguments<'_>, name: &'static str) {
+        arguments.offer(self.0.0.0, name);
     }
 }
 
@@ -86,26 +86,25 @@ impl<'r, T> Deref for Probe<'r, T> {
 
 impl<'a, T: Lends<'a>> Loan<'_, T> {
     #[inline]
-    pub fn __gpu_timed_offer(&self, named: &mut Named<'a>) {
-        match self.0.lend() {
-            Some(stream) => named.offer_lent(stream),
-            None => named.offer(&None::<Stream>),
-        }
+    pub fn __gpu_timed_offer(&self, arguments: &mut Arguments<'a>, name: &'static str) {
+        arguments.offer_lent(self.0.0.lend(), name);
     }
 }
 
-impl<T> Deref for Loan<'_, T> {
-    type Target = Other;
+impl<'r, T> Deref for Loan<'r, T> {
+    type Target = Other<'r, T>;
 
     #[inline]
-    fn deref(&self) -> &Other {
-        &Other
+    fn deref(&self) -> &Other<'r, T> {
+        &self.0
     }
 }
 
-impl Other {
+impl<T> Other<'_, T> {
     #[inline]
-    pub fn __gpu_timed_offer(&self, _: &mut Named<'_>) {}
+    pub fn __gpu_timed_offer(&self, arguments: &mut Arguments<'_>, _: &'static str) {
+        arguments.offer_other(std::any::type_name::<T>);
+    }
 }
 
 /// What `stream = …` accepts. `How` only keeps the two implementations apart.

@@ -2,6 +2,7 @@
 
 mod fork;
 mod notes;
+mod overhead;
 mod snapshot;
 mod targets;
 
@@ -15,7 +16,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub(crate) use snapshot::{Wait, snapshot};
+pub(crate) use snapshot::{Wait, measurement, snapshot};
 use targets::{Reach, Targets};
 
 use crate::{
@@ -88,6 +89,9 @@ pub(crate) fn start(_: &Inside) {
         config().warnings.iter().for_each(|warning| console::warn(warning));
         if !config().enabled {
             return switch::turn_off(switch::Reason::Environment);
+        }
+        if let Some(share) = config().budget {
+            record::budget::set(share);
         }
         PROCESS.get_or_init(std::process::id);
         // Relative paths mean the folder that the program is in now.

@@ -145,6 +145,16 @@ impl Notes<'_> {
         self.explain(Untimed::NoStream, &format!("{why} {NAME_THE_STREAM}"));
         let why = "no stream was named, and the current context is not a primary one.";
         self.explain(Untimed::Unsupported, &format!("{why} {NAME_THE_STREAM}"));
+        let mut with_two = self.rows.iter().filter(|row| row.other_stream.is_some());
+        if let (Some(rows), Some(Function { other_stream: Some(name), .. })) =
+            (names(with_two.clone()), with_two.next())
+        {
+            let text = format!(
+                "Two arguments name different streams in {rows}. The first was timed, so work on that \
+                 of `{name}` is not seen. Choose with `stream = …`, or put a span around each stream's work."
+            );
+            self.add("two_streams", text);
+        }
         if let Some(site) = incidents.buffer_disagreed_at {
             let text = format!(
                 "{} was timed on the stream that allocated its buffer, which is not the stream of \

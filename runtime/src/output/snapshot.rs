@@ -2,13 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use super::notes::{self, Circumstances};
+use super::{
+    notes::{self, Circumstances},
+    overhead,
+};
 use crate::{
     config::config,
     machine,
     record::{
-        Inside,
-        collect::{GPU_LIMIT, collect},
+        CallHandle, Inside,
+        collect::{GPU_LIMIT, collect, collect_inside},
         switch,
     },
     report::{Memory, Report},
@@ -17,7 +20,7 @@ use crate::{
         kernels::{self, Figures, Flush},
         memory,
     },
-    stats::store::{self, Activity},
+    stats::store::{self, Activity, Contents, MeasurementId},
     sync::LOCK_LIMIT,
 };
 
@@ -31,23 +34,49 @@ pub(crate) enum Wait {
     No,
 }
 
+impl Wait {
+    fn for_gpu(self) -> Duration {
+        if self == Self::ForGpu { GPU_LIMIT } else { Duration::ZERO }
+    }
+
+    fn for_lock(self) -> Duration {
+        if self == Self::ForGpu { LOCK_LIMIT } else { SHORT_LOCK_LIMIT }
+    }
+}
+
 pub(crate) fn snapshot(wait: Wait, with_timeline: bool, inside: &Inside) -> (Report, Activity) {
-    let (gpu_limit, lock_limit) = match wait {
-        Wait::ForGpu => (GPU_LIMIT, LOCK_LIMIT),
-        Wait::No => (Duration::ZERO, SHORT_LOCK_LIMIT),
-    };
     // Events and CUPTI's records share one wait.
     let flush = match wait {
         Wait::No => Flush::WhatIsDone,
-        _ if switch::is_exiting() => Flush::LastUntil(Instant::now() + gpu_limit),
-        _ => Flush::WaitUntil(Instant::now() + gpu_limit),
+        _ if switch::is_exiting() => Flush::LastUntil(Instant::now() + GPU_LIMIT),
+        _ => Flush::WaitUntil(Instant::now() + GPU_LIMIT),
     };
-    let stuck_threads = collect(gpu_limit, lock_limit, inside);
+    let stuck_threads = collect(wait.for_gpu(), wait.for_lock(), inside);
     let launched = kernels::collect(flush, with_timeline);
     let wanted = launched.as_ref().map(Figures::paths_with_work).unwrap_or_default();
     let contents = store::read(with_timeline, &wanted, LOCK_LIMIT).unwrap_or_default();
-    let tables = contents.tables;
+    let activity = contents.activity;
+    (build(contents, launched, wait, stuck_threads), activity)
+}
 
+/// The report of the calls that were made inside `call`, which has been closed.
+pub(crate) fn measurement(id: MeasurementId, call: CallHandle, inside: &Inside) -> Report {
+    let stuck_threads = collect_inside(call, inside);
+    build(
+        store::read_measurement(id, LOCK_LIMIT).unwrap_or_default(),
+        None,
+        Wait::ForGpu,
+        stuck_threads,
+    )
+}
+
+fn build(
+    contents: Contents,
+    launched: Option<Figures>,
+    wait: Wait,
+    stuck_threads: usize,
+) -> Report {
+    let tables = contents.tables;
     let mut report = Report {
         functions: tables.functions,
         tree: tables.tree,
@@ -61,7 +90,7 @@ pub(crate) fn snapshot(wait: Wait, with_timeline: bool, inside: &Inside) -> (Rep
     report.process.rank = config().rank;
     report.process.program = machine::program_name();
 
-    let pools = memory::pool_facts(wait == Wait::ForGpu, lock_limit);
+    let pools = memory::pool_facts(wait == Wait::ForGpu, wait.for_lock());
     // The zeros of a pool that nothing allocates from say nothing about the program.
     for (device, _) in pools.iter().filter(|(_, facts)| !facts.was_used) {
         let rows = report.functions.iter_mut().filter(|row| row.device == Some(*device));
@@ -75,14 +104,15 @@ pub(crate) fn snapshot(wait: Wait, with_timeline: bool, inside: &Inside) -> (Rep
         stuck_threads,
         has_kernels: launched.is_some(),
         saw_no_allocation: drop_zeros_of_allocations(&mut report),
-        waited: gpu_limit,
+        waited: wait.for_gpu(),
     };
     report.notes = notes::write(&report.functions, &circumstances);
+    report.notes.extend(overhead::notes(&report));
     report.notes.extend(kernels::why_unavailable());
     if let Some(launched) = launched {
         launched.write_into(&mut report, &tables.row_places, &tables.node_places);
     }
-    (report, contents.activity)
+    report
 }
 
 /// Zeros in every row mean an allocator that the kernels mode cannot see. Gives whether it found them.

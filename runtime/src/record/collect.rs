@@ -8,14 +8,17 @@ use super::{
     guess,
     open::{OpenCall, State},
     pending::PendingCalls,
-    recorder::{self, Calls, Recorder},
+    recorder::{self, CallHandle, Calls, Recorder},
     target::Target,
     thread::Inside,
 };
 use crate::{
     report::Untimed,
     source::{clock, contexts, incidents, kernels, memory},
-    stats::{Sample, store},
+    stats::{
+        CallPath, Sample,
+        store::{self, MeasurementId},
+    },
     sync::{LOCK_LIMIT, MutexGuard, lock_within, poll, try_lock},
 };
 
@@ -28,7 +31,25 @@ pub(crate) const GPU_LIMIT: Duration = Duration::from_secs(10);
 /// It waits up to `gpu_limit` for the calls that have ended by now, since other threads may never
 /// stop adding more. It polls: a synchronisation has no time limit, and lets the pool give memory back.
 pub(crate) fn collect(gpu_limit: Duration, lock_limit: Duration, _: &Inside) -> usize {
-    let mut unvisited: Vec<&Recorder> = recorder::all().collect();
+    collect_from(recorder::all().collect(), gpu_limit, lock_limit)
+}
+
+/// As [`collect`], for the one recorder that has the calls that were made inside `call`.
+pub(crate) fn collect_inside(call: CallHandle, _: &Inside) -> usize {
+    collect_from(vec![call.recorder], GPU_LIMIT, LOCK_LIMIT)
+}
+
+/// Makes the calls inside an open, uncounted call those of a new measurement.
+pub(crate) fn begin_measurement(call: CallHandle, _: &Inside) -> MeasurementId {
+    let outer = call.recorder.lock().open.get(Some(call.key)).map(|call| call.path);
+    let id = store::begin_measurement(outer.unwrap_or(CallPath::ROOT), clock::now());
+    if let Some(call) = call.recorder.lock().open.get_mut(Some(call.key)) {
+        call.path.measurement = Some(id);
+    }
+    id
+}
+
+fn collect_from(mut unvisited: Vec<&Recorder>, gpu_limit: Duration, lock_limit: Duration) -> usize {
     let mut unread: Vec<(&Recorder, u64)> = Vec::new();
     poll(lock_limit, || {
         unvisited.retain(|&recorder| {

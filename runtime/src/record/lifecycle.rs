@@ -10,7 +10,8 @@ use super::{
     open::{Closed, Kind, OpenCall, Skips, State},
     pending::PendingCall,
     recorder::{self, CallHandle, Calls},
-    sampling, switch,
+    sampling::Plan,
+    switch,
     target::{CallKey, Target},
     thread::{self, Inside, ThreadState},
 };
@@ -23,11 +24,12 @@ use crate::{
     source::{
         clock,
         contexts::TrackedContext,
+        costs,
         events::{EventTimer, TimerPool},
         kernels::{self, Stack},
         memory::{DeviceMemory, MemoryWatch},
     },
-    stats::{CallPath, Durations, MemoryUse, Queue, RowKey, Sample, Workload},
+    stats::{CallPath, Durations, MemoryUse, Queue, RowKey, Sample, TimedCall},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -65,11 +67,15 @@ pub(crate) unsafe fn enter(
         }
 
         let parent = calls.open.innermost(top);
-        let (mut path, mut skips) = inherited_from(calls.open.get(parent));
-        if is_counted {
-            let (Calls { open, paths, .. }, outer) = (&mut *calls, path);
-            path = paths.below(open, parent, RowKey { site, label, device: target.device() });
-            skips = sampling::skips(site, options, path, outer, skips.inherited);
+        let plan = if is_counted {
+            let (Calls { open, sampler, .. }, device) = (&mut *calls, target.device());
+            sampler.plan(open, parent, RowKey { site, label, device }, &target, options)
+        } else {
+            Plan::inherited(&calls.open, parent)
+        };
+        let Plan { path, skips, .. } = plan;
+        if let Some(name) = options.clues.other_stream.filter(|_| is_counted) {
+            calls.samples.push((path, Sample::OtherStream(name)));
         }
         if calls.open.is_full() {
             let (choice, untimed) = (target.choice, Some(Untimed::Overflow));
@@ -88,7 +94,7 @@ pub(crate) unsafe fn enter(
         let new_call = |target: Target, state: State| {
             OpenCall::new(kind, id, path, stack, skips, target, state)
         };
-        let key = match (skips.reason(), target.context) {
+        let key = match (plan.why_skipped(), target.context) {
             _ if !is_counted => calls.open.open(top, new_call(target, State::Filtered)),
             (Some(reason), _) => calls.open.open(top, new_call(target, State::Skipped(reason))),
             (None, None) => {
@@ -108,10 +114,18 @@ pub(crate) unsafe fn enter(
                 let at_hand = target.stream.ok().and_then(|_| calls.timers.take(&context.timers));
                 let watches_around =
                     wants_memory().then(|| watches_around(&calls, parent, context.memory));
+                let (timed, ended_count) = (plan.timed_call(options), calls.ended_count);
                 // SAFETY: `target` owns the stream, or it is lent to this very call, or by a call
                 // that is running on this thread.
                 let start = || unsafe {
-                    start_sources(context, target.stream, at_hand, watches_around, options)
+                    start_sources(
+                        context,
+                        target.stream,
+                        at_hand,
+                        watches_around,
+                        timed,
+                        ended_count,
+                    )
                 };
                 let (mut calls, state, was_shut_down) = recorder.unlocked(calls, start);
                 if let Some(call) = calls.open.get_mut(Some(key)).filter(|_| !was_shut_down) {
@@ -128,13 +142,6 @@ pub(crate) unsafe fn enter(
         }
         Some(handle)
     })
-}
-
-/// The path that a call starts from, and the reason to skip it that its parent passes on.
-#[inline]
-fn inherited_from(parent: Option<&OpenCall>) -> (CallPath, Skips) {
-    let inherited = parent.and_then(|parent| parent.skips.reason());
-    (parent.map_or(CallPath::ROOT, |parent| parent.path), Skips { inherited, own: None })
 }
 
 /// The spans that a call's launches belong to. A filtered or warm-up call leaves them to its callers.
@@ -169,8 +176,10 @@ unsafe fn start_sources(
     stream: Result<StreamId, Untimed>,
     at_hand: Option<Box<EventTimer>>,
     watches_around: Option<u32>,
-    options: &Options,
+    call: TimedCall,
+    ended_count: u64,
 ) -> State {
+    let began_ns = call.stands_for.map(|_| clock::now());
     let mut memory: Option<MemoryWatch> = None;
     let mut watch_memory = || memory = watches_around.and_then(|count| context.memory.watch(count));
     let find_timer = |stream: StreamId| {
@@ -178,15 +187,22 @@ unsafe fn start_sources(
     };
     let why = match stream.and_then(find_timer) {
         Ok((stream, mut timer)) => {
-            timer.workload = Workload { flops: options.flops, bytes: options.bytes };
+            timer.call = call;
             if config().keeps_timeline {
-                timer.anchor();
+                timer.anchor_precisely();
+            }
+            if costs::wants_probe(began_ns.is_some(), ended_count) {
+                timer.add_probe();
             }
             // The memory is read before the start event, to keep the reading out of the GPU time.
             // SAFETY: the caller vouches for the stream, and the timer is from its context's pool.
             match unsafe { timer.start(stream.stream, watch_memory) } {
                 Ok(()) => {
                     let started_ns = clock::now();
+                    timer.call.entered_ns = started_ns;
+                    if let Some(began_ns) = began_ns {
+                        costs::START.learn(started_ns.saturating_sub(began_ns));
+                    }
                     return State::OnStream { started_ns, stream, timer, memory, has_inner: false };
                 }
                 Err(why) => {
@@ -220,10 +236,11 @@ pub(crate) fn exit(handle: CallHandle, ending: Ending) {
             make_sibling(&mut calls, child, parent);
         }
 
-        let end_stream = count_exit(thread, &mut calls, &call, parent, ending);
+        let (end_stream, host_ns) = count_exit(thread, &mut calls, &call, parent, ending);
         let OpenCall { path, target, state, thread: began_on, .. } = call;
-        let (started_ns, timer, memory) = match state {
-            State::OnStream { started_ns, stream, timer, memory, has_inner } => {
+        let (started_ns, mut timer, memory) = match state {
+            State::OnStream { started_ns, stream, mut timer, memory, has_inner } => {
+                timer.call.host_ns = host_ns;
                 (started_ns, Some((Queue::new(stream, began_on), timer, has_inner)), memory)
             }
             State::HostOnly { started_ns, memory: memory @ Some(_), .. } => {
@@ -234,7 +251,8 @@ pub(crate) fn exit(handle: CallHandle, ending: Ending) {
         };
 
         let device = target.device();
-        let end = timer.as_ref().zip(end_stream).map(|((_, timer, _), stream)| (&**timer, stream));
+        let end =
+            timer.as_mut().zip(end_stream).map(|((_, timer, _), stream)| (&mut **timer, stream));
         // SAFETY: `count_exit` gives a stream only if it is still alive.
         let stop = || unsafe { stop_sources(end, memory, target) };
         let (mut calls, (recorded, used), was_shut_down) = recorder.unlocked(calls, stop);
@@ -269,7 +287,7 @@ pub(crate) fn exit(handle: CallHandle, ending: Ending) {
 }
 
 /// Counts a call that has just been closed, with its host time. Gives the stream to record its end
-/// on, if it is to have a GPU time.
+/// on, if it is to have a GPU time, and that host time.
 #[inline]
 fn count_exit(
     thread: &ThreadState,
@@ -277,7 +295,7 @@ fn count_exit(
     call: &OpenCall,
     parent: Option<CallKey>,
     ending: Ending,
-) -> Option<StreamId> {
+) -> (Option<StreamId>, u64) {
     let (started_ns, stream): (Option<u64>, Result<StreamId, Option<Untimed>>) =
         match (&call.state, ending) {
             (State::Filtered, _) => (None, Err(None)),
@@ -304,6 +322,9 @@ fn count_exit(
         let host = total_ns.map(|total_ns| Durations::new(total_ns, call.inner_host_ns));
         let (choice, untimed) = (call.target.choice, stream.err().flatten());
         calls.samples.push((call.path, Sample::Exited { choice, host, untimed }));
+        if std::thread::panicking() && !call.began_in_panic {
+            calls.samples.push((call.path, Sample::Panicked));
+        }
     }
     if let (Some(start_ns), Some(duration_ns), true) =
         (started_ns, total_ns, config().keeps_timeline)
@@ -312,7 +333,7 @@ fn count_exit(
             .samples
             .push((call.path, Sample::RanOnHost { thread: call.thread, start_ns, duration_ns }));
     }
-    stream.ok()
+    (stream.ok(), total_ns.unwrap_or(0))
 }
 
 /// Records the end event, reads the memory and lets go of the stream, outside any lock.
@@ -321,7 +342,7 @@ fn count_exit(
 /// The stream in `end` is alive while `target` is, and is of the timer's context.
 #[inline]
 unsafe fn stop_sources(
-    end: Option<(&EventTimer, StreamId)>,
+    end: Option<(&mut EventTimer, StreamId)>,
     memory: Option<MemoryWatch>,
     target: Target,
 ) -> (Option<Result<(), Untimed>>, Option<MemoryUse>) {
@@ -354,15 +375,15 @@ fn add_memory(
 /// inside it, and without this a loop of them would be one endless recursion.
 #[cold]
 fn make_sibling(calls: &mut Calls, key: Option<CallKey>, parent: Option<CallKey>) {
-    let Calls { open, paths, samples, .. } = calls;
-    let (outer_path, skips) = inherited_from(open.get(parent));
+    let Calls { open, sampler, samples, .. } = calls;
+    let Plan { path: outer_path, skips, .. } = Plan::inherited(open, parent);
     let Some(call) = open.get(key) else { return };
     let path = match call.state {
         State::Filtered => outer_path,
         // Once calls have run inside it, they are in the tree under the path that it had.
         _ if call.inner_host_ns > 0 => call.path,
         _ => {
-            CallPath { resets: call.path.resets, ..paths.below(open, parent, call.path.row_key()) }
+            CallPath { resets: call.path.resets, ..sampler.path(open, parent, call.path.row_key()) }
         }
     };
     let skips = Skips { own: call.skips.own, ..skips };

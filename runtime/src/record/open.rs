@@ -46,6 +46,7 @@ pub(super) struct OpenCall {
     pub inner_host_ns: u64,
     /// Whether the store counts it as open.
     pub was_seen_open: bool,
+    pub began_in_panic: bool,
 }
 
 impl OpenCall {
@@ -71,6 +72,7 @@ impl OpenCall {
             lends_to,
             inner_host_ns: 0,
             was_seen_open: false,
+            began_in_panic: std::thread::panicking(),
         }
     }
 }

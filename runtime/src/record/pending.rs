@@ -10,6 +10,7 @@ use crate::{
     driver::{DriverError, Relaxed},
     report::Untimed,
     source::{
+        costs,
         events::{EventTimer, Timers},
         incidents::driver_failed,
     },
@@ -144,23 +145,11 @@ fn read_front(
 impl Results {
     #[inline]
     fn add(&mut self, mut call: PendingCall, time: Time, relaxed: Option<&Relaxed>) {
-        let (path, workload) = (call.path, call.timer.workload);
         let inner_ns = call.key.and_then(|key| self.inner_ns.remove(&key)).unwrap_or(0);
         match time {
             _ if !call.has_end => {}
-            Err(reason) => self.samples.push((path, Sample::Untimed(reason))),
-            Ok(duration_ns) => {
-                self.samples.push((path, Sample::Timed(Durations::new(duration_ns, inner_ns))));
-                if workload.flops.is_some() || workload.bytes.is_some() {
-                    self.samples.push((path, Sample::Worked(workload, duration_ns)));
-                }
-                if let Some(relaxed) = relaxed.filter(|_| config().keeps_timeline) {
-                    let (queue, device) = (call.queue, call.timer.context().device());
-                    let start_ns = call.timer.place(relaxed);
-                    self.samples
-                        .push((path, Sample::RanOnDevice { queue, device, start_ns, duration_ns }));
-                }
-            }
+            Err(reason) => self.samples.push((call.path, Sample::Untimed(reason))),
+            Ok(gpu_ns) => self.add_timed(&call, Durations::new(gpu_ns, inner_ns), relaxed),
         }
         // A call without a time of its own hands on the time of the calls inside it.
         if let Some(outer) = call.outer {
@@ -169,5 +158,27 @@ impl Results {
         }
         call.timer.clear();
         self.freed_timers.push(call.timer);
+    }
+
+    #[inline]
+    fn add_timed(&mut self, call: &PendingCall, time: Durations, relaxed: Option<&Relaxed>) {
+        let (timed, gpu_ns) = (&call.timer.call, time.total_ns);
+        let mut add = |sample: Sample| self.samples.push((call.path, sample));
+        add(Sample::Timed(time));
+        if timed.workload.flops.is_some() || timed.workload.bytes.is_some() {
+            add(Sample::Worked(timed.workload, gpu_ns));
+        }
+        if let Some(others) = timed.stands_for {
+            let record_ns = if costs::RECORD.is_known() { costs::RECORD.ns() } else { 0 };
+            add(Sample::StandsFor { others, gpu_ns, host_ns: timed.host_ns, record_ns });
+        }
+        let start_ns = relaxed.and_then(|relaxed| call.timer.place(relaxed));
+        if let Some(reached_ns) = start_ns.filter(|_| timed.waits_weight > 0) {
+            add(Sample::Waited(timed.waits(reached_ns, gpu_ns)));
+        }
+        if config().keeps_timeline {
+            let (queue, device) = (call.queue, call.timer.context().device());
+            add(Sample::RanOnDevice { queue, device, start_ns, duration_ns: gpu_ns });
+        }
     }
 }

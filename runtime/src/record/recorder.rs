@@ -12,7 +12,7 @@ use std::{
 use super::{
     open::OpenCalls,
     pending::{PendingCall, PendingCalls},
-    sampling::KnownPaths,
+    sampling::Sampler,
     target::CallKey,
 };
 use crate::{
@@ -53,7 +53,7 @@ pub(super) struct Recorder {
 #[derive(Default)]
 pub(super) struct Calls {
     pub open: OpenCalls,
-    pub paths: KnownPaths,
+    pub sampler: Sampler,
     pub samples: Samples,
     /// The timed calls that have ended since the last reading.
     pub ended: Vec<PendingCall>,

@@ -3,66 +3,179 @@
 use rustc_hash::FxHashMap;
 
 use super::{
+    budget::{self, Schedules},
     open::{OpenCalls, Skips},
-    target::CallKey,
+    target::{CallKey, Target},
 };
 use crate::{
     call::Options,
     config::config,
-    registry::Site,
+    registry::{GOLDEN, Site},
     report::Untimed,
-    stats::{CallPath, MAX_NODES, RowKey, Step, store},
+    stats::{CallPath, MAX_NODES, RowKey, StandsFor, Step, TimedCall, Workload, store},
 };
 
-/// The paths that a recorder has met, kept so that a call takes no shared lock.
-#[derive(Default)]
-pub(super) struct KnownPaths(FxHashMap<Step, CallPath>);
+/// A path's first timed calls are all in the sample that tells who waited for whom. Then it thins
+/// out, to one call in this many.
+const WAITS_SAMPLE: u32 = 64;
 
-impl KnownPaths {
-    /// Gives the path of a call of `row` inside the open call `parent`.
+/// What one recorder keeps about the call paths that it has met, so that a call takes no shared lock.
+#[derive(Default)]
+pub(super) struct Sampler {
+    paths: FxHashMap<Step, KnownPath>,
+    schedules: Schedules,
+}
+
+struct KnownPath {
+    path: CallPath,
+    timed_calls: u32,
+    /// The values of `timed_calls` at the last and the next call of the waits' sample.
+    last_in_sample: u32,
+    next_in_sample: u32,
+}
+
+/// What is to become of a counted call.
+pub(super) struct Plan {
+    pub path: CallPath,
+    /// Why it, and the calls inside it, are not measured.
+    pub skips: Skips,
+    /// The budget left it out, and leaves the calls inside it their own chance.
+    pub is_over_budget: bool,
+    stands_for: Option<StandsFor>,
+    waits_weight: u32,
+}
+
+impl Plan {
+    /// For a call that is not counted, which passes on what its parent does.
     #[inline]
-    pub fn below(&mut self, open: &OpenCalls, parent: Option<CallKey>, row: RowKey) -> CallPath {
-        let node = open.get(parent).map_or(CallPath::ROOT.node, |parent| parent.path.node);
-        let mut path = match self.0.get(&row.step_from(node)) {
-            Some(&path) => path,
-            None => self.learn(node, row),
-        };
-        if path.node == CallPath::OFF_TREE {
-            path.repeats_row = open.outwards(parent).any(|(_, outer)| outer.path.row == path.row);
+    pub fn inherited(open: &OpenCalls, parent: Option<CallKey>) -> Self {
+        let parent = open.get(parent);
+        Self {
+            path: parent.map_or(CallPath::ROOT, |parent| parent.path),
+            skips: Skips { inherited: parent.and_then(|parent| parent.skips.reason()), own: None },
+            is_over_budget: false,
+            stands_for: None,
+            waits_weight: 0,
         }
-        path.resets = store::resets();
-        path
     }
 
-    #[cold]
-    fn learn(&mut self, node: u16, row: RowKey) -> CallPath {
-        // Steps that leave the tree are not bounded by its size.
-        if self.0.len() == 4 * MAX_NODES {
-            self.0.clear();
-        }
-        *self.0.entry(row.step_from(node)).or_insert(CallPath::below(node, row))
+    #[inline]
+    pub fn why_skipped(&self) -> Option<Untimed> {
+        self.skips.reason().or(self.is_over_budget.then_some(Untimed::SampledOut))
+    }
+
+    #[inline]
+    pub fn timed_call(&self, options: &Options) -> TimedCall {
+        let Self { stands_for, waits_weight, .. } = *self;
+        let workload = Workload { flops: options.flops, bytes: options.bytes };
+        TimedCall { workload, stands_for, waits_weight, ..TimedCall::default() }
     }
 }
 
-/// Decides whether a counted call is warm-up or sampled out. `outer` is the path of its parent, and
-/// `inherited` the reason that the parent passes on.
+impl Sampler {
+    /// Plans a call of `row` inside the open call `parent`.
+    #[inline]
+    pub fn plan(
+        &mut self,
+        open: &mut OpenCalls,
+        parent: Option<CallKey>,
+        row: RowKey,
+        target: &Target,
+        options: &Options,
+    ) -> Plan {
+        let mut plan = Plan::inherited(open, parent);
+        let outer = plan.path;
+        let known = known_path(&mut self.paths, outer.node, row);
+        plan.path = known.below(open, parent, outer);
+
+        let is_outermost = outer.node == CallPath::ROOT.node;
+        let every = options
+            .every
+            .or_else(|| Some(config().every).filter(|&every| is_outermost && every > 1));
+        plan.skips.own = own_skip(row.site, options.skip_first, every, &plan);
+        if plan.skips.reason().is_some() || target.context.is_none() {
+            return plan;
+        }
+        if budget::share().is_some() {
+            if every.is_some() || outer.measurement.is_some() {
+                budget::charge();
+            } else if let Some(calls) = self.schedules.offer(open, parent, row.site, plan.path) {
+                plan.stands_for =
+                    Some(StandsFor { calls, outer_node: node_on_stream(open, parent, target) });
+            } else {
+                plan.is_over_budget = true;
+                return plan;
+            }
+        }
+        let calls = plan.stands_for.map_or(1, |stands_for| stands_for.calls);
+        plan.waits_weight = known.sample_waits().saturating_mul(calls);
+        plan
+    }
+
+    /// Gives the path of a call of `row` inside the open call `parent`.
+    pub fn path(&mut self, open: &OpenCalls, parent: Option<CallKey>, row: RowKey) -> CallPath {
+        let outer = Plan::inherited(open, parent).path;
+        known_path(&mut self.paths, outer.node, row).below(open, parent, outer)
+    }
+}
+
 #[inline]
-pub(super) fn skips(
-    site: &Site,
-    options: &Options,
-    path: CallPath,
-    outer: CallPath,
-    inherited: Option<Untimed>,
-) -> Skips {
-    let is_outermost = outer.node == CallPath::ROOT.node;
-    let every = || options.every.unwrap_or_else(|| if is_outermost { config().every } else { 1 });
-    let own = if site.turns.is_warmup(options.skip_first) {
-        Some(Untimed::Warmup)
-    } else if inherited.is_some() || path.repeats_row {
-        // A step is timed whole or not at all, and so is a recursion.
-        None
-    } else {
-        (!site.turns.is_sampled(every())).then_some(Untimed::SampledOut)
-    };
-    Skips { inherited, own }
+fn known_path(paths: &mut FxHashMap<Step, KnownPath>, node: u16, row: RowKey) -> &mut KnownPath {
+    // Steps that leave the tree are not bounded by its size.
+    if paths.len() == 4 * MAX_NODES {
+        paths.clear();
+    }
+    paths.entry(row.step_from(node)).or_insert_with(|| KnownPath {
+        path: CallPath::below(node, row),
+        timed_calls: 0,
+        last_in_sample: 0,
+        next_in_sample: 1,
+    })
+}
+
+impl KnownPath {
+    /// Completes the path with what depends on the open calls around it.
+    #[inline]
+    fn below(&self, open: &OpenCalls, parent: Option<CallKey>, outer: CallPath) -> CallPath {
+        let mut path =
+            CallPath { resets: store::resets(), measurement: outer.measurement, ..self.path };
+        if path.node == CallPath::OFF_TREE {
+            path.repeats_row = open.outwards(parent).any(|(_, outer)| outer.path.row == path.row);
+        }
+        path
+    }
+
+    /// Counts a timed call. If it is in the waits' sample, gives the calls that it stands for.
+    #[inline]
+    fn sample_waits(&mut self) -> u32 {
+        self.timed_calls = self.timed_calls.wrapping_add(1);
+        if self.timed_calls != self.next_in_sample {
+            return 0;
+        }
+        let stride = (self.timed_calls / WAITS_SAMPLE).min(2 * WAITS_SAMPLE);
+        // A fixed stride could keep step with a periodic program.
+        let fraction = u64::from(self.timed_calls).wrapping_mul(GOLDEN) >> 32;
+        self.next_in_sample =
+            self.timed_calls.wrapping_add(1 + ((fraction * u64::from(stride)) >> 32) as u32);
+        self.timed_calls.wrapping_sub(std::mem::replace(&mut self.last_in_sample, self.timed_calls))
+    }
+}
+
+/// Whether the call's own options make it warm-up, or leave it out of the sample.
+#[inline]
+fn own_skip(site: &Site, skip_first: u64, every: Option<u64>, plan: &Plan) -> Option<Untimed> {
+    if site.turns.is_warmup(skip_first) {
+        return Some(Untimed::Warmup);
+    }
+    // A step is timed whole or not at all, and so is a recursion.
+    let every = every.filter(|_| plan.skips.inherited.is_none() && !plan.path.repeats_row)?;
+    (!site.turns.is_sampled(every)).then_some(Untimed::SampledOut)
+}
+
+/// The node of the nearest call from `innermost` outwards that has the target's stream.
+fn node_on_stream(open: &OpenCalls, innermost: Option<CallKey>, target: &Target) -> u16 {
+    let mut calls = open.outwards(innermost).map(|(_, call)| call);
+    calls
+        .find(|call| call.target.stream == target.stream)
+        .map_or(CallPath::ROOT.node, |call| call.path.node)
 }

@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 
 pub(crate) use labels::{LabelId, LabelText, Labels, MAX_LABELS, OTHER_LABEL};
 pub use name::SiteName;
+pub(crate) use turns::GOLDEN;
 use turns::Turns;
 
 use crate::config::config;
@@ -20,6 +21,8 @@ pub struct Site {
     pub(crate) labels: Labels,
     pub(crate) turns: Turns,
     admitted: OnceLock<bool>,
+    /// The types of the arguments, from the first call in which none named a stream.
+    pub(crate) argument_types: OnceLock<Vec<&'static str>>,
 }
 
 impl Site {
@@ -31,7 +34,13 @@ impl Site {
             labels: Labels::new(),
             turns: Turns::new(),
             admitted: OnceLock::new(),
+            argument_types: OnceLock::new(),
         }
+    }
+
+    /// A site whose calls are never counted, and only enclose others.
+    pub(crate) fn uncounted() -> Self {
+        Self { admitted: OnceLock::from(false), ..Self::new(SiteName::Given(""), "", 0) }
     }
 
     pub(crate) fn name(&self) -> String {

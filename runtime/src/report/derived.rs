@@ -1,7 +1,7 @@
 //! The figures that follow from a row's sums.
 
 use super::model::Part;
-use super::{Function, Times, Untimed, Waits, Work};
+use super::{Estimated, Function, Times, Untimed, Waits, Work};
 
 /// One attribute or `span!` of one build.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,6 +49,22 @@ impl Times {
             let estimate = self.histogram.percentile(percent).unwrap_or(self.mean_ns);
             estimate.max(self.min_ns).min(self.max_ns)
         });
+    }
+}
+
+impl Estimated {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            total_ns: self.total_ns.saturating_add(other.total_ns),
+            self_ns: self.self_ns.saturating_add(other.self_ns),
+        }
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        Self {
+            total_ns: self.total_ns.saturating_sub(other.total_ns),
+            self_ns: self.self_ns.saturating_sub(other.self_ns),
+        }
     }
 }
 

@@ -26,7 +26,7 @@ cfg_if! {
         mod untimed;
         pub(crate) mod view;
 
-        pub(crate) use model::{Histogram, Waits, Work};
+        pub(crate) use model::{Estimated, Histogram, Waits, Work};
         pub(crate) use untimed::Untimed;
     } else {
         mod off;

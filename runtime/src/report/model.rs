@@ -203,6 +203,9 @@ pub struct Function {
     /// Where the stream was guessed: the types of the arguments, none of which named one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) argument_types: Vec<String>,
+    /// An argument that named another stream than the one that was timed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) other_stream: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) by_process: Vec<Part>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -303,6 +306,17 @@ pub struct Times {
     /// The sum of every call, recursive ones too: the mean's numerator.
     pub(crate) sum_ns: u64,
     pub(crate) histogram: Histogram,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) estimated: Option<Estimated>,
+}
+
+/// Under a budget, the sums as they would be had every call been timed. Calls are not sampled
+/// evenly then, so these do not follow from the counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Estimated {
+    pub total_ns: u64,
+    pub self_ns: u64,
 }
 
 /// The buckets that are not empty, as `(index, count)` in ascending order. The bucket boundaries
@@ -369,6 +383,10 @@ pub struct TreeNode {
     /// The part of `kernel_ns` whose innermost span is on this path.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub self_kernel_ns: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) gpu_estimated: Option<Estimated>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) host_estimated: Option<Estimated>,
 }
 
 /// Something that a reader must know about the figures.

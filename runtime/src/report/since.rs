@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use super::{
-    Function, Histogram, Kernel, Launched, Memory, Note, Report, Times, TreeNode, Untimed, Work,
+    Estimated, Function, Histogram, Kernel, Launched, Memory, Note, Report, Times, TreeNode,
+    Untimed, Work,
 };
 
 /// All of `now` if the counts began again after `earlier`.
@@ -100,6 +101,8 @@ fn subtract_times(mut times: Times, before: &Times) -> Option<Times> {
     times.total_ns = times.total_ns.saturating_sub(before.total_ns);
     times.self_ns = times.self_ns.saturating_sub(before.self_ns);
     times.sum_ns = times.sum_ns.saturating_sub(before.sum_ns);
+    times.estimated =
+        subtract_estimated(times.estimated, before.estimated, before.total_ns, before.self_ns);
     let counted: BTreeMap<u16, u64> = before.histogram.0.iter().copied().collect();
     times.histogram.0.retain_mut(|(bucket, calls)| {
         *calls = calls.saturating_sub(counted.get(bucket).copied().unwrap_or(0));
@@ -116,6 +119,16 @@ fn subtract_times(mut times: Times, before: &Times) -> Option<Times> {
     times.max_ns = longest.unwrap_or(times.max_ns).max(mean_ns);
     times.derive();
     Some(times)
+}
+
+/// Before a budget was set, the measured sums were the whole.
+fn subtract_estimated(
+    now: Option<Estimated>,
+    before: Option<Estimated>,
+    total_ns: u64,
+    self_ns: u64,
+) -> Option<Estimated> {
+    Some(now?.minus(before.unwrap_or(Estimated { total_ns, self_ns })))
 }
 
 fn subtract_memory(mut memory: Memory, before: &Memory) -> Option<Memory> {
@@ -189,6 +202,17 @@ fn subtract_node(node: &mut TreeNode, before: &TreeNode) {
     node.host_count = node.host_count.saturating_sub(before.host_count);
     node.host_total_ns = less(node.host_total_ns, before.host_total_ns, node.host_count);
     node.host_self_ns = less(node.host_self_ns, before.host_self_ns, node.host_count);
+    for (now, before, total_ns, self_ns) in [
+        (&mut node.gpu_estimated, before.gpu_estimated, before.gpu_total_ns, before.gpu_self_ns),
+        (
+            &mut node.host_estimated,
+            before.host_estimated,
+            before.host_total_ns,
+            before.host_self_ns,
+        ),
+    ] {
+        *now = subtract_estimated(*now, before, total_ns.unwrap_or(0), self_ns.unwrap_or(0));
+    }
     node.panicked = subtract_known(node.panicked, before.panicked).filter(|&calls| calls > 0);
     node.retained_bytes = subtract(node.retained_bytes, &before.retained_bytes, |now, before| {
         now.checked_sub(*before)

@@ -1,4 +1,4 @@
-//! Puts GPU events on the host's clock, for the timeline.
+//! Puts GPU events on the host's clock: for the timeline, and to tell who waited for whom.
 //!
 //! The driver gives only the time between two events, and that precisely only if it is short. So an
 //! event is placed from a recent anchor: an event recorded at a known host time on an idle stream.
@@ -15,6 +15,8 @@ use crate::{
 const LIFETIME_NS: u64 = 20_000_000;
 /// The clocks are taken to differ by less than one part in this many.
 const DRIFT: u64 = 10_000;
+/// Anchors are made this many at once and used in turn, so a steady program creates no more events.
+const MADE_AT_ONCE: usize = 4;
 
 pub(super) struct Anchor {
     event: Event,
@@ -28,29 +30,48 @@ pub(super) struct Anchors(Mutex<State>);
 #[derive(Default)]
 struct State {
     stream: Option<OwnedStream>,
+    all: Vec<Arc<Anchor>>,
     newest: Option<Arc<Anchor>>,
     last_placed: Option<(Arc<Anchor>, u64)>,
 }
 
 impl Anchors {
-    /// Gives the newest anchor, after recording another if that one is old.
-    pub fn recent(&self, context: &Arc<Context>) -> Result<Arc<Anchor>, DriverError> {
-        let state = &mut *lock(&self.0);
-        let is_recent = |anchor: &&Arc<Anchor>| clock::now() < anchor.recorded_ns + LIFETIME_NS;
-        if let Some(anchor) = state.newest.as_ref().filter(is_recent) {
+    /// Gives the newest anchor, after recording another if that one is old. Behind a long queue every
+    /// anchor may be in use: the old one is then good enough, unless it `must_be_recent`.
+    pub fn recent(
+        &self,
+        context: &Arc<Context>,
+        must_be_recent: bool,
+    ) -> Result<Arc<Anchor>, DriverError> {
+        let State { stream, all, newest, .. } = &mut *lock(&self.0);
+        let is_free = |anchor: &Arc<Anchor>| Arc::strong_count(anchor) == 1;
+        let will_do = |anchor: &&Arc<Anchor>| {
+            clock::now() < anchor.recorded_ns + LIFETIME_NS
+                || !must_be_recent && !all.iter().any(is_free)
+        };
+        if let Some(anchor) = newest.as_ref().filter(will_do) {
             return Ok(anchor.clone());
         }
         let relaxed = Relaxed::new()?;
-        let stream = match &mut state.stream {
+        let stream = match stream {
             Some(stream) => stream,
             none => none.insert(OwnedStream::new(context)?),
         };
-        let (event, mut recorded_ns) = (Event::new(context, &relaxed)?, 0);
-        stream.as_ref().record_after(&event, || recorded_ns = clock::now())?;
-        // Windows and WSL hold a command back until something asks about it.
-        event.is_done(&relaxed)?;
-        let anchor = Arc::new(Anchor { event, recorded_ns, ran_ns: OnceLock::new() });
-        Ok(state.newest.insert(anchor).clone())
+        loop {
+            if let Some(free) = all.iter_mut().find(|anchor| is_free(anchor))
+                && let Some(Anchor { event, recorded_ns, ran_ns }) = Arc::get_mut(free)
+            {
+                ran_ns.take();
+                stream.as_ref().record_after(event, || *recorded_ns = clock::now())?;
+                // Windows and WSL hold a command back until something asks about it.
+                event.is_done(&relaxed)?;
+                return Ok(newest.insert(free.clone()).clone());
+            }
+            for _ in 0..MADE_AT_ONCE {
+                let event = Event::new(context, &relaxed)?;
+                all.push(Arc::new(Anchor { event, recorded_ns: 0, ran_ns: OnceLock::new() }));
+            }
+        }
     }
 
     pub fn release(&self) {

@@ -7,12 +7,13 @@ use std::sync::{
 
 use super::{
     anchors::{Anchor, Anchors},
+    costs,
     incidents::{self, noted},
 };
 use crate::{
-    driver::{self, Context, DriverError, EventPair, Negative, StreamRef},
+    driver::{self, Context, DriverError, Event, EventPair, Negative, StreamRef},
     report::Untimed,
-    stats::Workload,
+    stats::TimedCall,
     sync::{Mutex, lock},
 };
 
@@ -30,9 +31,10 @@ pub(crate) fn live_timers() -> usize {
 pub(crate) struct EventTimer {
     events: EventPair,
     pub pool: &'static TimerPool,
-    /// What the call that is being timed says it does.
-    pub workload: Workload,
+    pub call: TimedCall,
     anchor: Option<Arc<Anchor>>,
+    /// Recorded just before the start of a few calls, to learn what a record costs.
+    probe: Option<Event>,
 }
 
 impl EventTimer {
@@ -40,9 +42,24 @@ impl EventTimer {
         self.events.start.context()
     }
 
-    /// Makes it possible to [`place`](Self::place) the next start on the host's clock.
-    pub fn anchor(&mut self) {
-        self.anchor = noted(self.pool.anchors.recent(self.events.start.context()));
+    /// Makes it possible to [`place`](Self::place) the next start precisely, for the timeline.
+    pub fn anchor_precisely(&mut self) {
+        self.anchor = noted(self.pool.anchors.recent(self.events.start.context(), true));
+    }
+
+    /// Makes it possible to place the start at all. A failure costs no figure, and is not noted.
+    #[cold]
+    fn anchor(&mut self) {
+        if self.anchor.is_none() {
+            self.anchor = self.pool.anchors.recent(self.events.start.context(), false).ok();
+        }
+    }
+
+    /// Has the next call measure the cost of a record too, at the price of a third one.
+    #[cold]
+    pub fn add_probe(&mut self) {
+        let context = self.events.start.context();
+        self.probe = driver::Relaxed::new().and_then(|relaxed| Event::new(context, &relaxed)).ok();
     }
 
     /// Records the start, right after running `before`, unless the stream is being captured.
@@ -50,10 +67,13 @@ impl EventTimer {
     /// # Safety
     /// `stream` is alive, and is of the timer's context.
     #[inline]
-    pub unsafe fn start(&self, stream: usize, before: impl FnOnce()) -> Result<(), Untimed> {
+    pub unsafe fn start(&mut self, stream: usize, before: impl FnOnce()) -> Result<(), Untimed> {
         // SAFETY: the caller vouches for the stream.
-        let stream = unsafe { StreamRef::new(stream, self.context()) };
-        was_recorded(stream.record_after(&self.events.start, before))
+        let stream = unsafe { StreamRef::new(stream, self.events.start.context()) };
+        was_recorded(stream.record_after(&self.events.start, || {
+            before();
+            self.probe.take_if(|probe| stream.record(probe) != Ok(true));
+        }))
     }
 
     /// Records the end, unless the stream is being captured.
@@ -61,9 +81,13 @@ impl EventTimer {
     /// # Safety
     /// `stream` is alive, and is of the timer's context.
     #[inline]
-    pub unsafe fn stop(&self, stream: usize) -> Result<(), Untimed> {
+    pub unsafe fn stop(&mut self, stream: usize) -> Result<(), Untimed> {
         // SAFETY: the caller vouches for the stream.
-        was_recorded(unsafe { StreamRef::new(stream, self.context()) }.record(&self.events.end))
+        was_recorded(unsafe { StreamRef::new(stream, self.context()) }.record(&self.events.end))?;
+        if self.call.waits_weight > 0 {
+            self.anchor();
+        }
+        Ok(())
     }
 
     /// Reads the nanoseconds from start to end, or gives `None` until the device has reached the end.
@@ -77,7 +101,13 @@ impl EventTimer {
             incidents::update(|incidents| _ = incidents.negative_times_on.insert(device));
             Untimed::NegativeTime
         };
-        Ok(self.events.elapsed(relaxed)?.map(|time| time.map_err(untimed)))
+        let time = self.events.elapsed(relaxed)?;
+        if let (Some(probe), Some(_)) = (&self.probe, time)
+            && let Ok(Some(ns @ 0..)) = self.events.start.since(probe, relaxed)
+        {
+            costs::RECORD.learn(ns as u64);
+        }
+        Ok(time.map(|time| time.map_err(untimed)))
     }
 
     /// Fails if a kernel before the end has faulted, which [`read`](Self::read) need not report.
@@ -86,6 +116,7 @@ impl EventTimer {
     }
 
     /// Gives the host's time at which the stream reached the start, if the timer was anchored.
+    #[inline]
     pub fn place(&self, relaxed: &driver::Relaxed) -> Option<u64> {
         noted(self.pool.anchors.place(self.anchor.as_ref()?, &self.events.start, relaxed))?
     }
@@ -94,6 +125,7 @@ impl EventTimer {
     #[inline]
     pub fn clear(&mut self) {
         self.anchor = None;
+        self.probe = None;
     }
 }
 
@@ -144,7 +176,13 @@ impl TimerPool {
             LIVE_TIMERS.fetch_sub(1, Relaxed);
             return Err(Untimed::Error);
         };
-        Ok(Box::new(EventTimer { events, pool: self, workload: Workload::default(), anchor: None }))
+        Ok(Box::new(EventTimer {
+            events,
+            pool: self,
+            call: TimedCall::default(),
+            anchor: None,
+            probe: None,
+        }))
     }
 
     /// Keeps a timer for any thread to take, or destroys it if there are enough.

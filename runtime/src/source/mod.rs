@@ -7,6 +7,7 @@
 mod anchors;
 pub(crate) mod clock;
 pub(crate) mod contexts;
+pub(crate) mod costs;
 pub(crate) mod events;
 pub(crate) mod incidents;
 pub(crate) mod kernels;

@@ -3,10 +3,13 @@
 
 use std::sync::Arc;
 
+use super::measurement::Measurement;
 use crate::{
+    config::config,
     memory_source::MemorySource,
+    os::console,
     output::{self, Wait},
-    record::{Inside, collect, switch, thread},
+    record::{Inside, budget, collect, switch, thread},
     report::Report,
     source::memory,
     stream::StreamSource,
@@ -27,6 +30,20 @@ pub(crate) fn snapshot() -> Report {
 
 pub(crate) fn peek() -> Report {
     inside(|inside| output::snapshot(Wait::No, false, inside).0).unwrap_or_default()
+}
+
+pub(crate) fn measure<T>(work: impl FnOnce() -> T) -> (T, Report) {
+    let measurement = Measurement::begin();
+    let value = work();
+    (value, measurement.and_then(Measurement::finish).unwrap_or_default())
+}
+
+pub(crate) fn set_budget(share: f64) {
+    if share.is_nan() || share <= 0.0 {
+        console::warn(&format!("ignoring set_budget({share}): expected a share such as 0.01"));
+    } else {
+        inside(|_| budget::set(config().budget.unwrap_or(share)));
+    }
 }
 
 pub(crate) fn reset() {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use crate::{
-    call::Call,
+    call::{Call, Named},
     os::errno::KeptErrno,
     output,
     record::{self, CallHandle, Ending, Inside, Kind, switch},
@@ -32,6 +32,11 @@ pub(crate) unsafe fn open(
         None => LabelId::NONE,
     };
     let inside = Inside::enter()?;
+    let clues = &call.options.clues;
+    if clues.other_types[0].is_some() && matches!(call.stream, Named::Nothing) {
+        site.argument_types
+            .get_or_init(|| clues.other_types.iter().flatten().map(|name| name()).collect());
+    }
     // SAFETY: the caller makes the same promise about a lent stream.
     let handle = unsafe { record::enter(site, label, call.stream, &call.options, kind, &inside) };
     output::stay_ahead_of_driver();

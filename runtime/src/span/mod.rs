@@ -5,6 +5,7 @@ pub(crate) mod entry;
 mod guard;
 mod handover;
 mod inference;
+mod measurement;
 mod task;
 
 pub use guard::Span;

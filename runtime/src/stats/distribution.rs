@@ -10,6 +10,10 @@ pub(super) struct Sums {
     pub self_ns: u64,
     /// Without the calls that an enclosing call's total covers.
     outermost_ns: u64,
+    outermost_count: u64,
+    /// What the outermost calls stand for under a budget, besides themselves.
+    other_calls: u64,
+    others_ns: i64,
 }
 
 impl Sums {
@@ -18,8 +22,25 @@ impl Sums {
         self.count += 1;
         self.self_ns = self.self_ns.saturating_add(call.self_ns);
         if !is_recursive {
+            self.outermost_count += 1;
             self.outermost_ns = self.outermost_ns.saturating_add(call.total_ns);
         }
+    }
+
+    /// Counts a call that was added already `calls` times, without the `cost_ns` of measuring it.
+    pub fn weigh(&mut self, ns: u64, calls: u32, cost_ns: u64) {
+        let weighted_ns = ns.saturating_sub(cost_ns).saturating_mul(calls.into());
+        self.other_calls += u64::from(calls) - 1;
+        self.others_ns =
+            self.others_ns.saturating_add_unsigned(weighted_ns).saturating_sub_unsigned(ns);
+    }
+
+    /// The total, had that many more outermost calls been timed.
+    pub fn estimate(self, sampled_out: u64) -> Option<u64> {
+        let weighted_ns = self.outermost_ns.saturating_add_signed(self.others_ns) as f64;
+        let calls = (self.outermost_count + sampled_out) as f64;
+        let weight = (self.outermost_count + self.other_calls) as f64;
+        (self.outermost_count > 0).then(|| (weighted_ns * calls / weight).round() as u64)
     }
 
     /// When a recursion's outermost call has no time, its inner calls are all that is known.
@@ -29,7 +50,7 @@ impl Sums {
 }
 
 pub(super) struct Distribution {
-    sums: Sums,
+    pub sums: Sums,
     sum_ns: u64,
     min_ns: u64,
     max_ns: u64,

@@ -1,6 +1,7 @@
 //! What was measured, summed by row and by call path. Nothing here calls the driver.
 
 mod distribution;
+mod estimates;
 mod path;
 mod sample;
 pub(crate) mod store;
@@ -9,5 +10,8 @@ pub(crate) mod timeline;
 mod totals;
 
 pub(crate) use path::{CallPath, MAX_DEPTH, MAX_NODES, RowKey, Step};
-pub(crate) use sample::{Durations, MemoryUse, Queue, Sample, Samples, ThreadId, Workload};
+pub(crate) use sample::{
+    Durations, MemoryUse, Queue, Sample, Samples, StandsFor, ThreadId, TimedCall, Workload,
+};
 pub(crate) use tables::Wanted;
+pub(crate) use totals::grown_to;

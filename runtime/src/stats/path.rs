@@ -1,6 +1,6 @@
 //! Numbers the rows, and the call paths that lead to them.
 
-use std::sync::LazyLock;
+use std::{num::NonZeroU32, sync::LazyLock};
 
 use rustc_hash::FxHashMap;
 
@@ -48,12 +48,20 @@ pub(crate) struct CallPath {
     pub repeats_node: bool,
     /// The number of resets before the call began. After another, its samples are dropped.
     pub resets: u32,
+    /// The innermost [`measure`](crate::measure) around the call, whose totals get its samples too.
+    pub measurement: Option<NonZeroU32>,
 }
 
 impl CallPath {
     /// What encloses an outermost call.
-    pub const ROOT: Self =
-        Self { row: u32::MAX, node: u16::MAX, repeats_row: false, repeats_node: false, resets: 0 };
+    pub const ROOT: Self = Self {
+        row: u32::MAX,
+        node: u16::MAX,
+        repeats_row: false,
+        repeats_node: false,
+        resets: 0,
+        measurement: None,
+    };
     /// The node of the calls for which the tree has no room.
     pub const OFF_TREE: u16 = u16::MAX - 1;
 

@@ -3,7 +3,7 @@
 use super::path::CallPath;
 use crate::{
     driver::StreamId,
-    report::{StreamChoice, Untimed},
+    report::{StreamChoice, Untimed, Waits},
 };
 
 /// Samples in the order in which they were taken, each with the call that it is of.
@@ -26,6 +26,18 @@ pub(crate) enum Sample {
     /// The call's `flops` and `bytes`, and the GPU time that they took.
     Worked(Workload, u64),
     Memory(MemoryUse),
+    /// Under a budget, follows a `Timed`.
+    StandsFor {
+        others: StandsFor,
+        gpu_ns: u64,
+        host_ns: u64,
+        record_ns: u64,
+    },
+    Waited(Waits),
+    /// A panic that began inside the call unwound it.
+    Panicked,
+    /// This argument named another stream than the first did.
+    OtherStream(&'static str),
     /// For the timeline, and so are the rest.
     RanOnHost {
         thread: ThreadId,
@@ -59,6 +71,43 @@ impl Durations {
     pub fn new(total_ns: u64, inner_ns: u64) -> Self {
         Self { total_ns, self_ns: total_ns.saturating_sub(inner_ns) }
     }
+}
+
+/// What has to be remembered about a call until its events are read.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct TimedCall {
+    pub workload: Workload,
+    pub stands_for: Option<StandsFor>,
+    /// In the sample that tells who waited for whom, the calls that it stands for. Otherwise 0.
+    pub waits_weight: u32,
+    /// The calls that a budget let be timed inside it.
+    pub timed_inside: u32,
+    pub entered_ns: u64,
+    pub host_ns: u64,
+}
+
+impl TimedCall {
+    /// Compares the host's time in the call with when the stream reached its start. The stream can
+    /// have waited for this thread only from then until the host left.
+    pub fn waits(&self, reached_ns: u64, gpu_ns: u64) -> Waits {
+        let before_ns = reached_ns.saturating_sub(self.entered_ns);
+        let weighted = |ns: u64| ns.saturating_mul(self.waits_weight.into());
+        Waits {
+            gpu_ns: weighted(gpu_ns),
+            idle_bound_ns: weighted(self.host_ns.saturating_sub(before_ns).min(gpu_ns)),
+            host_ns: weighted(self.host_ns),
+            host_waited_ns: weighted(if before_ns <= self.host_ns { before_ns } else { 0 }),
+        }
+    }
+}
+
+/// The calls that one timed under a budget stands for.
+#[derive(Clone, Copy)]
+pub(crate) struct StandsFor {
+    /// Itself, and those of its path that were left out since the last one that was timed.
+    pub calls: u32,
+    /// The node of the nearest enclosing call on the same stream.
+    pub outer_node: u16,
 }
 
 /// The `flops` and `bytes` options.

@@ -1,14 +1,17 @@
 //! The process's one store of totals, which every recorder's samples reach in batches.
 
 use std::{
+    mem::take,
+    num::NonZeroU32,
     sync::{
         LazyLock,
-        atomic::{AtomicU32, Ordering::Relaxed},
+        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use super::{
+    path::CallPath,
     sample::{Sample, Samples},
     tables::{Copied, Tables, Wanted},
     timeline::Recent,
@@ -22,6 +25,8 @@ use crate::{
 static STORE: LazyLock<Mutex<Store>> = LazyLock::new(Mutex::default);
 /// Changed only under the store's lock.
 static RESETS: AtomicU32 = AtomicU32::new(0);
+/// A copy of the calls that have ever exited, which can be read without that lock.
+static CALLS_EVER: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Default)]
 struct Store {
@@ -29,6 +34,18 @@ struct Store {
     recent: Recent,
     since_ns: u64,
     activity: Activity,
+    measurements: Vec<Measurement>,
+}
+
+pub(crate) type MeasurementId = NonZeroU32;
+
+/// The totals of the calls inside one `measure`, which no reset touches.
+struct Measurement {
+    id: MeasurementId,
+    /// The path of the call around it, with the measurement around that.
+    outer: CallPath,
+    since_ns: u64,
+    totals: Totals,
 }
 
 /// The calls that began and that ended since the process did, whatever resets there were.
@@ -57,8 +74,16 @@ impl Store {
                     self.recent.add(path, sample);
                 }
             }
+            let mut inside = path.measurement;
+            while let Some(id) = inside
+                && let Some(measurement) = self.measurements.iter_mut().find(|it| it.id == id)
+            {
+                measurement.totals.add(path, sample);
+                inside = measurement.outer.measurement;
+            }
         }
         samples.clear();
+        CALLS_EVER.store(self.activity.exited, Relaxed);
     }
 }
 
@@ -83,9 +108,40 @@ pub(crate) fn resets() -> u32 {
 pub(crate) fn reset(now_ns: u64) {
     let mut store = lock(&STORE);
     RESETS.fetch_add(1, Relaxed);
-    let fresh = Store { since_ns: now_ns, activity: store.activity, ..Store::default() };
-    let _freed_outside_the_lock = std::mem::replace(&mut *store, fresh);
+    store.since_ns = now_ns;
+    let _freed_outside_the_lock = (take(&mut store.totals), take(&mut store.recent));
     drop(store);
+}
+
+pub(crate) fn calls_ever() -> u64 {
+    CALLS_EVER.load(Relaxed)
+}
+
+/// Starts totals of their own for the calls that will carry the result in their paths.
+pub(crate) fn begin_measurement(outer: CallPath, now_ns: u64) -> MeasurementId {
+    static BEGUN: AtomicU32 = AtomicU32::new(0);
+    let id = NonZeroU32::MIN.saturating_add(BEGUN.fetch_add(1, Relaxed));
+    let measurement = Measurement { id, outer, since_ns: now_ns, totals: Totals::default() };
+    lock(&STORE).measurements.push(measurement);
+    id
+}
+
+pub(crate) fn end_measurement(id: MeasurementId) {
+    lock(&STORE).measurements.retain(|measurement| measurement.id != id);
+}
+
+/// As [`read`], for the calls of one measurement. Its outermost calls are the tree's roots.
+pub(crate) fn read_measurement(id: MeasurementId, limit: Duration) -> Option<Contents> {
+    let store = lock_within(&STORE, limit)?;
+    let measurement = store.measurements.iter().find(|measurement| measurement.id == id)?;
+    let copied = Copied::of(&measurement.totals, measurement.outer.node);
+    let since_ns = measurement.since_ns;
+    drop(store);
+    Some(Contents {
+        tables: copied.into_tables(&Wanted::default(), limit)?,
+        since_ns,
+        ..Contents::default()
+    })
 }
 
 pub(crate) fn activity(limit: Duration) -> Option<Activity> {
@@ -106,7 +162,7 @@ pub(crate) struct Contents {
 /// holder is stuck for longer than `limit`.
 pub(crate) fn read(with_timeline: bool, wanted: &Wanted, limit: Duration) -> Option<Contents> {
     let store = lock_within(&STORE, limit)?;
-    let copied = Copied::of(&store.totals);
+    let copied = Copied::of(&store.totals, CallPath::ROOT.node);
     let recent = with_timeline.then(|| store.recent.clone());
     let (since_ns, resets, activity) = (store.since_ns, resets(), store.activity);
     drop(store);

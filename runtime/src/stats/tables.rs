@@ -5,12 +5,13 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::{
+    estimates::{self, EstimatedTotals, NodeEstimate},
     path::{NodeKey, PATHS, RowKey},
     totals::{Node, Row, Totals},
 };
 use crate::{
     registry::{self, Site},
-    report::{Function, TreeNode, Work, timeline::Timeline},
+    report::{Function, StreamChoice, TreeNode, Work, timeline::Timeline},
     sync::lock_within,
 };
 
@@ -38,13 +39,23 @@ pub(crate) struct Wanted {
 pub(super) struct Copied {
     rows: Vec<Function>,
     nodes: Vec<TreeNode>,
+    /// Only if a budget chose the calls that were timed.
+    estimates: Option<(Vec<EstimatedTotals>, Vec<NodeEstimate>)>,
+    /// The node whose children are the tree's roots.
+    root: u16,
     open_calls: u64,
     off_tree_calls: u64,
 }
 
 impl Copied {
-    pub fn of(totals: &Totals) -> Self {
+    pub fn of(totals: &Totals, root: u16) -> Self {
+        let estimate = || {
+            let rows = totals.rows.iter().map(Row::estimate).collect();
+            (rows, totals.nodes.iter().map(Node::estimate).collect())
+        };
         Self {
+            estimates: totals.rows.iter().any(|row| row.is_under_budget).then(estimate),
+            root,
             rows: totals.rows.iter().map(Row::sums).collect(),
             nodes: totals.nodes.iter().map(Node::sums).collect(),
             open_calls: totals.rows.iter().map(|row| row.open).sum(),
@@ -53,13 +64,16 @@ impl Copied {
     }
 
     pub fn into_tables(self, wanted: &Wanted, limit: Duration) -> Option<Tables> {
-        let Self { mut rows, mut nodes, open_calls, off_tree_calls } = self;
+        let Self { mut rows, mut nodes, estimates, root, open_calls, off_tree_calls } = self;
         let paths = lock_within(&PATHS, limit)?;
         let row_keys: Vec<RowKey> = paths.rows.clone();
         let node_keys: Vec<NodeKey> = paths.nodes.clone();
         drop(paths);
         rows.resize_with(row_keys.len(), Function::default);
         nodes.resize_with(node_keys.len(), TreeNode::default);
+        if let Some((of_rows, of_nodes)) = estimates {
+            estimates::add_to(&mut rows, &mut nodes, &of_rows, &of_nodes, &node_keys);
+        }
 
         // After a reset, a node without calls is kept only on the way to one that has some.
         let mut keep_row: Vec<bool> = rows.iter().map(|row| row.calls > 0).collect();
@@ -69,7 +83,10 @@ impl Copied {
         for (index, key) in node_keys.iter().enumerate().rev() {
             if keep_node[index] {
                 keep_row[key.row as usize] = true;
-                if let Some(parent) = keep_node.get_mut(key.parent as usize) {
+                if let Some(parent) = keep_node.get_mut(key.parent as usize)
+                    && key.parent != root
+                    && index != usize::from(root)
+                {
                     *parent = true;
                 }
             }
@@ -109,6 +126,10 @@ fn complete(mut row: Function, key: RowKey) -> Function {
     row.gpu.iter_mut().chain(&mut row.host).for_each(|times| times.derive());
     row.flops_per_s = row.flops.and_then(Work::per_second);
     row.bytes_per_s = row.bytes.and_then(Work::per_second);
+    if row.stream == Some(StreamChoice::Guessed) {
+        let types = key.site.argument_types.get().into_iter().flatten();
+        row.argument_types = types.map(|&name| name.to_owned()).collect();
+    }
     named(row, key.site)
 }
 

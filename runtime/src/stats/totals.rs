@@ -2,10 +2,11 @@
 
 use super::{
     distribution::{Distribution, Sums},
+    estimates::{EstimatedTotals, NodeEstimate},
     path::CallPath,
     sample::{MemoryUse, Sample},
 };
-use crate::report::{Function, Memory, StreamChoice, TreeNode, Untimed, Work};
+use crate::report::{Function, Memory, StreamChoice, TreeNode, Untimed, Waits, Work};
 
 /// Indexed by the numbers in a [`CallPath`].
 #[derive(Default)]
@@ -27,8 +28,9 @@ impl Totals {
     }
 }
 
+/// Gives the item at `index`, after adding blank ones up to it.
 #[inline]
-fn grown_to<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
+pub(crate) fn grown_to<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
     #[cold]
     fn grow<T: Default>(items: &mut Vec<T>, length: usize) {
         items.resize_with(length, T::default);
@@ -50,6 +52,10 @@ pub(super) struct Row {
     memory: Option<Memory>,
     flops: Option<Work>,
     bytes: Option<Work>,
+    waits: Option<Waits>,
+    other_stream: Option<&'static str>,
+    outermost_sampled_out: u64,
+    pub is_under_budget: bool,
 }
 
 impl Row {
@@ -70,6 +76,8 @@ impl Row {
                 if let Some(reason) = untimed {
                     self.untimed[reason as usize] += 1;
                 }
+                self.outermost_sampled_out +=
+                    u64::from(untimed == Some(Untimed::SampledOut) && !path.repeats_row);
             }
             Sample::Timed(call) => self.gpu.get_or_insert_default().add(call, path.repeats_row),
             Sample::Untimed(reason) => self.untimed[reason as usize] += 1,
@@ -78,7 +86,23 @@ impl Row {
                 add_work(&mut self.bytes, workload.bytes, ns);
             }
             Sample::Memory(used) => self.add_memory(used),
-            Sample::RanOnHost { .. } | Sample::RanOnDevice { .. } | Sample::MemoryAt { .. } => {}
+            Sample::StandsFor { others, gpu_ns, host_ns, record_ns } => {
+                self.is_under_budget = true;
+                if let (Some(gpu), Some(host), false) =
+                    (&mut self.gpu, &mut self.host, path.repeats_row)
+                {
+                    gpu.sums.weigh(gpu_ns, others.calls, record_ns);
+                    host.sums.weigh(host_ns, others.calls, 0);
+                }
+            }
+            Sample::Waited(waits) => {
+                self.waits = Some(self.waits.unwrap_or_default().zip(waits, u64::saturating_add));
+            }
+            Sample::OtherStream(name) => self.other_stream = Some(name),
+            Sample::Panicked
+            | Sample::RanOnHost { .. }
+            | Sample::RanOnDevice { .. }
+            | Sample::MemoryAt { .. } => {}
         }
     }
 
@@ -93,6 +117,10 @@ impl Row {
         memory.growth_bytes = memory.growth_bytes.max(used.growth());
         memory.retained_bytes = memory.retained_bytes.saturating_add(used.retained());
         memory.overlapped |= used.overlapped;
+    }
+
+    pub fn estimate(&self) -> EstimatedTotals {
+        [&self.gpu, &self.host].map(|it| it.as_ref()?.sums.estimate(self.outermost_sampled_out))
     }
 
     /// Copies out the sums. The row's name, and what follows from the sums, are left blank.
@@ -111,6 +139,8 @@ impl Row {
             memory: self.memory.clone(),
             flops: self.flops,
             bytes: self.bytes,
+            waits: self.waits,
+            other_stream: self.other_stream.map(str::to_owned),
             ..Function::default()
         }
     }
@@ -132,6 +162,9 @@ pub(super) struct Node {
     gpu: Sums,
     host: Sums,
     peak_bytes: u64,
+    panicked: u64,
+    outermost_sampled_out: u64,
+    outer_on_stream: Option<u16>,
     retained_bytes: Option<i64>,
 }
 
@@ -143,12 +176,21 @@ impl Node {
             Sample::NoLongerOpen => self.calls -= 1,
             Sample::Exited { host, untimed, .. } => {
                 self.calls += 1;
-                self.sampled_out += u64::from(untimed == Some(Untimed::SampledOut));
+                if untimed == Some(Untimed::SampledOut) {
+                    self.sampled_out += 1;
+                    self.outermost_sampled_out += u64::from(!path.repeats_node);
+                }
                 if let Some(call) = host {
                     self.host.add(call, path.repeats_node);
                 }
             }
             Sample::Timed(call) => self.gpu.add(call, path.repeats_node),
+            Sample::StandsFor { others, gpu_ns, host_ns, record_ns } => {
+                self.gpu.weigh(gpu_ns, others.calls, record_ns);
+                self.host.weigh(host_ns, others.calls, 0);
+                self.outer_on_stream = Some(others.outer_node);
+            }
+            Sample::Panicked => self.panicked += 1,
             Sample::Memory(used) => {
                 if used.growth() > 0 {
                     self.peak_bytes = self.peak_bytes.max(used.peak);
@@ -160,6 +202,11 @@ impl Node {
             }
             _ => {}
         }
+    }
+
+    pub fn estimate(&self) -> NodeEstimate {
+        let totals = [self.gpu, self.host].map(|sums| sums.estimate(self.outermost_sampled_out));
+        NodeEstimate { totals, outer_on_stream: self.outer_on_stream }
     }
 
     /// Copies out the sums. The indices are left blank.
@@ -176,6 +223,7 @@ impl Node {
             host_self_ns: host.map(|sums| sums.self_ns),
             peak_bytes: (self.peak_bytes > 0).then_some(self.peak_bytes),
             retained_bytes: self.retained_bytes,
+            panicked: (self.panicked > 0).then_some(self.panicked),
             ..TreeNode::default()
         }
     }

@@ -7,8 +7,8 @@ use std::{
 };
 
 use cudarc::driver::{CudaSlice, CudaStream, CudaView};
-use gpu_timed::{gpu_timed, stream_of};
-use gpu_timed_tests::{Gpu, Outcome, Scenario, apply, case};
+use gpu_timed::{StreamSource, gpu_timed, stream_of};
+use gpu_timed_tests::{Gpu, Outcome, Rows, Scenario, apply, case};
 
 fn finish(future: impl Future<Output = ()>) {
     assert!(pin!(future).poll(&mut Context::from_waker(Waker::noop())).is_ready());
@@ -109,4 +109,40 @@ fn the_option_takes_places_references_and_temporaries() {
     })
     .run();
     assert_all_timed(&outcome, 7, "explicit");
+}
+
+#[apply(case)]
+fn a_second_stream_among_the_arguments_marks_the_row_and_is_named() {
+    struct Model(Arc<CudaStream>);
+    impl StreamSource for Model {
+        fn gpu_stream(&self) -> Option<gpu_timed::Stream> {
+            self.0.gpu_stream()
+        }
+    }
+    #[gpu_timed(label = case)]
+    fn hand_off(model: &Model, side: &Arc<CudaStream>, lent: &CudaStream, case: &str) {
+        std::hint::black_box((model, side, lent));
+    }
+    let outcome = Scenario::new(|| {
+        let gpu = Gpu::new();
+        let (model, other) = (Model(gpu.stream.clone()), gpu.on_new_stream().stream);
+        hand_off(&model, &gpu.stream, &gpu.stream, "same");
+        hand_off(&model, &other, &gpu.stream, "shared");
+        hand_off(&model, &gpu.stream, &other, "lent");
+    })
+    .run();
+    let is_marked =
+        |label: &str| outcome.stderr.lines().any(|line| line.contains(label) && line.contains('+'));
+    assert_eq!(
+        ["[same]", "[shared]", "[lent]"].map(is_marked),
+        [false, true, true],
+        "{}",
+        outcome.stderr
+    );
+    let report = outcome.report();
+    let notes = report.notes_of("two_streams");
+    assert!(
+        matches!(notes[..], [note] if note.contains("hand_off") && note.contains("`side`")),
+        "{notes:?}"
+    );
 }

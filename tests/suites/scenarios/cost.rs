@@ -1,17 +1,23 @@
 //! What a span costs, in the things that can be counted: driver calls and heap allocations.
 
+use std::time::{Duration, Instant};
+
 use gpu_timed::{gpu_timed, span};
 use gpu_timed_tests::{Driver, Gpu, Scenario, apply, case, figure, simulator};
 
-use crate::{allocator::ALLOCATIONS, support::empty};
+use crate::{
+    allocator::ALLOCATIONS,
+    support::{assert_records, empty},
+};
 
 const WARM_UP: u32 = 5_000;
 const MEASURED: u32 = 10_000;
 
-fn calls_per_span(call: impl Fn()) -> (f64, simulator::Counters) {
+fn calls_per_span(call: impl Fn()) -> (f64, simulator::Counters, Duration) {
     (0..WARM_UP).for_each(|_| call());
+    let start = Instant::now();
     let made = simulator::count(|| (0..MEASURED).for_each(|_| call()));
-    (made["calls"] as f64 / f64::from(MEASURED), made)
+    (made["calls"] as f64 / f64::from(MEASURED), made, start.elapsed())
 }
 
 #[apply(case)]
@@ -41,12 +47,10 @@ fn a_span_makes_few_driver_calls() {
             figure(format_args!(
                 "driver calls, {stream} stream: {least:.2}, {most:.2} with memory"
             ));
-            for ((average, made), limit) in [(time_only, 6.5), (with_memory, 14.5)] {
+            for ((average, made, elapsed), limit) in [(time_only, 6.5), (with_memory, 14.5)] {
                 assert!(average <= limit + allowance, "{:#?}", made.calls());
-                assert_eq!(
-                    (made["cuEventRecord"], made["cuEventCreate"]),
-                    (2 * i64::from(MEASURED), 0)
-                );
+                assert_records(made["cuEventRecord"], 2 * i64::from(MEASURED), elapsed);
+                assert_eq!(made["cuEventCreate"], 0);
             }
         })
         .simulated()

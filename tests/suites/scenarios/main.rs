@@ -7,6 +7,8 @@ mod arguments;
 #[cfg(target_os = "linux")]
 mod bounded;
 #[cfg(target_os = "linux")]
+mod budget;
+#[cfg(target_os = "linux")]
 mod capture;
 #[cfg(target_os = "linux")]
 mod choice;
@@ -22,6 +24,8 @@ mod faults;
 mod forks;
 #[cfg(target_os = "linux")]
 mod host_only;
+#[cfg(target_os = "linux")]
+mod measure;
 #[cfg(target_os = "linux")]
 mod memory;
 #[cfg(target_os = "linux")]

@@ -24,7 +24,7 @@ fn sampling_is_not_fooled_by_a_loop_of_the_same_period() {
         .run();
         let row = outcome.row("sampled");
         assert_eq!(row.counts(), (500, vec![("sampled_out", 3_500)]));
-        assert_eq!(outcome.counters()["cuEventRecord"], 1_000);
+        crate::support::assert_records(outcome.counters()["cuEventRecord"], 1_000, outcome.elapsed);
         let gpu = row.gpu.unwrap();
         let error = (gpu.mean_ns as f64 / 200_000.0 - 1.0) * 100.0;
         outcome.figure(format_args!(

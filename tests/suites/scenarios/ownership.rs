@@ -115,7 +115,8 @@ fn a_body_may_drop_or_replace_the_last_owner_of_its_stream() {
         let _hold = gpu.hold();
         consume(gpu.on_new_stream().stream, &gpu);
         replace(&mut gpu.on_new_stream().stream, &gpu);
-        assert_eq!(simulator::counters()["live_streams"], 1, "a finished span keeps no stream");
+        // The program's, and the one for anchors.
+        assert_eq!(simulator::counters()["live_streams"], 2, "a finished span keeps no stream");
     });
     outcome.assert_time("consume", outcome.row("consume").gpu_total(), 300, 1);
     outcome.assert_time("replace", outcome.row("replace").gpu_total(), 500, 1);

@@ -86,6 +86,13 @@ impl Figures for Function {
     }
 }
 
+/// Asserts that the spans made exactly `of_spans` records, beside at most one anchor for each 20 ms.
+#[track_caller]
+pub fn assert_records(made: i64, of_spans: i64, during: std::time::Duration) {
+    let anchors = during.as_millis() as i64 / 20 + 1;
+    assert!((of_spans..=of_spans + anchors).contains(&made), "{made} records in {during:?}");
+}
+
 /// How many times a report was printed in `text`, judged by its title line.
 pub fn tables(text: &str) -> usize {
     text.lines().filter(|line| line.starts_with("gpu-timed") && line.contains("wall time")).count()

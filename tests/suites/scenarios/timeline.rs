@@ -151,7 +151,13 @@ fn a_long_timeline_keeps_the_newest_slices_and_says_what_it_dropped() {
 }
 
 #[apply(case)]
-fn without_a_timeline_no_anchor_is_recorded() {
-    let outcome = Scenario::new(|| kernel(&Gpu::new(), 10)).simulated().run();
-    assert_eq!(["cuEventRecord", "cuStreamCreate"].map(|call| outcome.counters()[call]), [2, 1]);
+fn calls_that_follow_each_other_share_one_anchor_on_one_stream() {
+    let outcome = Scenario::new(|| {
+        let gpu = Gpu::new();
+        (0..60).for_each(|_| kernel(&gpu, 10));
+    })
+    .simulated()
+    .run();
+    crate::support::assert_records(outcome.counters()["cuEventRecord"], 120, outcome.elapsed);
+    assert_eq!(outcome.counters()["cuStreamCreate"], 2, "the program's, and the anchors'");
 }

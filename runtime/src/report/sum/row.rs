@@ -28,6 +28,7 @@ pub(crate) struct RowSum<'a> {
     busy_ns: Option<u64>,
     waits: Option<Waits>,
     argument_types: &'a [String],
+    other_stream: Option<&'a String>,
 }
 
 impl<'a> RowSum<'a> {
@@ -50,6 +51,7 @@ impl<'a> RowSum<'a> {
             busy_ns: None,
             waits: None,
             argument_types: &[],
+            other_stream: None,
         }
     }
 
@@ -66,8 +68,11 @@ impl<'a> RowSum<'a> {
             let sum = self.untimed.entry(reason).or_default();
             *sum = sum.saturating_add(calls);
         }
-        Clock::Gpu.times(row).into_iter().for_each(|times| self.gpu.add(times));
-        Clock::Host.times(row).into_iter().for_each(|times| self.host.add(times));
+        for (clock, sum) in [(Clock::Gpu, &mut self.gpu), (Clock::Host, &mut self.host)] {
+            if let Some((times, estimate)) = clock.times(row).zip(clock.estimate(row)) {
+                sum.add(times, estimate);
+            }
+        }
         row.memory.iter().for_each(|memory| self.add_memory(memory));
         self.launched = Launched::sum_known(self.launched, row.launched);
         self.self_launched = Launched::sum_known(self.self_launched, row.self_launched);
@@ -75,6 +80,7 @@ impl<'a> RowSum<'a> {
         let waits = self.waits.into_iter().chain(row.waits);
         self.waits = waits.reduce(|sum, waits| sum.zip(waits, u64::saturating_add));
         self.argument_types = self.argument_types.max(&row.argument_types);
+        self.other_stream = self.other_stream.max(row.other_stream.as_ref());
 
         let from_rate = |rate: Option<f64>| {
             let ns = row.gpu.as_ref()?.total_ns;
@@ -124,6 +130,7 @@ impl<'a> RowSum<'a> {
             busy_ns: self.busy_ns,
             waits: self.waits,
             argument_types: self.argument_types.to_vec(),
+            other_stream: self.other_stream.cloned(),
             ..Function::default()
         }
     }

@@ -1,14 +1,17 @@
 //! The sum of several sets of durations on one clock.
 
-use crate::report::{Histogram, Times};
+use crate::report::view::Estimate;
+use crate::report::{Estimated, Histogram, Times};
 
 #[derive(Default)]
 pub(super) struct TimesSum {
     sum: Times,
+    estimated: EstimateSum,
 }
 
 impl TimesSum {
-    pub fn add(&mut self, times: &Times) {
+    pub fn add(&mut self, times: &Times, estimate: Estimate) {
+        self.estimated.add(Some(estimate));
         let sum = &mut self.sum;
         // The documented fields win over the ones behind them, which a file may lack or contradict.
         let sum_ns = if times.sum_ns.checked_div(times.count) == Some(times.mean_ns) {
@@ -35,7 +38,28 @@ impl TimesSum {
 
     pub fn finish(mut self) -> Option<Times> {
         self.sum.derive();
+        self.sum.estimated = self.estimated.finish();
         (self.sum.count > 0).then_some(self.sum)
+    }
+}
+
+/// Once one part of a sum was recorded under a budget, the sum needs an estimate of every part.
+#[derive(Default)]
+pub(super) struct EstimateSum {
+    sum: Estimated,
+    is_needed: bool,
+}
+
+impl EstimateSum {
+    pub fn add(&mut self, estimate: Option<Estimate>) {
+        if let Some(estimate) = estimate {
+            self.sum = self.sum.plus(estimate.sums());
+            self.is_needed |= estimate.is_recorded;
+        }
+    }
+
+    pub fn finish(&self) -> Option<Estimated> {
+        self.is_needed.then_some(self.sum)
     }
 }
 

@@ -3,13 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use super::times::EstimateSum;
 use crate::report::derived::add_known;
-use crate::report::view::Paths;
+use crate::report::view::{Clock, Paths};
 use crate::report::{Report, TreeNode};
 
 #[derive(Default)]
 pub(crate) struct TreeSum {
     nodes: Vec<TreeNode>,
+    estimates: Vec<[EstimateSum; 2]>,
     by_parent_and_row: HashMap<(Option<usize>, usize), usize>,
 }
 
@@ -21,9 +23,13 @@ impl TreeSum {
             let (parent, function) = (path.parent.map(|at| indices[at]), rows[path.node.function]);
             let index = *self.by_parent_and_row.entry((parent, function)).or_insert_with(|| {
                 self.nodes.push(TreeNode { function, parent, ..TreeNode::default() });
+                self.estimates.push(Default::default());
                 self.nodes.len() - 1
             });
             add_node(&mut self.nodes[index], path.node);
+            for (sum, clock) in self.estimates[index].iter_mut().zip(Clock::BOTH) {
+                sum.add(path.estimate(clock));
+            }
             indices.push(index);
         }
     }
@@ -44,7 +50,15 @@ impl TreeSum {
         while let Some((index, parent)) = stack.pop() {
             let node = &self.nodes[index];
             stack.extend(children[index].iter().map(|&child| (child, Some(tree.len()))));
-            tree.push(TreeNode { function: places[node.function], parent, ..node.clone() });
+            let [gpu_estimated, host_estimated] =
+                self.estimates[index].each_ref().map(EstimateSum::finish);
+            tree.push(TreeNode {
+                function: places[node.function],
+                parent,
+                gpu_estimated,
+                host_estimated,
+                ..node.clone()
+            });
         }
         tree
     }

@@ -1,6 +1,6 @@
 //! The two clocks, and each one's totals as they would be had no call been sampled out.
 
-use crate::report::{Function, Times, TreeNode, Untimed};
+use crate::report::{Estimated, Function, Times, TreeNode, Untimed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Clock {
@@ -16,6 +16,8 @@ pub(crate) struct Estimate {
     pub measured_ns: u64,
     /// The calls that each measured call stands for.
     pub scale: f64,
+    /// Whether the recorder made it, under a budget. Its self time then needs no correction.
+    pub is_recorded: bool,
 }
 
 impl Clock {
@@ -49,16 +51,19 @@ impl Clock {
     pub fn estimate(self, function: &Function) -> Option<Estimate> {
         let times = self.times(function)?;
         let sampled_out = function.untimed.get(Untimed::SampledOut.key()).copied().unwrap_or(0);
-        Some(Estimate::new(times.total_ns, Some(times.self_ns), times.count, sampled_out))
+        let scaled = Estimate::new(times.total_ns, Some(times.self_ns), times.count, sampled_out);
+        Some(scaled.or_recorded(times.estimated))
     }
 
     pub fn estimate_path(self, node: &TreeNode) -> Option<Estimate> {
-        let (total_ns, self_ns, count) = match self {
-            Self::Gpu => (node.gpu_total_ns, node.gpu_self_ns, node.gpu_count),
-            Self::Host => (node.host_total_ns, node.host_self_ns, node.host_count),
+        let (total_ns, self_ns, count, recorded) = match self {
+            Self::Gpu => (node.gpu_total_ns, node.gpu_self_ns, node.gpu_count, node.gpu_estimated),
+            Self::Host => {
+                (node.host_total_ns, node.host_self_ns, node.host_count, node.host_estimated)
+            }
         };
         let total_ns = total_ns.filter(|&total_ns| total_ns > 0 || count > 0)?;
-        Some(Estimate::new(total_ns, self_ns, count, node.sampled_out))
+        Some(Estimate::new(total_ns, self_ns, count, node.sampled_out).or_recorded(recorded))
     }
 }
 
@@ -74,7 +79,17 @@ impl Estimate {
             self_ns: self_ns.map(scaled),
             measured_ns: total_ns,
             scale: 1.0 + sampled_out as f64 / count as f64,
+            is_recorded: false,
         }
+    }
+
+    fn or_recorded(self, recorded: Option<Estimated>) -> Self {
+        let Some(Estimated { total_ns, self_ns }) = recorded else { return self };
+        Self { total_ns, self_ns: Some(self_ns), is_recorded: true, ..self }
+    }
+
+    pub fn sums(self) -> Estimated {
+        Estimated { total_ns: self.total_ns, self_ns: self.self_ns.unwrap_or(0) }
     }
 
     /// Takes from the self time what belongs to children that were sampled out.

@@ -1,7 +1,7 @@
 //! The marks that warn a reader about a row's figures.
 
 use super::waits::Waiter;
-use crate::report::{Function, StreamChoice, Untimed};
+use crate::report::{Function, StreamChoice, Times, Untimed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mark {
@@ -10,11 +10,18 @@ pub(crate) enum Mark {
     Overlapped,
     FollowsHost,
     HostWaited,
+    TwoStreams,
 }
 
 impl Mark {
-    pub const ALL: [Self; 5] =
-        [Self::Guessed, Self::Sampled, Self::Overlapped, Self::FollowsHost, Self::HostWaited];
+    pub const ALL: [Self; 6] = [
+        Self::Guessed,
+        Self::Sampled,
+        Self::Overlapped,
+        Self::FollowsHost,
+        Self::HostWaited,
+        Self::TwoStreams,
+    ];
 
     pub(super) fn of(function: &Function, waiter: Option<Waiter>) -> Vec<Self> {
         // The kernels mode measures how busy the GPU was, which these marks can only infer.
@@ -26,11 +33,18 @@ impl Mark {
         match self {
             Self::Guessed => function.stream == Some(StreamChoice::Guessed),
             Self::Sampled => {
-                function.untimed.get(Untimed::SampledOut.key()).is_some_and(|&calls| calls > 0)
+                let has_estimated_self = |times: &Times| {
+                    times
+                        .estimated
+                        .is_some_and(|it| it.self_ns.abs_diff(times.self_ns) > times.total_ns / 100)
+                };
+                function.untimed_for(Untimed::SampledOut) > 0
+                    || function.gpu.iter().chain(&function.host).any(has_estimated_self)
             }
             Self::Overlapped => function.memory.as_ref().is_some_and(|memory| memory.overlapped),
             Self::FollowsHost => waiter == Some(Waiter::Stream),
             Self::HostWaited => waiter == Some(Waiter::Host),
+            Self::TwoStreams => function.other_stream.is_some(),
         }
     }
 
@@ -41,6 +55,7 @@ impl Mark {
             Self::Overlapped => '&',
             Self::FollowsHost => '^',
             Self::HostWaited => '<',
+            Self::TwoStreams => '+',
         }
     }
 
@@ -51,6 +66,7 @@ impl Mark {
             Self::Overlapped => "overlapped",
             Self::FollowsHost => "follows host",
             Self::HostWaited => "host waited",
+            Self::TwoStreams => "two streams",
         }
     }
 
@@ -71,6 +87,7 @@ impl Mark {
                 "its host time went by while the GPU ran earlier work, as in a synchronisation or a copy to the \
                  host. Speed up that work, not this function, or queue more before waiting."
             }
+            Self::TwoStreams => "its arguments name two streams. Only the first was timed.",
         }
     }
 }

@@ -88,7 +88,7 @@ impl<'a> Paths<'a> {
             };
             // A child on another stream was not taken from the parent, nor is the rest of it.
             let taken = outer.total_ns.saturating_sub(outer.self_ns.unwrap_or(outer.total_ns));
-            if taken >= inner.measured_ns {
+            if taken >= inner.measured_ns && !outer.is_recorded {
                 let unseen = (inner.measured_ns as f64 * (inner.scale - outer.scale)) as u64;
                 let sum = &mut self.0[parent].unseen_ns[side];
                 *sum = sum.saturating_add(unseen);

@@ -1,0 +1,47 @@
+//! The guard of `measure`: an open call that is not counted, and marks the calls inside it.
+
+use std::sync::LazyLock;
+
+use super::entry;
+use crate::{
+    call::{Call, Named},
+    output,
+    record::{CallHandle, Ending, Inside, Kind, collect, switch},
+    registry::Site,
+    report::Report,
+    stats::store::{self, MeasurementId},
+};
+
+pub(super) struct Measurement {
+    /// Absent once it is closed.
+    call: Option<CallHandle>,
+    id: MeasurementId,
+}
+
+impl Measurement {
+    /// Gives `None` if recording is off.
+    pub fn begin() -> Option<Self> {
+        static SITE: LazyLock<Site> = LazyLock::new(Site::uncounted);
+        switch::is_on().then_some(())?;
+        // SAFETY: the call lends no stream.
+        let call = unsafe { entry::open(&SITE, Call::on(Named::Nothing), Kind::Function) }?;
+        Some(Self { call: Some(call), id: collect::begin_measurement(call, &Inside::regardless()) })
+    }
+
+    pub fn finish(mut self) -> Option<Report> {
+        let call = self.call.take()?;
+        entry::close(call, Ending::Returned);
+        Some(output::measurement(self.id, call, &Inside::unless_halted()?))
+    }
+}
+
+impl Drop for Measurement {
+    fn drop(&mut self) {
+        if let Some(call) = self.call {
+            entry::close(call, Ending::Returned);
+        }
+        if let Some(_inside) = Inside::unless_halted() {
+            store::end_measurement(self.id);
+        }
+    }
+}
