@@ -24,7 +24,13 @@ pub(crate) fn is_own_file(name: &OsStr) -> bool {
     name.to_str().is_some_and(|name| {
         [MARKER, LOG, REPORT].contains(&name)
             || [PROCESS_REPORT, PROCESS_TRACE].iter().any(|end| name.ends_with(end))
+            || is_draft(name)
     })
+}
+
+/// Whether a process left the file by being killed in `atomic_file::write`.
+pub(crate) fn is_draft(name: &str) -> bool {
+    name.starts_with(".gpu-timed-") && name.ends_with(".tmp")
 }
 
 #[derive(Clone, Debug)]

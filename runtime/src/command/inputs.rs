@@ -117,4 +117,5 @@ impl Found {
 fn is_expected(name: &str) -> bool {
     [run_folder::MARKER, run_folder::LOG].contains(&name)
         || name.ends_with(run_folder::PROCESS_TRACE)
+        || run_folder::is_draft(name)
 }

@@ -16,7 +16,7 @@ fn finished_run(desk: &Desk) -> PathBuf {
     desk.stdout("run -- true");
     let is_run = |path: &PathBuf| path.file_name().unwrap().to_string_lossy().starts_with('2');
     let folder = desk.list("runs").into_iter().rfind(is_run).unwrap();
-    for own in ["run.log", "report.json", "node-1-a.gpu-timed.json"] {
+    for own in ["run.log", "report.json", "node-1-a.gpu-timed.json", ".gpu-timed-a1B2c3.tmp"] {
         fs::write(folder.join(own), "").unwrap();
     }
     folder

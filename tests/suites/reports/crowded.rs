@@ -187,6 +187,6 @@ fn the_page_shows_memory_over_time_where_a_timeline_was_kept() {
     let page = |outputs: &str| {
         Scenario::new(program).simulated().env("GPU_TIMED_OUTPUT", outputs).run().file("a.html")
     };
-    assert!(page("a.html,a.trace.json").contains("Device 0<small>peak 64.0 MiB of 24.0 GiB"));
+    assert!(page("a.html,a.trace.json").contains("Device 0<small>up to 64.0 MiB of 24.0 GiB"));
     assert!(!page("a.html").contains("Memory over time"));
 }

@@ -51,6 +51,8 @@ fn what_a_function_returns_and_its_caller_frees_is_held_by_nobody() {
         left_allocated(&retaining(210, &[(None, "step", 0), (Some(0), "blur", 100)])),
         "nothing"
     );
+    let near = [(None, "step", 200), (Some(0), "returns", 230), (Some(0), "append", 200)];
+    assert_eq!(left_allocated(&retaining(210, &near)), "200 MiB by append");
     assert_eq!(left_allocated(&retaining(210, &[(None, "returns", 9_000)])), "nothing");
 }
 

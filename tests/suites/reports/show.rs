@@ -91,6 +91,14 @@ fn a_folder_is_searched_in_order_and_what_is_no_report_is_skipped() {
 }
 
 #[apply(case)]
+fn the_draft_of_a_killed_process_is_not_counted() {
+    let one = report(&[gpu_row("step", &[MS])]);
+    let desk = Desk::new();
+    desk.save("job/a.json", &one).save("job/.gpu-timed-a1B2c3.tmp", &one);
+    assert_eq!(desk.json("job")["functions"][0]["calls"], 1);
+}
+
+#[apply(case)]
 fn a_usage_error_is_one_line() {
     let desk = desk();
     desk.refuses("show", &["PATH"]);

@@ -37,11 +37,7 @@ pub(super) fn render(view: &View) -> String {
     }
     if let Some(Peak { size, fullness, path }) = findings::peak(view) {
         let innermost = path.rsplit(" > ").next().unwrap_or_default();
-        out += &figure(
-            "Memory peak",
-            &size,
-            &Vec::from_iter(fullness.as_deref().into_iter().chain([innermost])).join(" · "),
-        );
+        out += &figure("Memory peak", &size, fullness.as_deref().unwrap_or(innermost));
     }
     if let Some((process, detail)) = ranks::slowest_overall(view) {
         out += &figure("Slowest process", &process, &detail);

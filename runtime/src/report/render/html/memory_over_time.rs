@@ -15,7 +15,7 @@ pub(super) fn render(report: &Report) -> String {
     };
     let mut devices: BTreeMap<u32, Vec<MemorySample>> = BTreeMap::new();
     timeline.memory.iter().for_each(|&it| devices.entry(it.device).or_default().push(it));
-    let mut about = "The highest use at each time since the first annotated call.".to_owned();
+    let mut about = "The use as spans began and ended, since the first annotated call. A peak between two readings is not drawn.".to_owned();
     if timeline.dropped_samples > 0 {
         about +=
             &format!(" Not kept: the first {} readings.", units::count(timeline.dropped_samples));
@@ -43,7 +43,7 @@ fn chart(report: &Report, device: u32, mut samples: Vec<MemorySample>) -> String
     let step = |bytes: u64| format!("V{:.1}h1", 100.0 - percent_of(bytes, peak));
     let size = report.machine.devices.iter().find(|it| it.index == device && it.total_bytes > 0);
     format!(
-        "<figure class=\"over-time\"><figcaption>Device {device}<small>peak {}{}</small></figcaption>\
+        "<figure class=\"over-time\"><figcaption>Device {device}<small>up to {}{}</small></figcaption>\
          <svg viewBox=\"0 0 {COLUMNS} 100\" preserveAspectRatio=\"none\" aria-hidden=\"true\">\
          <path d=\"M0 100{}V100z\"/></svg><div class=\"axis\"><span>{}</span><span>{}</span></div></figure>\n",
         units::bytes(peak),
