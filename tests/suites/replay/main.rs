@@ -1,6 +1,7 @@
 //! Traces played on the simulator: small ones that are made up here, and a folder of real ones.
 
 mod made_up;
+mod marks;
 mod playing;
 mod reading;
 mod real;

@@ -14,6 +14,7 @@ mod live;
 mod made_up;
 mod merging;
 mod prometheus;
+mod questions;
 mod ranks;
 mod reading;
 mod run;

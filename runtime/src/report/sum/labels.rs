@@ -101,6 +101,10 @@ fn count_nested_calls_once(functions: &mut [Function], paths: &Paths, places: &[
             if let (Some(times), Some(twice)) = (times, path.estimate(clock)) {
                 let least_ns = times.self_ns.max(times.max_ns);
                 times.total_ns = times.total_ns.saturating_sub(twice.measured_ns).max(least_ns);
+                if let Some(estimated) = &mut times.estimated {
+                    estimated.total_ns =
+                        estimated.total_ns.saturating_sub(twice.total_ns).max(estimated.self_ns);
+                }
             }
         }
     }
