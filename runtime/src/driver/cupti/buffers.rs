@@ -77,7 +77,7 @@ pub(super) unsafe extern "system" fn completed<L: Listener>(
             // SAFETY: the buffer is freed only below.
             unsafe { read::<L>(api, buffer, valid_bytes) };
         }
-        L::buffer_ended(take_dropped(api, context, stream), api.timestamp());
+        L::buffer_ended(take_dropped(api, context, stream), &|| api.timestamp());
     });
     call_back::<L>(|| {
         let mut loans = lock(&LOANS);

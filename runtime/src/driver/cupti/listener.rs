@@ -15,9 +15,9 @@ pub(crate) trait Listener {
     fn call_exited(call: &DriverCall);
     fn resource_changed(resource: Resource);
     fn work_ended(records: &[Record]);
-    /// Follows a buffer's records, with the count of those that CUPTI has dropped meanwhile and the
-    /// time now on the records' clock.
-    fn buffer_ended(dropped: u64, now_ns: Option<u64>);
+    /// Follows a buffer's records, with the count of those that CUPTI has dropped meanwhile and a
+    /// way to read the records' clock.
+    fn buffer_ended(dropped: u64, read_clock: &dyn Fn() -> Option<u64>);
 }
 
 /// Runs a callback's body. A panic may not unwind into CUPTI.

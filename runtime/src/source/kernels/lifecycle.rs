@@ -42,7 +42,7 @@ pub(crate) fn start(caller: Caller) {
         lock(&TOTALS).timeline = caller.thread.map(|_| WorkTimeline::default());
         CALLER.get_or_init(|| caller);
         let session = Session::start::<Attribution>(config().cupti.as_deref())?;
-        state::note_delivery(0, session.now_ns());
+        state::note_delivery(0, &|| session.now_ns());
         Ok(session)
     });
 }
@@ -87,7 +87,7 @@ pub(crate) fn collect(flush: Flush, with_timeline: bool) -> Option<Figures> {
     drop(lock_within(&TOTALS, LOCK_LIMIT)?);
     let round = lock_within(&CALLS, LOCK_LIMIT)?.launches.end_round();
     receive(session, flush);
-    state::note_delivery(session.take_dropped(), session.now_ns());
+    state::note_delivery(session.take_dropped(), &|| session.now_ns());
 
     let mut totals = lock(&TOTALS);
     let mut calls = state::calls();

@@ -112,8 +112,8 @@ impl Listener for Attribution {
         state::add_records(records);
     }
 
-    fn buffer_ended(dropped: u64, now_ns: Option<u64>) {
-        state::note_delivery(dropped, now_ns);
+    fn buffer_ended(dropped: u64, read_clock: &dyn Fn() -> Option<u64>) {
+        state::note_delivery(dropped, read_clock);
     }
 }
 
