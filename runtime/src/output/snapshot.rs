@@ -56,7 +56,10 @@ pub(crate) fn snapshot(wait: Wait, with_timeline: bool, inside: &Inside) -> (Rep
     let wanted = launched.as_ref().map(Figures::paths_with_work).unwrap_or_default();
     let contents = store::read(with_timeline, &wanted, LOCK_LIMIT).unwrap_or_default();
     let activity = contents.activity;
-    (build(contents, launched, wait, stuck_threads), activity)
+    let why_none = launched.is_none().then(kernels::why_unavailable).flatten();
+    let mut report = build(contents, launched, wait, stuck_threads);
+    report.notes.extend(why_none);
+    (report, activity)
 }
 
 /// The report of the calls that were made inside `call`, which has been closed.
@@ -108,7 +111,6 @@ fn build(
     };
     report.notes = notes::write(&report.functions, &circumstances);
     report.notes.extend(overhead::notes(&report));
-    report.notes.extend(kernels::why_unavailable());
     if let Some(launched) = launched {
         launched.write_into(&mut report, &tables.row_places, &tables.node_places);
     }

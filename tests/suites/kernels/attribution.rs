@@ -253,6 +253,38 @@ fn work_from_before_a_reset_or_while_disabled_is_left_out_and_since_subtracts() 
 }
 
 #[apply(case)]
+fn a_guard_that_replaces_another_does_not_count_in_it() {
+    let outcome = traced(|| {
+        let gpu = start();
+        let mut phase = span!("first", stream = gpu.stream);
+        gpu.spin_us(1_000);
+        drop(std::mem::replace(&mut phase, span!("second", stream = gpu.stream)));
+        gpu.spin_us(2_000);
+    })
+    .run();
+    assert_kernels(&outcome, outcome.row("first").all(), 1, 1_000);
+    assert_kernels(&outcome, outcome.row("second").all(), 1, 2_000);
+}
+
+#[apply(case)]
+fn a_peek_neither_waits_for_a_kernel_nor_loses_it() {
+    let outcome = traced(|| {
+        let gpu = start();
+        let hold = gpu.hold();
+        kernel(&gpu, 1_000);
+        let early = gpu_timed::peek();
+        assert_eq!(
+            (early.row("kernel").all().kernels, early.notes_of("kernels_missing").len()),
+            (0, 0)
+        );
+        drop(hold);
+    })
+    .simulated()
+    .run();
+    assert_kernels(&outcome, outcome.row("kernel").all(), 1, 1_000);
+}
+
+#[apply(case)]
 fn with_the_mode_off_cupti_is_never_loaded_and_the_fields_are_absent() {
     let outcome = Scenario::new(|| {
         kernel(&Gpu::new(), 100);

@@ -39,6 +39,7 @@ pub(super) struct Launches {
     /// Counts the reports, so that each can tell the launches that came before it.
     round: u32,
     has_heard: bool,
+    has_replayed: bool,
     /// The launches that were owed a record when they had to make room.
     pub given_up: u64,
 }
@@ -51,6 +52,7 @@ impl Default for Launches {
             answered_others: Recent::new(MOST_OTHERS),
             round: 0,
             has_heard: false,
+            has_replayed: false,
             given_up: 0,
         }
     }
@@ -59,6 +61,7 @@ impl Default for Launches {
 impl Launches {
     /// Called at the entry, since a record can come before the call returns.
     pub fn begin(&mut self, correlation: u32, launch: Launch) {
+        self.has_replayed |= launch.kind == CallKind::LaunchGraph;
         self.waiting.insert_or_forget(correlation, launch, |oldest| {
             self.given_up += u64::from(oldest.is_owed_a_record(self.has_heard));
         });
@@ -100,6 +103,11 @@ impl Launches {
         let has_heard = self.has_heard;
         let owed = self.waiting.values_mut().filter(|launch| launch.is_owed_a_record(has_heard));
         owed.filter(|launch| launch.returned_in.is_some_and(|it| it <= round)).count() as u64
+    }
+
+    /// Whether every record is known to be in. Nothing says which record is a replay's last.
+    pub fn are_all_answered(&mut self) -> bool {
+        !self.has_replayed && self.waiting.values_mut().next().is_none()
     }
 
     /// Leaves out the work of every launch so far.

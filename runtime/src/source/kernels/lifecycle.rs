@@ -57,9 +57,13 @@ pub(crate) fn is_on() -> bool {
     session().is_some()
 }
 
+/// For a report that got no figures from [`collect`]. `None` if the mode was not asked for.
 pub(crate) fn why_unavailable() -> Option<Note> {
-    let cause = SESSION.get()?.as_ref().err()?;
-    let text = format!("The kernels mode is off: {cause}. The other figures are whole.");
+    let cause = match SESSION.get()? {
+        Ok(_) => "a thread is stuck in one of its callbacks".to_owned(),
+        Err(cause) => cause.to_string(),
+    };
+    let text = format!("The kernels mode has no figures: {cause}. The other figures are whole.");
     Some(Note { kind: "kernels_unavailable".to_owned(), text })
 }
 
@@ -120,7 +124,8 @@ fn receive(session: &Session, flush: Flush) {
     let (Flush::WaitUntil(deadline) | Flush::LastUntil(deadline)) = flush else { return };
     let buffers = WAITED_FOR.load(Relaxed)..session.next_buffer();
     poll(deadline.saturating_duration_since(Instant::now()), || {
-        let are_back = session.has_delivered(&buffers);
+        let are_back =
+            session.has_delivered(&buffers) || state::calls().launches.are_all_answered();
         if !are_back {
             session.flush();
         }

@@ -88,13 +88,14 @@ pub(super) fn add_records(records: &[Record]) {
 
 /// Takes what CUPTI says beside its records: how many it dropped, and the time on its clock.
 pub(super) fn note_delivery(dropped: u64, read_clock: &dyn Fn() -> Option<u64>) {
+    let keeps_timeline = CALLER.get().is_some_and(|caller| caller.thread.is_some());
     // The thread can lose its core between the two clocks, so the quickest of three tries counts.
     let read_both = |_| {
         let before_ns = clock::now();
         let cupti_ns = read_clock()?;
         Some((clock::now().saturating_sub(before_ns), cupti_ns, before_ns))
     };
-    let readings = (0..3).filter_map(read_both).min();
+    let readings = (0..3).filter(|_| keeps_timeline).filter_map(read_both).min();
     let mut totals = lock(&TOTALS);
     totals.dropped += dropped;
     if let Some((timeline, (_, cupti_ns, host_ns))) = totals.timeline.as_mut().zip(readings) {
