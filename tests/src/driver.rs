@@ -149,6 +149,11 @@ pub fn cupti_stand_in() -> io::Result<PathBuf> {
     built(CUPTI_STAND_IN)
 }
 
+/// An annotated library with its own copy of the runtime. Its source is in `tests/plugin`.
+pub fn annotated_plugin() -> io::Result<PathBuf> {
+    built("libannotated_plugin.so")
+}
+
 /// Cargo builds these libraries as dependencies of this package, so they lie in `deps`.
 fn built(library: &str) -> io::Result<PathBuf> {
     let executable = env::current_exe()?;

@@ -35,7 +35,7 @@ mod runner;
 mod scenario;
 pub mod simulator;
 
-pub use driver::{Driver, cupti_stand_in, installed_gpu};
+pub use driver::{Driver, annotated_plugin, cupti_stand_in, installed_gpu};
 pub use gpu::{Gpu, Hold, MIB, SPIN_PTX};
 pub use macro_rules_attribute::apply;
 pub use outcome::{Outcome, Rows, figure};

@@ -27,6 +27,8 @@ pub enum Lasting {
 pub enum Flaw {
     /// Elapsed times are half of the truth.
     SlowClock,
+    /// Elapsed times are negative, as they can be under Confidential Computing.
+    BackwardsClock,
     /// A pool's high mark is only its current use.
     NoHighMark,
     /// The relaxed capture mode protects nothing.
@@ -76,6 +78,8 @@ pub enum Setting {
         code: i32,
         lasting: Lasting,
     },
+    /// SIGALRM interrupts the next use of this call, while the driver holds its lock.
+    SignalIn(String),
     /// Forgets every `Fail`.
     NoFailures,
 }
@@ -105,6 +109,7 @@ impl fmt::Display for Setting {
             Self::ReuseHandles(on) => write!(f, "reuse_handles={}", switch(on)),
             Self::Costs(on) => write!(f, "costs={}", switch(on)),
             Self::Flaw(Flaw::SlowClock) => write!(f, "flaw=slow_clock"),
+            Self::Flaw(Flaw::BackwardsClock) => write!(f, "flaw=backwards_clock"),
             Self::Flaw(Flaw::NoHighMark) => write!(f, "flaw=no_high_mark"),
             Self::Flaw(Flaw::NoRelaxedMode) => write!(f, "flaw=no_relaxed_mode"),
             Self::Flaw(Flaw::EarlyShutdown) => write!(f, "flaw=early_shutdown"),
@@ -115,6 +120,7 @@ impl fmt::Display for Setting {
             Self::Fail { call, nth, code, lasting } => {
                 write!(f, "fail={call}:{nth}:{code}:{}", format!("{lasting:?}").to_lowercase())
             }
+            Self::SignalIn(call) => write!(f, "signal_in={call}"),
             Self::NoFailures => write!(f, "fail=none"),
         }
     }

@@ -10,7 +10,8 @@ use proc_macro2::{TokenStream, TokenTree};
 
 /// From the lowest up. A module imports only from the lines before its own.
 const LAYERS: &[&[&str]] = &[
-    &["sync", "os", "atomic_file", "memory_source"],
+    &["sync"],
+    &["os", "atomic_file", "memory_source"],
     &["driver", "report", "run_folder"],
     &["machine", "stream", "rank"],
     &["call", "config"],

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::merge::merge;
+use super::merge::{copies::join_copies, merge};
 use super::read::{ReadError, read};
 use super::{Failure, tell};
 use crate::report::Report;
@@ -58,7 +58,7 @@ fn find(paths: &[PathBuf]) -> Result<Vec<(PathBuf, Report)>, Failure> {
             found.reports.push((file, report));
         }
     }
-    Ok(found.reports)
+    Ok(join_copies(found.reports))
 }
 
 #[derive(Default)]

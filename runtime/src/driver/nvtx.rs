@@ -155,6 +155,8 @@ impl Domain {
         unsafe {
             let tool: &Library = Box::leak(Box::new(Library::new(path).ok()?));
             let initialize: Initialize = *tool.get("InitializeInjectionNvtx2").ok()?;
+            // The tool keeps pointers to our tables for good.
+            crate::os::library::pin();
             (initialize(export_table) != 0).then_some(())?;
             Some(Self(function::<Create>(CREATE_DOMAIN).map_or(0, |create| create(name.as_ptr()))))
         }

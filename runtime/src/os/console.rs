@@ -1,6 +1,6 @@
 //! Writes to stderr or stdout, whatever state they are in.
 
-use std::io::Write;
+use std::io::{Cursor, Write};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Console {
@@ -10,29 +10,35 @@ pub(crate) enum Console {
 }
 
 impl Console {
-    /// Goes past the standard library's locks, which a parked thread may hold for ever.
-    #[cfg(unix)]
-    pub fn write(self, text: &str) {
-        use std::{fs::File, mem::ManuallyDrop, os::fd::FromRawFd};
-
+    /// Goes past the standard library's locks, which a parked thread may hold for ever. It does not
+    /// allocate.
+    #[cfg(target_os = "linux")]
+    pub fn write(self, text: impl AsRef<[u8]>) {
         let descriptor = match self {
-            Self::Stderr => libc::STDERR_FILENO,
-            Self::Stdout => libc::STDOUT_FILENO,
+            Self::Stderr => super::descriptor::STDERR,
+            Self::Stdout => super::descriptor::STDOUT,
         };
-        // SAFETY: the descriptor is never closed here, and writing to a closed one only fails.
-        let mut file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
-        let _ = super::signals::without_write_signals(|| file.write_all(text.as_bytes()));
+        if descriptor.is_console() {
+            let _ = super::signals::without_write_signals(|| descriptor.write(text.as_ref()));
+        }
     }
 
-    #[cfg(not(unix))]
-    pub fn write(self, text: &str) {
+    #[cfg(not(target_os = "linux"))]
+    pub fn write(self, text: impl AsRef<[u8]>) {
         let _ = match self {
-            Self::Stderr => std::io::stderr().write_all(text.as_bytes()),
-            Self::Stdout => std::io::stdout().write_all(text.as_bytes()),
+            Self::Stderr => std::io::stderr().write_all(text.as_ref()),
+            Self::Stdout => std::io::stdout().write_all(text.as_ref()),
         };
     }
 }
 
 pub(crate) fn warn(text: &str) {
-    Console::Stderr.write(&format!("gpu-timed: {text}\n"));
+    Console::Stderr.write(format!("gpu-timed: {text}\n"));
+}
+
+/// Prints one short line without allocating, so a signal handler may call it.
+pub(crate) fn warn_briefly(what: &str, why: &str) {
+    let mut line = Cursor::new([0_u8; 256]);
+    let _ = writeln!(line, "gpu-timed: {what}: {why}");
+    Console::Stderr.write(&line.get_ref()[..line.position() as usize]);
 }

@@ -3,7 +3,7 @@
 #[cfg(target_os = "linux")]
 pub(crate) use linux::*;
 
-#[cfg(all(recording, not(target_os = "linux")))]
+#[cfg(not(target_os = "linux"))]
 pub(crate) fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
@@ -21,7 +21,6 @@ mod linux {
 
     use libc::{c_int, sigset_t};
 
-    #[cfg(recording)]
     pub fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
         let mut all = set_of(&[]);
         // SAFETY: the pointer is to a signal set.

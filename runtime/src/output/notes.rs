@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::{
     driver::{self, Negative},
+    os::copies,
     registry::{MAX_LABELS, OTHER_LABEL},
     report::{Function, Note, StreamChoice, Untimed},
     source::{contexts, events::MAX_TIMERS, incidents::Incidents, memory::PoolFacts},
@@ -32,6 +33,7 @@ pub(super) fn write(rows: &[Function], circumstances: &Circumstances) -> Vec<Not
     notes.on_streams(circumstances);
     notes.on_memory(circumstances);
     notes.on_limits(circumstances);
+    notes.on_copies();
     notes.written
 }
 
@@ -204,6 +206,18 @@ impl Notes<'_> {
             let text = "The MemorySource panicked, so later calls have no memory figures.";
             self.add("memory_source", text.to_owned());
         }
+    }
+
+    fn on_copies(&mut self) {
+        let Some(own) = copies::own().filter(|own| own.count() > 1) else { return };
+        let text = format!(
+            "This process has loaded {} copies of gpu-timed. These are only the calls of copy {}, in \
+             {}. `gpu-timed run` and `show` join the copies' reports.",
+            own.count(),
+            own.number,
+            own.library.as_deref().unwrap_or("the executable"),
+        );
+        self.add("copies", text);
     }
 
     fn on_limits(&mut self, circumstances: &Circumstances) {

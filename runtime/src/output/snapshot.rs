@@ -9,12 +9,13 @@ use super::{
 use crate::{
     config::config,
     machine,
+    os::copies,
     record::{
         CallHandle, Inside,
-        collect::{GPU_LIMIT, collect, collect_inside},
+        collect::{GPU_LIMIT, collect, collect_inside, collect_without_driver},
         switch,
     },
-    report::{Memory, Report},
+    report::{Memory, Note, Report, model::RuntimeCopy},
     source::{
         clock, incidents,
         kernels::{self, Figures, Flush},
@@ -26,17 +27,28 @@ use crate::{
 
 /// A lock is held for microseconds, unless its holder is stuck or has lost the processor.
 const SHORT_LOCK_LIMIT: Duration = Duration::from_millis(500);
+const BRIEF_GPU_LIMIT: Duration = Duration::from_secs(2);
+/// Why there may be no snapshot.
+pub(super) const STUCK: &str = "a thread that is stuck or was interrupted has the figures locked";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Wait {
     ForGpu,
     /// Takes what has finished, and makes no slow driver call.
     No,
+    /// For an exit that has interrupted the program, whose locks may never be freed.
+    Briefly,
+    /// Takes only what is in the store.
+    WithoutDriver,
 }
 
 impl Wait {
     fn for_gpu(self) -> Duration {
-        if self == Self::ForGpu { GPU_LIMIT } else { Duration::ZERO }
+        match self {
+            Self::ForGpu => GPU_LIMIT,
+            Self::Briefly => BRIEF_GPU_LIMIT,
+            Self::No | Self::WithoutDriver => Duration::ZERO,
+        }
     }
 
     fn for_lock(self) -> Duration {
@@ -44,22 +56,42 @@ impl Wait {
     }
 }
 
-pub(crate) fn snapshot(wait: Wait, with_timeline: bool, inside: &Inside) -> (Report, Activity) {
+pub(super) struct Snapshot {
+    pub report: Report,
+    pub activity: Activity,
+}
+
+/// If the figures cannot be read, the report has only a note that says so.
+pub(crate) fn snapshot_for_program(wait: Wait, inside: &Inside) -> Report {
+    snapshot(wait, false, inside).map(|snapshot| snapshot.report).unwrap_or_else(|| {
+        let note = Note { kind: "unfinished".to_owned(), text: format!("No figures: {STUCK}.") };
+        Report { notes: vec![note], ..Report::default() }
+    })
+}
+
+/// Gives `None` rather than a report that is empty only because the figures are locked.
+pub(super) fn snapshot(wait: Wait, with_timeline: bool, inside: &Inside) -> Option<Snapshot> {
+    let (gpu_limit, lock_limit) = (wait.for_gpu(), wait.for_lock());
     // Events and CUPTI's records share one wait.
     let flush = match wait {
         Wait::No => Flush::WhatIsDone,
-        _ if switch::is_exiting() => Flush::LastUntil(Instant::now() + GPU_LIMIT),
-        _ => Flush::WaitUntil(Instant::now() + GPU_LIMIT),
+        Wait::WithoutDriver => Flush::Nothing,
+        _ if switch::is_exiting() => Flush::LastUntil(Instant::now() + gpu_limit),
+        _ => Flush::WaitUntil(Instant::now() + gpu_limit),
     };
-    let stuck_threads = collect(wait.for_gpu(), wait.for_lock(), inside);
+    let uses_driver = wait != Wait::WithoutDriver;
+    let stuck_threads = if uses_driver { collect(gpu_limit, lock_limit, inside) } else { 0 };
     let launched = kernels::collect(flush, with_timeline);
     let wanted = launched.as_ref().map(Figures::paths_with_work).unwrap_or_default();
-    let contents = store::read(with_timeline, &wanted, LOCK_LIMIT).unwrap_or_default();
+    let contents = store::read(with_timeline, &wanted, lock_limit)?;
+    if stuck_threads > 0 && contents.tables.functions.iter().all(|row| row.calls == 0) {
+        return None;
+    }
     let activity = contents.activity;
     let why_none = launched.is_none().then(kernels::why_unavailable).flatten();
     let mut report = build(contents, launched, wait, stuck_threads);
     report.notes.extend(why_none);
-    (report, activity)
+    Some(Snapshot { report, activity })
 }
 
 /// The report of the calls that were made inside `call`, which has been closed.
@@ -85,13 +117,20 @@ fn build(
         tree: tables.tree,
         timeline: tables.timeline,
         resets: contents.resets.into(),
-        machine: machine::describe(),
+        machine: match wait {
+            Wait::WithoutDriver => machine::describe_host(),
+            _ => machine::describe(),
+        },
         ..Report::default()
     };
     report.process.wall_ns = clock::now().saturating_sub(contents.since_ns);
     report.process.pid = std::process::id();
     report.process.rank = config().rank;
     report.process.program = machine::program_name();
+    report.process.copy = copies::own().map(|own| RuntimeCopy {
+        process_id: format!("{:016x}", own.process_id),
+        number: own.number,
+    });
 
     let pools = memory::pool_facts(wait == Wait::ForGpu, wait.for_lock());
     // The zeros of a pool that nothing allocates from say nothing about the program.
@@ -128,8 +167,12 @@ fn drop_zeros_of_allocations(report: &mut Report) -> bool {
     are_all_zero
 }
 
-/// The calls so far, without the cost of a report.
-pub(super) fn activity(inside: &Inside) -> Activity {
-    collect(Duration::ZERO, LOCK_LIMIT, inside);
-    store::activity(LOCK_LIMIT).unwrap_or_default()
+/// The calls so far, without the cost of a report and without a driver call. Gives `None` if they
+/// are locked.
+pub(super) fn activity(wait: Wait, inside: &Inside) -> Option<Activity> {
+    let lock_limit = wait.for_lock();
+    // Asked first, since each recorder would wait for the store in turn.
+    store::activity(lock_limit)?;
+    let stuck_threads = collect_without_driver(lock_limit, inside);
+    store::activity(lock_limit).filter(|now| now.entered > 0 || stuck_threads == 0)
 }

@@ -12,7 +12,7 @@ use crate::{
     machine,
     os::{
         console::{self, Console},
-        signals,
+        copies, signals,
     },
     report::{
         Report,
@@ -50,7 +50,9 @@ impl Targets {
             match output {
                 Output::Stderr => targets.consoles.push(Console::Stderr),
                 Output::Stdout => targets.consoles.push(Console::Stdout),
-                Output::File(pattern, format) => targets.add_file(fill_in(pattern, &id), *format),
+                Output::File(pattern, format) => {
+                    targets.add_file(fill_in(&of_this_copy(pattern, *format), &id), *format);
+                }
             }
         }
         targets
@@ -101,6 +103,17 @@ impl Targets {
             consoles.iter().for_each(|console| console.write(&table));
         }
     }
+}
+
+/// Makes `report.json` into `report.2.json` for the process's second copy of the runtime.
+fn of_this_copy(pattern: &str, format: Format) -> String {
+    let number = copies::own().map_or(1, |own| own.number);
+    let dots_in_ending = if format == Format::Trace { 2 } else { 1 };
+    let ending = pattern.rmatch_indices('.').nth(dots_in_ending - 1).map_or(0, |(at, _)| at);
+    if number == 1 || pattern.contains("{id}") {
+        return pattern.to_owned();
+    }
+    format!("{}.{number}{}", &pattern[..ending], &pattern[ending..])
 }
 
 fn fill_in(pattern: &str, id: &str) -> PathBuf {

@@ -49,19 +49,17 @@ pub(crate) fn begin_measurement(call: CallHandle, _: &Inside) -> MeasurementId {
     id
 }
 
-fn collect_from(mut unvisited: Vec<&Recorder>, gpu_limit: Duration, lock_limit: Duration) -> usize {
+fn collect_from(
+    recorders: Vec<&'static Recorder>,
+    gpu_limit: Duration,
+    lock_limit: Duration,
+) -> usize {
     let mut unread: Vec<(&Recorder, u64)> = Vec::new();
-    poll(lock_limit, || {
-        unvisited.retain(|&recorder| {
-            let Some((mut pending, mut calls)) = try_lock_both(recorder) else { return true };
-            let ended_count = calls.ended_count;
-            count_open_calls(&mut calls);
-            if read_into_store(recorder, calls, &mut pending, ended_count) {
-                unread.push((recorder, ended_count));
-            }
-            false
-        });
-        unvisited.is_empty().then_some(())
+    let stuck = visit_each(recorders, lock_limit, |recorder, pending, calls| {
+        let ended_count = calls.ended_count;
+        if read_into_store(recorder, calls, pending, ended_count) {
+            unread.push((recorder, ended_count));
+        }
     });
     if !gpu_limit.is_zero() {
         poll(gpu_limit, || {
@@ -72,6 +70,33 @@ fn collect_from(mut unvisited: Vec<&Recorder>, gpu_limit: Duration, lock_limit: 
             unread.is_empty().then_some(())
         });
     }
+    stuck
+}
+
+/// Moves the samples that need no event to the store, and counts stuck recorders as [`collect`] does.
+pub(crate) fn collect_without_driver(lock_limit: Duration, _: &Inside) -> usize {
+    visit_each(recorder::all().collect(), lock_limit, |_, pending, mut calls| {
+        pending.results.samples.append(&mut calls.samples);
+        drop(calls);
+        store::add_within(&mut pending.results.samples, lock_limit);
+    })
+}
+
+/// Counts each recorder's open calls and then visits it. Gives the number that stayed locked.
+fn visit_each(
+    mut unvisited: Vec<&'static Recorder>,
+    lock_limit: Duration,
+    mut visit: impl FnMut(&'static Recorder, &mut PendingCalls, MutexGuard<'_, Calls>),
+) -> usize {
+    poll(lock_limit, || {
+        unvisited.retain(|&recorder| {
+            let Some((mut pending, mut calls)) = try_lock_both(recorder) else { return true };
+            count_open_calls(&mut calls);
+            visit(recorder, &mut pending, calls);
+            false
+        });
+        unvisited.is_empty().then_some(())
+    });
     unvisited.len()
 }
 

@@ -177,7 +177,6 @@ pub(crate) fn set_default_stream(stream: Option<Stream>, _: &Inside) {
 /// Stops all recording for good, as the process exits or the library is unloaded.
 pub(crate) fn halt() {
     switch::turn_off(switch::Reason::Halted);
-    thread_exit::disarm_every_thread();
     if contexts::ever_tracked() > 0 {
         process::abandon();
     }

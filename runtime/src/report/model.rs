@@ -108,6 +108,16 @@ pub struct Process {
     pub program: String,
     /// The time since the first annotated call, or since the last [`reset`](crate::reset).
     pub wall_ns: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) copy: Option<RuntimeCopy>,
+}
+
+/// Which of a process's copies of the runtime made a report. Each annotated library has its own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RuntimeCopy {
+    /// Random, and the same for all copies in the process.
+    pub process_id: String,
+    pub number: u32,
 }
 
 /// A description of a machine. What could not be read is absent.

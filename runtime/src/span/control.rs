@@ -7,7 +7,7 @@ use super::measurement::Measurement;
 use crate::{
     config::config,
     memory_source::MemorySource,
-    os::console,
+    os::{console, errno::KeptErrno},
     output::{self, Wait},
     record::{Inside, budget, collect, switch, thread},
     report::Report,
@@ -17,6 +17,7 @@ use crate::{
 
 /// Runs `work` if this thread may take the runtime's locks.
 fn inside<T>(work: impl FnOnce(&Inside) -> T) -> Option<T> {
+    let _errno = KeptErrno::new();
     Inside::unless_halted().map(|inside| work(&inside))
 }
 
@@ -25,11 +26,11 @@ pub(crate) fn report() {
 }
 
 pub(crate) fn snapshot() -> Report {
-    inside(|inside| output::snapshot(Wait::ForGpu, false, inside).0).unwrap_or_default()
+    inside(|inside| output::snapshot_for_program(Wait::ForGpu, inside)).unwrap_or_default()
 }
 
 pub(crate) fn peek() -> Report {
-    inside(|inside| output::snapshot(Wait::No, false, inside).0).unwrap_or_default()
+    inside(|inside| output::snapshot_for_program(Wait::No, inside)).unwrap_or_default()
 }
 
 pub(crate) fn measure<T>(work: impl FnOnce() -> T) -> (T, Report) {

@@ -23,6 +23,8 @@ pub(crate) unsafe fn open(
     kind: Kind,
 ) -> Option<CallHandle> {
     let _errno = KeptErrno::new();
+    // As a local it drops before `errno` is put back. It may hold the last share of a stream.
+    let stream = call.stream;
     if !output::has_started() {
         output::start(&Inside::enter()?);
         switch::is_on().then_some(())?;
@@ -33,12 +35,12 @@ pub(crate) unsafe fn open(
     };
     let inside = Inside::enter()?;
     let clues = &call.options.clues;
-    if clues.other_types[0].is_some() && matches!(call.stream, Named::Nothing) {
+    if clues.other_types[0].is_some() && matches!(stream, Named::Nothing) {
         site.argument_types
             .get_or_init(|| clues.other_types.iter().flatten().map(|name| name()).collect());
     }
     // SAFETY: the caller makes the same promise about a lent stream.
-    let handle = unsafe { record::enter(site, label, call.stream, &call.options, kind, &inside) };
+    let handle = unsafe { record::enter(site, label, stream, &call.options, kind, &inside) };
     output::stay_ahead_of_driver();
     if ranges::are_on()
         && let Some(handle) = handle.filter(|_| site.is_admitted())

@@ -12,6 +12,7 @@ use super::{
     sample::{Queue, Sample, ThreadId},
 };
 use crate::{
+    os::library,
     report::timeline::{MemorySample, Slice, Timeline, Track},
     sync::{Mutex, lock, lock_within},
 };
@@ -22,12 +23,12 @@ const MAX_THREAD_NAMES: usize = 4_096;
 static THREAD_NAMES: Mutex<BTreeMap<ThreadId, String>> = Mutex::new(BTreeMap::new());
 
 pub(crate) fn name_this_thread(id: ThreadId) {
-    if let Some(name) = std::thread::current().name() {
+    if let Some(name) = library::thread_name() {
         let mut names = lock(&THREAD_NAMES);
         if names.len() == MAX_THREAD_NAMES {
             names.pop_last();
         }
-        names.insert(id, name.to_owned());
+        names.insert(id, name);
     }
 }
 

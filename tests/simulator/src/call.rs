@@ -112,6 +112,10 @@ pub fn run(call: Call, mut body: impl FnMut(&mut State, &Thread) -> Status) -> i
 
 #[inline(always)]
 fn admit(state: &mut State, thread: &Thread, call: Call) -> Status {
+    if state.settings.signal_in.take_if(|wanted| *wanted == call).is_some() {
+        // SAFETY: raising a signal has no precondition.
+        unsafe { libc::raise(libc::SIGALRM) };
+    }
     if !state.failures.is_empty() && !thread.shielded.get() {
         state.inject(call)?;
     }

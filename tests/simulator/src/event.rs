@@ -61,7 +61,11 @@ impl State {
         let (start, end) = times.ok_or(INVALID_HANDLE)?;
         require(self.clock.has_passed(start.max(end)), NOT_READY)?;
         let ticks = (end / RESOLUTION_NS) as i64 - (start / RESOLUTION_NS) as i64;
-        let scale = if self.settings.flaw == Some(Flaw::SlowClock) { 0.5e-6 } else { 1e-6 };
+        let scale = match self.settings.flaw {
+            Some(Flaw::SlowClock) => 0.5e-6,
+            Some(Flaw::BackwardsClock) => -1e-6,
+            _ => 1e-6,
+        };
         Ok((ticks as f64 * RESOLUTION_NS as f64 * scale) as f32)
     }
 }

@@ -46,8 +46,9 @@ extern "C" fn on_load() {
 }
 
 extern "C" fn on_unload() {
-    if !FORKED.load(Relaxed) {
-        let counters = state::lock().counters_text();
+    if !FORKED.load(Relaxed)
+        && let Some(counters) = state::lock_unless_stuck().map(|mut state| state.counters_text())
+    {
         log(&format!("counters-{}", std::process::id()), &counters);
     }
 }
@@ -57,8 +58,10 @@ extern "C" fn on_fork() {
 }
 
 extern "C" fn shut_down() {
-    if !FORKED.load(Relaxed) {
-        state::lock().phase = Phase::ShutDown;
+    if !FORKED.load(Relaxed)
+        && let Some(mut state) = state::lock_unless_stuck()
+    {
+        state.phase = Phase::ShutDown;
     }
 }
 

@@ -1,6 +1,7 @@
 //! The settings, in the one text form that `CUDA_SIMULATOR` and `cuSimSet` share.
 
 use crate::{
+    call::Call,
     costs::{Costs, DeviceCosts},
     failure::Failure,
     state::State,
@@ -11,6 +12,8 @@ use crate::{
 pub enum Flaw {
     /// Elapsed times are half of the truth.
     SlowClock,
+    /// Elapsed times are negative, as they can be under Confidential Computing.
+    BackwardsClock,
     /// A pool's high mark is only its current use.
     NoHighMark,
     /// The relaxed capture mode protects nothing.
@@ -32,6 +35,8 @@ pub struct Settings {
     pub device_costs: DeviceCosts,
     pub reuse_handles: bool,
     pub flaw: Option<Flaw>,
+    /// The call whose next use SIGALRM interrupts, while the driver holds its lock.
+    pub signal_in: Option<Call>,
 }
 
 impl Settings {
@@ -46,6 +51,7 @@ impl Settings {
         device_costs: DeviceCosts::FREE,
         reuse_handles: true,
         flaw: None,
+        signal_in: None,
     };
 
     fn charge(&mut self, costs: Costs) {
@@ -82,6 +88,8 @@ impl State {
             ("latency_ns", _) => settings.device_costs.latency_ns = value.parse().ok()?,
             ("reuse_handles", _) => settings.reuse_handles = switch(value)?,
             ("flaw", "slow_clock") => settings.flaw = Some(Flaw::SlowClock),
+            ("signal_in", _) => settings.signal_in = Some(Call::named(value)?),
+            ("flaw", "backwards_clock") => settings.flaw = Some(Flaw::BackwardsClock),
             ("flaw", "no_high_mark") => settings.flaw = Some(Flaw::NoHighMark),
             ("flaw", "no_relaxed_mode") => settings.flaw = Some(Flaw::NoRelaxedMode),
             ("flaw", "early_shutdown") => settings.flaw = Some(Flaw::EarlyShutdown),

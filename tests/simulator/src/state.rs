@@ -1,5 +1,10 @@
 //! Everything that the simulated driver knows, behind one lock that no wait or charge holds.
 
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 use crate::{
@@ -93,8 +98,23 @@ pub fn lock() -> SpinMutexGuard<'static, State> {
     state
 }
 
+/// For exit handlers: a signal handler may have called `exit` in the middle of a driver call.
+pub fn lock_unless_stuck() -> Option<SpinMutexGuard<'static, State>> {
+    static IS_STUCK: AtomicBool = AtomicBool::new(false);
+    let start = Instant::now();
+    while !IS_STUCK.load(Relaxed) && start.elapsed() < Duration::from_secs(2) {
+        if let Some(state) = STATE.try_lock() {
+            return Some(state);
+        }
+        std::thread::sleep(Duration::from_micros(50));
+    }
+    IS_STUCK.store(true, Relaxed);
+    None
+}
+
 #[cold]
 fn lock_contended() -> SpinMutexGuard<'static, State> {
+    let start = Instant::now();
     loop {
         for _ in 0..200 {
             if let Some(state) = (!STATE.is_locked()).then(|| STATE.try_lock()).flatten() {
@@ -102,8 +122,12 @@ fn lock_contended() -> SpinMutexGuard<'static, State> {
             }
             std::hint::spin_loop();
         }
-        // The holder has lost its core.
-        std::thread::yield_now();
+        // The holder has lost its core, or a signal handler has taken its thread for good.
+        if start.elapsed() < Duration::from_millis(100) {
+            std::thread::yield_now();
+        } else {
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 }
 

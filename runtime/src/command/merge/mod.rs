@@ -1,5 +1,6 @@
 //! Merges reports by site and label, in time linear in their size and the same in any order.
 
+pub(super) mod copies;
 mod members;
 mod notes;
 
@@ -128,6 +129,7 @@ fn add_processes(merged: &mut Report, mut contributions: Vec<Contribution>, plac
         rank: shared(members, |member| &member.rank),
         program: Vec::from_iter(programs).join(", "),
         wall_ns: members.iter().map(|member| member.wall_ns).max().unwrap_or(0),
+        copy: None,
     };
 }
 

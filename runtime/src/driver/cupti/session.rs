@@ -57,6 +57,8 @@ impl Session {
             Ok(subscriber) => Self { api, subscriber, file, version: 0 },
             Err(error) => return Err(Unavailable::Refused { file, error }),
         };
+        // CUPTI has no way to give back the buffer callbacks, and calls them from its own thread.
+        crate::os::library::pin();
         session.enable::<L>().inspect_err(|_| session.stop())?;
         Ok(session)
     }

@@ -28,6 +28,8 @@ static SESSION: OnceLock<Result<Session, Unavailable>> = OnceLock::new();
 /// How far a report goes to get the records that CUPTI still has.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Flush {
+    /// It makes no call into CUPTI, which may be stuck.
+    Nothing,
     /// It takes those whose work has ended.
     WhatIsDone,
     /// It waits until this time for the work launched so far.
@@ -90,8 +92,10 @@ pub(crate) fn collect(flush: Flush, with_timeline: bool) -> Option<Figures> {
     // A flush takes both locks, so it must not begin if this very thread holds one.
     drop(lock_within(&TOTALS, LOCK_LIMIT)?);
     let round = lock_within(&CALLS, LOCK_LIMIT)?.launches.end_round();
-    receive(session, flush);
-    state::note_delivery(session.take_dropped(), &|| session.now_ns());
+    if flush != Flush::Nothing {
+        receive(session, flush);
+        state::note_delivery(session.take_dropped(), &|| session.now_ns());
+    }
 
     let mut totals = lock(&TOTALS);
     let mut calls = state::calls();

@@ -188,23 +188,40 @@ pub(crate) fn release_all() {
 #[cfg(feature = "toolkit")]
 pub(crate) mod pool_peak {
     use super::{DeviceMemory, Reader, Relaxed, State, lock};
-    use crate::driver::{DriverError, Pool};
+    use crate::{
+        driver::{DriverError, Pool},
+        os::copies,
+    };
 
     /// Reads the high mark as it would stand had no span lowered it.
     pub fn read(device: u32, current: Pool, relaxed: &Relaxed) -> Result<u64, DriverError> {
-        let State { pool, .. } = &*lock(&DeviceMemory::of(device).state);
-        let is_of_current = pool.pool.is_none_or(|pool| pool == current);
-        Ok(current.used_high(relaxed)?.max(if is_of_current { pool.lowered_from } else { 0 }))
+        let state = &mut *lock(&DeviceMemory::of(device).state);
+        let mark = mark(state, device, current, relaxed)?;
+        let is_of_current = state.pool.pool.is_none_or(|pool| pool == current);
+        Ok(mark.max(if is_of_current { state.pool.lowered_from } else { 0 }))
     }
 
     /// Restarts that peak. The calls that are open keep the peak that they have seen.
     pub fn restart(device: u32, current: Pool, relaxed: &Relaxed) -> Result<(), DriverError> {
-        let State { reader, pool, peaks, .. } = &mut *lock(&DeviceMemory::of(device).state);
-        if matches!(reader, Reader::Pool) && pool.pool == Some(current) {
-            peaks.raise(current.used_high(relaxed)?);
-        }
+        let state = &mut *lock(&DeviceMemory::of(device).state);
+        copies::announce_mark(device, mark(state, device, current, relaxed)?);
         current.restart_used_high(relaxed)?;
-        pool.lowered_from = 0;
+        state.pool.lowered_from = 0;
         Ok(())
+    }
+
+    /// Reads the pool's mark. The open calls get it, with any that another copy has lowered.
+    fn mark(
+        State { reader, pool, peaks, .. }: &mut State,
+        device: u32,
+        current: Pool,
+        relaxed: &Relaxed,
+    ) -> Result<u64, DriverError> {
+        let mark = current.used_high(relaxed)?;
+        let highest = mark.max(pool.lowered_by_others(device));
+        if matches!(reader, Reader::Pool) && pool.pool == Some(current) {
+            peaks.raise(highest);
+        }
+        Ok(mark)
     }
 }

@@ -3,6 +3,7 @@
 use crate::{
     driver::{Context, DriverError, Pool, Relaxed},
     memory_source::MemoryReading,
+    os::copies,
     source::{
         clock,
         incidents::{self, noted},
@@ -60,12 +61,23 @@ impl PoolReader {
             on_change();
         }
         let pool = self.pool?;
-        let reading = self.read_counters(pool, &relaxed)?;
+        let mut reading = self.read_counters(pool, &relaxed)?;
         if reading.peak_bytes > reading.used_bytes {
             self.lowered_from = self.lowered_from.max(reading.peak_bytes);
+            copies::announce_mark(context.device(), reading.peak_bytes);
             noted(pool.restart_used_high(&relaxed))?;
         }
+        reading.peak_bytes = reading.peak_bytes.max(self.lowered_by_others(context.device()));
         Some(reading)
+    }
+
+    /// Takes the highest mark that another copy of the runtime has lowered since the last reading.
+    #[inline]
+    pub fn lowered_by_others(&mut self, device: u32) -> u64 {
+        let mark = copies::take_announced_mark(device);
+        self.lowered_from = self.lowered_from.max(mark);
+        self.facts.was_used |= mark > 0;
+        mark
     }
 
     /// Reads for an exit. The mark can stay up, since every call that is open now was open at the
@@ -77,7 +89,9 @@ impl PoolReader {
             note_change();
             return None;
         }
-        self.read_counters(pool, &relaxed)
+        let reading = self.read_counters(pool, &relaxed)?;
+        let peak_bytes = reading.peak_bytes.max(self.lowered_by_others(device));
+        Some(MemoryReading::new(reading.used_bytes, peak_bytes))
     }
 
     #[inline]

@@ -13,6 +13,7 @@ use std::{
 use super::log;
 use crate::{
     Report, atomic_file, machine,
+    os::{console, interruption::Interrupted},
     report::{
         Machine, Note,
         render::{Format, render},
@@ -21,6 +22,8 @@ use crate::{
     sync::{LOCK_LIMIT, lock, lock_within},
     toolkit::spans,
 };
+
+const UNFINISHED: &str = "the run is not marked as finished";
 
 static RUNS: Mutex<Vec<Open>> = Mutex::new(Vec::new());
 /// The process whose runs those are. A forked child inherits both the list and the handler.
@@ -58,17 +61,22 @@ extern "C" fn at_exit() {
         return;
     }
     // A panic here would abort, and replace the program's exit status.
-    let _ = catch_unwind(|| {
-        let runs = lock_within(&RUNS, LOCK_LIMIT).map(|mut runs| std::mem::take(&mut *runs));
-        for run in runs.iter().flatten().filter(|run| run.folder.path().exists()) {
-            if let Err(error) = run.finish() {
-                crate::os::console::warn(&format!(
-                    "cannot finish {}: {error}",
-                    run.folder.path().display()
-                ));
-            }
-        }
+    let _ = catch_unwind(|| match Interrupted::find() {
+        None => finish_all(),
+        Some(interrupted) => interrupted.attempt(finish_all, UNFINISHED),
     });
+}
+
+fn finish_all() {
+    let Some(runs) = lock_within(&RUNS, LOCK_LIMIT).map(|mut runs| std::mem::take(&mut *runs))
+    else {
+        return console::warn_briefly(UNFINISHED, "the start of another was interrupted");
+    };
+    for run in runs.iter().filter(|run| run.folder.path().exists()) {
+        if let Err(error) = run.finish() {
+            console::warn(&format!("cannot finish {}: {error}", run.folder.path().display()));
+        }
+    }
 }
 
 impl Open {

@@ -2,8 +2,11 @@
 
 use std::{
     fmt,
-    sync::{Arc, Mutex},
-    thread::{self, ThreadId},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    thread,
     time::Instant,
 };
 
@@ -50,7 +53,7 @@ struct OnDevice<'a> {
     events: EventPair,
     target: Target<'a>,
     /// The thread, if the stream's handle means another stream on each.
-    thread: Option<ThreadId>,
+    thread: Option<u64>,
 }
 
 impl<'a> Lap<'a> {
@@ -102,7 +105,7 @@ impl fmt::Debug for Lap<'_> {
 impl<'a> OnDevice<'a> {
     fn begin(laps: &Mutex<Laps>, target: Target<'a>) -> Result<Self, Error> {
         let events = lock(laps).events_for(&target)?;
-        let thread = target.id().is_per_thread().then(|| thread::current().id());
+        let thread = target.id().is_per_thread().then(this_thread);
         if let Err(error) = record(&events.start, &target) {
             lock(laps).recycle(events);
             return Err(error);
@@ -122,10 +125,18 @@ impl<'a> OnDevice<'a> {
     }
 
     fn record_end(&self) -> Result<(), Error> {
-        if self.thread.is_some_and(|began_on| began_on != thread::current().id()) {
+        if self.thread.is_some_and(|began_on| began_on != this_thread()) {
             let text = "a lap on the per-thread stream ended on another thread";
             return Err(Error::new(ErrorKind::Unsupported, text));
         }
         record(&self.events.end, &self.target)
     }
+}
+
+/// A number for this thread. In a library, `thread::current` would leave a destructor on the host's
+/// thread, which crashes if the library is unloaded first.
+fn this_thread() -> u64 {
+    static NUMBERED: AtomicU64 = AtomicU64::new(0);
+    thread_local!(static NUMBER: u64 = NUMBERED.fetch_add(1, Relaxed));
+    NUMBER.with(|number| *number)
 }

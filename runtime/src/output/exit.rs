@@ -1,0 +1,116 @@
+//! The last report, as the process exits or the library is unloaded.
+
+use std::{panic::catch_unwind, process, sync::OnceLock, thread, time::Duration};
+
+use super::{
+    interval,
+    snapshot::{self, Snapshot, Wait, snapshot},
+    targets::Reach,
+    writer::WRITER,
+};
+use crate::{
+    config::config,
+    os::{console, copies, interruption::Interrupted, library},
+    record::{self, Inside, collect, switch},
+    report::Note,
+    sync::{lock_within, poll},
+};
+
+/// The wait for the GPU, and a little more.
+const LONGEST_REPORT: Duration = Duration::from_secs(12);
+/// After an interruption: the brief wait for the GPU, and as long again.
+const LONGEST_BRIEF_REPORT: Duration = Duration::from_secs(4);
+const NO_REPORT: &str = "no report at exit";
+
+/// The process that began recording.
+static PROCESS: OnceLock<u32> = OnceLock::new();
+
+/// It may be installed many times: the first to run writes the report. In a library, `dlclose` runs it.
+pub(super) fn install_handler() {
+    PROCESS.get_or_init(process::id);
+    // SAFETY: the handler does not unwind.
+    unsafe { libc::atexit(at_exit) };
+}
+
+extern "C" fn at_exit() {
+    // A child made by a bare system call has run no fork handler.
+    if switch::is_halted() || PROCESS.get() != Some(&process::id()) {
+        return;
+    }
+    switch::turn_off(switch::Reason::Exiting);
+    // A panic here would abort, and replace the program's exit status.
+    let _ = catch_unwind(|| match (Interrupted::find(), Inside::enter()) {
+        (None, Some(inside)) => {
+            write_last(LONGEST_REPORT, Wait::ForGpu, &inside, || whole(Wait::ForGpu, &inside));
+            if library::is_unloading() {
+                // The process goes on, and may load the library again and again.
+                collect::release(&inside);
+                copies::own().inspect(|own| own.leave());
+            }
+            switch::turn_off(switch::Reason::Halted);
+            interval::stop();
+        }
+        // Without a signal, the program's allocator or `MemorySource` has called `exit`.
+        (interrupted, _) => {
+            interrupted
+                .unwrap_or(Interrupted::OtherCode)
+                .attempt(write_what_can_be_read, NO_REPORT);
+            switch::turn_off(switch::Reason::Halted);
+        }
+    });
+    record::thread::halt();
+}
+
+fn whole(wait: Wait, inside: &Inside) -> Option<Snapshot> {
+    snapshot(wait, config().keeps_timeline, inside)
+}
+
+/// Writes what `take` gives, unless an earlier report has said it all.
+fn write_last(
+    writer_limit: Duration,
+    wait: Wait,
+    inside: &Inside,
+    take: impl FnOnce() -> Option<Snapshot>,
+) {
+    let Some(mut writer) = lock_within(&WRITER, writer_limit) else {
+        return console::warn_briefly(NO_REPORT, "an earlier one is stuck, or was interrupted");
+    };
+    // A second signal may have made another thread exit too.
+    if switch::is_halted() {
+        return;
+    }
+    writer.check_interval();
+    match snapshot::activity(wait, inside).map(|now| writer.owed(now)) {
+        Some(Some(reach)) => writer.write(take(), reach),
+        Some(None) => {}
+        None => writer.write(None, Reach::Everywhere),
+    }
+    // Before the writer is unlocked, so that no rewrite follows.
+    switch::turn_off(switch::Reason::Halted);
+}
+
+/// The exiting thread may be inside the driver, whose other calls then never return. So the samples
+/// are first moved to the store, and events are read on yet another thread, which can be left behind.
+fn write_what_can_be_read() {
+    let inside = &Inside::regardless();
+    write_last(LONGEST_BRIEF_REPORT, Wait::Briefly, inside, || {
+        let reader = thread::Builder::new().spawn(|| whole(Wait::Briefly, &Inside::regardless()));
+        let has_answered = |reader: &thread::JoinHandle<_>| {
+            poll(LONGEST_BRIEF_REPORT, || reader.is_finished().then_some(())).is_some()
+        };
+        let read = reader.ok().filter(has_answered).and_then(|reader| reader.join().ok());
+        let (mut snapshot, lost) = match read {
+            Some(snapshot) => (snapshot?, ""),
+            None => {
+                let lost = " The driver no longer answered, so the last GPU times are missing too.";
+                (whole(Wait::WithoutDriver, inside)?, lost)
+            }
+        };
+        let text = format!(
+            "exit() interrupted the program, as from a signal handler. The latest calls may be \
+             missing.{lost}"
+        );
+        snapshot.report.notes.push(Note { kind: "interrupted".to_owned(), text });
+        Some(snapshot)
+    });
+}
