@@ -181,6 +181,24 @@ mod cuda {
     }
 
     #[test]
+    fn the_kernels_mode_puts_each_kernel_under_its_layer() {
+        let mut command = command(tiny_model().to_str().unwrap());
+        let report = generate(command.env("GPU_TIMED_KERNELS", "1")).1.expect("a report");
+        let kernels = report.kernels.as_ref().unwrap_or_else(|| panic!("no kernels: {report}"));
+        for (kernel, layer, count) in [
+            ("rmsnorm_bf16", "rms_norm", 5 * TOKENS),
+            ("rope_bf16", "rotary", 4 * TOKENS),
+            ("softmax_bf16", "attend", 2 * TOKENS),
+            ("usilu_bf16", "mlp", 2 * TOKENS),
+        ] {
+            let found = kernels.iter().filter(|each| each.name == kernel).map(|each| {
+                (each.function.map(|row| report.functions[row].name.as_str()), each.count)
+            });
+            assert_eq!(Vec::from_iter(found), [(Some(layer), count)], "{kernel}: {report}");
+        }
+    }
+
+    #[test]
     #[ignore = "downloads 270 MB from the Hugging Face hub"]
     fn every_layer_of_the_pretrained_model_is_timed() {
         assert_timed_on_the_device(DEFAULT_MODEL, 30, 2 * 134_515_008);
