@@ -40,7 +40,7 @@ pub extern "C" fn report() {
 /// A lap that has to know its thread.
 #[unsafe(no_mangle)]
 pub extern "C" fn lap_on_per_thread_stream() {
-    Timer::new("lap").time_on(&default_stream().context().per_thread_stream(), || ());
+    Timer::new("lap").time_on(default_stream().context().per_thread_stream(), || ());
 }
 
 /// Gives this thread a default stream, whose owner calls `on_drop` as the thread ends.
