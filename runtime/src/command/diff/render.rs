@@ -178,9 +178,8 @@ fn verdict(movement: Option<Movement>, [worse, better]: [&str; 2]) -> String {
 fn remarks(diff: &Diff) -> Vec<String> {
     let mut remarks: Vec<String> = Vec::new();
     let any = |is_so: &dyn Fn(&Change) -> bool| diff.changes.iter().any(is_so);
-    if let [base, new] = diff.sides.map(|side| side.runs.len())
-        && base + new > 2
-    {
+    let [base, new] = diff.sides.map(|side| side.runs.len());
+    if base + new > 2 {
         let base = units::counted(base, "run");
         remarks
             .push(format!("Compared {base} with {new}. Calls and totals are those of a mean run."));
