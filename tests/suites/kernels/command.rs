@@ -41,7 +41,7 @@ fn run_turns_the_mode_on_for_an_unchanged_program() {
             .map(|(name, value)| format!("{}={}", name.display(), value.unwrap().display())),
     );
     command.arg(program.get_program());
-    let outcome = Scenario::command(command).env_remove("GPU_TIMED_OUTPUT").run();
+    let outcome = Scenario::command(command).simulated().env_remove("GPU_TIMED_OUTPUT").run();
     assert!(outcome.stdout.contains(" in 4 launches"));
     let heading = outcome.stdout.lines().find(|line| line.starts_with("function")).unwrap();
     let headings = Vec::from_iter(heading.split("  ").map(str::trim).filter(|it| !it.is_empty()));
