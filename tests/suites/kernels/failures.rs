@@ -144,6 +144,17 @@ fn dropped_records_and_silence_are_counted() {
 }
 
 #[apply(case)]
+fn a_silent_cupti_gets_an_exact_count_though_the_tables_are_bounded() {
+    let program = || {
+        let gpu = start();
+        (0..250_000).for_each(|_| gpu.spin_us(0));
+        kernel(&gpu, 1);
+    };
+    let report = traced(program).simulated().env("CUPTI_STAND_IN", "silent=on").run().report();
+    assert!(report.notes_of("kernels_missing")[0].starts_with("250,001 launches"));
+}
+
+#[apply(case)]
 fn a_launch_that_fails_is_not_missing() {
     let outcome = traced(|| {
         let gpu = start();

@@ -15,8 +15,8 @@ use crate::{driver::api::Handle, sync::lock};
 
 /// About 4,800 kernels. CUPTI's manual asks for 1 to 10 MB, aligned to 8.
 const BUFFER: Layout = Layout::new::<[u64; 1 << 17]>();
-/// The records in one call to the listener, which holds a lock that launches need.
-const BATCH: usize = 128;
+/// The records in one call to the listener.
+const BATCH: usize = 512;
 
 static LOANS: Mutex<Loans> = Mutex::new(Loans { count: 0, open: Vec::new() });
 

@@ -55,7 +55,9 @@ impl Busy {
     }
 
     fn count_oldest(&mut self, count: usize, frames: &Frames) {
-        // The stable sort is the faster on input that is mostly in order.
+        // The older half is in order already, so the second sort only merges two runs.
+        let newer = self.window.get_mut(WINDOW / 2..).unwrap_or_default();
+        newer.sort_unstable_by_key(|interval| interval.start_ns);
         self.window.sort_by_key(|interval| interval.start_ns);
         for interval in self.window.drain(..count) {
             for frame in frames.walk(interval.stack).filter(|frame| frame.is_first_of_row) {

@@ -1,26 +1,17 @@
 //! Remembers each launch until its records come, which can be long after its span has ended.
 
-use super::{recent::Recent, stacks::Stack};
+use super::{
+    launch_log::{Change, Launch},
+    recent::Recent,
+};
 use crate::driver::cupti::CallKind;
 
 /// The launches that may wait for a record at once. CUPTI keeps a few thousand waiting.
 const MOST_WAITING: usize = 100_000;
 /// A replay's records can be spread over buffers that come back far apart.
 const MOST_REPLAYS: usize = 7_000;
-/// Any other call has one record, or a few that follow each other.
+/// A kernel has one record. A copy or a fill can have a few, which follow each other.
 const MOST_OTHERS: usize = 200;
-
-#[derive(Clone, Copy)]
-pub(super) struct Launch {
-    pub kind: CallKind,
-    /// `None` if its work is not wanted: recording was off, or there has been a reset since.
-    pub stack: Option<Stack>,
-    /// The thread and the time, which are read only for a timeline.
-    pub thread: u64,
-    pub at_ns: u64,
-    /// The round in which the call returned. Until then it may yet fail, or be captured.
-    pub returned_in: Option<u32>,
-}
 
 impl Launch {
     /// A graph can be empty, and a copy can be of nothing, so only a kernel is sure to have a record.
@@ -36,8 +27,6 @@ pub(super) struct Launches {
     waiting: Recent<u32, Launch>,
     answered_replays: Recent<u32, Launch>,
     answered_others: Recent<u32, Launch>,
-    /// Counts the reports, so that each can tell the launches that came before it.
-    round: u32,
     has_heard: bool,
     has_replayed: bool,
     /// The launches that were owed a record when they had to make room.
@@ -50,7 +39,6 @@ impl Default for Launches {
             waiting: Recent::new(MOST_WAITING),
             answered_replays: Recent::new(MOST_REPLAYS),
             answered_others: Recent::new(MOST_OTHERS),
-            round: 0,
             has_heard: false,
             has_replayed: false,
             given_up: 0,
@@ -59,23 +47,22 @@ impl Default for Launches {
 }
 
 impl Launches {
-    /// Called at the entry, since a record can come before the call returns.
-    pub fn begin(&mut self, correlation: u32, launch: Launch) {
-        self.has_replayed |= launch.kind == CallKind::LaunchGraph;
-        self.waiting.insert_or_forget(correlation, launch, |oldest| {
-            self.given_up += u64::from(oldest.is_owed_a_record(self.has_heard));
-        });
-    }
-
-    pub fn confirm(&mut self, correlation: u32) {
-        if let Some(launch) = self.waiting.get_mut(&correlation) {
-            launch.returned_in = Some(self.round);
+    pub fn apply(&mut self, correlation: u32, change: Change) {
+        match change {
+            Change::Began(launch) => {
+                self.has_replayed |= launch.kind == CallKind::LaunchGraph;
+                self.waiting.insert_or_forget(correlation, launch, |oldest| {
+                    self.given_up += u64::from(oldest.is_owed_a_record(self.has_heard));
+                });
+            }
+            Change::Returned { round } => {
+                self.waiting
+                    .get_mut(&correlation)
+                    .into_iter()
+                    .for_each(|it| it.returned_in = Some(round));
+            }
+            Change::Cancelled => _ = self.waiting.remove(&correlation),
         }
-    }
-
-    /// For a call that failed or was captured, and so queued nothing.
-    pub fn cancel(&mut self, correlation: u32) {
-        self.waiting.remove(&correlation);
     }
 
     /// The launch behind a record, unless it came before we listened or has been forgotten.
@@ -86,16 +73,11 @@ impl Launches {
             return replay.or_else(|| self.answered_others.touch(correlation));
         };
         match launch.kind {
+            CallKind::LaunchKernel => {}
             CallKind::LaunchGraph => self.answered_replays.insert(correlation, launch),
             _ => self.answered_others.insert(correlation, launch),
         }
         Some(launch)
-    }
-
-    /// Ends a round, and returns its number.
-    pub fn end_round(&mut self) -> u32 {
-        self.round = self.round.saturating_add(1);
-        self.round - 1
     }
 
     /// The launches up to the end of `round` that are still owed a record.

@@ -80,10 +80,9 @@ pub(crate) fn reset() {
     let Some(session) = session() else { return };
     session.take_dropped();
     let mut totals = lock(&TOTALS);
-    let mut calls = state::calls();
+    state::catch_up(&mut totals);
     totals.clear();
-    calls.launches.disown_all();
-    calls.waits.clear();
+    state::calls().waits.clear();
 }
 
 /// `None` if the mode is off, or if the holder of one of its locks is stuck.
@@ -91,21 +90,21 @@ pub(crate) fn collect(flush: Flush, with_timeline: bool) -> Option<Figures> {
     let session = session()?;
     // A flush takes both locks, so it must not begin if this very thread holds one.
     drop(lock_within(&TOTALS, LOCK_LIMIT)?);
-    let round = lock_within(&CALLS, LOCK_LIMIT)?.launches.end_round();
+    let round = lock_within(&CALLS, LOCK_LIMIT)?.log.end_round();
     if flush != Flush::Nothing {
         receive(session, flush);
         state::note_delivery(session.take_dropped(), &|| session.now_ns());
     }
 
     let mut totals = lock(&TOTALS);
-    let mut calls = state::calls();
-    totals.frames.catch_up_with(&calls.stacks.frames);
-    // Without a wait, a launch that has no record may only be late.
-    let unanswered = if flush == Flush::WhatIsDone { 0 } else { calls.launches.unanswered(round) };
-    let missing = unanswered + calls.launches.given_up + totals.untimed;
+    let calls = state::calls();
     let has_lost_callers = calls.stacks.has_lost_callers;
     let waits = calls.waits.clone();
     drop(calls);
+    state::catch_up(&mut totals);
+    // Without a wait, a launch that has no record may only be late.
+    let unanswered = if flush == Flush::WhatIsDone { 0 } else { totals.launches.unanswered(round) };
+    let missing = unanswered + totals.launches.given_up + totals.untimed;
 
     let mut figures = Figures::of(&totals, &waits, with_timeline);
     figures.notes.extend(missing_note(missing, totals.dropped, totals.untimed));
@@ -128,8 +127,7 @@ fn receive(session: &Session, flush: Flush) {
     let (Flush::WaitUntil(deadline) | Flush::LastUntil(deadline)) = flush else { return };
     let buffers = WAITED_FOR.load(Relaxed)..session.next_buffer();
     poll(deadline.saturating_duration_since(Instant::now()), || {
-        let are_back =
-            session.has_delivered(&buffers) || state::calls().launches.are_all_answered();
+        let are_back = session.has_delivered(&buffers) || are_all_answered();
         if !are_back {
             session.flush();
         }
@@ -139,6 +137,12 @@ fn receive(session: &Session, flush: Flush) {
     if matches!(flush, Flush::LastUntil(_)) {
         session.flush_unfinished();
     }
+}
+
+fn are_all_answered() -> bool {
+    let mut totals = lock(&TOTALS);
+    state::catch_up(&mut totals);
+    totals.launches.are_all_answered()
 }
 
 fn missing_note(missing: u64, dropped: u64, untimed: u64) -> Option<Note> {

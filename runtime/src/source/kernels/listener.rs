@@ -4,12 +4,13 @@ use std::{cell::Cell, sync::Once};
 
 use super::{
     allocations,
-    launches::Launch,
-    state::{self, CALLER},
+    launch_log::Launch,
+    state::{self, CALLER, TOTALS},
 };
 use crate::{
     driver::cupti::{Allocation, CallKind, DriverCall, Listener, Record, Resource},
     source::clock,
+    sync::lock,
 };
 
 thread_local! {
@@ -119,21 +120,26 @@ impl Listener for Attribution {
 
 fn begin_launch(call: &DriverCall) {
     let Some(caller) = CALLER.get() else { return };
-    let (thread, at_ns) = caller.thread.map_or((0, 0), |thread| (thread(), clock::now()));
+    let (thread, at_ns) = caller.thread.map_or((0, 0), |thread| (thread() as u32, clock::now()));
     let launch =
         Launch { kind: call.kind, stack: (caller.stack)(), thread, at_ns, returned_in: None };
-    state::calls().launches.begin(call.correlation(), launch);
+    let mut calls = state::calls();
+    calls.log.begin(call.correlation(), launch);
+    if calls.log.is_full() {
+        drop(calls);
+        state::catch_up(&mut lock(&TOTALS));
+    }
 }
 
 fn end_launch(call: &DriverCall, took_effect: bool) {
     static FIRST: Once = Once::new();
     if took_effect {
-        state::calls().launches.confirm(call.correlation());
+        state::calls().log.confirm(call.correlation());
         FIRST.call_once(|| {
             CALLER.get().into_iter().for_each(|caller| (caller.after_first_launch)())
         });
     } else {
-        state::calls().launches.cancel(call.correlation());
+        state::calls().log.cancel(call.correlation());
     }
 }
 

@@ -8,6 +8,7 @@ pub(crate) mod allocations;
 mod busy;
 mod figures;
 mod graphs;
+mod launch_log;
 mod launches;
 mod lifecycle;
 mod list;

@@ -6,7 +6,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use super::{
     graphs::Graphs,
-    launches::{Launch, Launches},
+    launch_log::LaunchLog,
     list::grown_to,
     stacks::{Stack, Stacks},
     totals::Totals,
@@ -38,7 +38,7 @@ pub(super) static TOTALS: LazyLock<Mutex<Totals>> = LazyLock::new(Mutex::default
 #[derive(Default)]
 pub(super) struct Calls {
     pub stacks: Stacks,
-    pub launches: Launches,
+    pub log: LaunchLog,
     pub graphs: Graphs,
     /// By stack.
     pub waits: Vec<Waits>,
@@ -60,29 +60,35 @@ impl Calls {
         waits.syncs += syncs;
         waits.blocked_ns += blocked_ns;
     }
+}
 
-    /// The spans that a record belongs to, and its launch if we saw it. `None` if it is not wanted.
-    fn owner_of(&mut self, record: &Record) -> Option<(Stack, Option<Launch>)> {
-        let launch = self.launches.answer(record.correlation);
-        let around_launch = launch.map_or(Some(Stack::EMPTY), |launch| launch.stack)?;
-        let stack = match record.graph_node.and_then(|node| self.graphs.stack_of(node)) {
-            Some(capture) => self.stacks.join(around_launch, capture),
-            None => around_launch,
-        };
-        Some((stack, launch))
+/// Brings the totals' tables up to date with the program's threads. A record's launch is logged
+/// before the record exists, so this comes before each batch.
+pub(super) fn catch_up(totals: &mut Totals) {
+    let mut calls = calls();
+    calls.log.take(&mut totals.changes);
+    totals.frames.catch_up_with(&calls.stacks.frames);
+    drop(calls);
+    for (correlation, change) in totals.changes.drain(..) {
+        totals.launches.apply(correlation, change);
     }
 }
 
 pub(super) fn add_records(records: &[Record]) {
-    let mut totals = lock(&TOTALS);
-    let mut calls = calls();
-    let owners = Vec::from_iter(records.iter().map(|record| calls.owner_of(record)));
-    totals.frames.catch_up_with(&calls.stacks.frames);
-    drop(calls);
-    for (record, owner) in records.iter().zip(owners) {
-        if let Some((stack, launch)) = owner {
-            totals.add(record, stack, launch);
+    let totals = &mut *lock(&TOTALS);
+    catch_up(totals);
+    for record in records {
+        // A launch that we did not see belongs to no span.
+        let launch = totals.launches.answer(record.correlation);
+        let Some(mut stack) = launch.map_or(Some(Stack::EMPTY), |launch| launch.stack) else {
+            continue;
+        };
+        if let Some(node) = record.graph_node {
+            let Calls { stacks, graphs, .. } = &mut *calls();
+            stack = graphs.stack_of(node).map_or(stack, |capture| stacks.join(stack, capture));
+            totals.frames.catch_up_with(&stacks.frames);
         }
+        totals.add(record, stack, launch);
     }
 }
 

@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::{
     busy::{Busy, Interval},
-    launches::Launch,
+    launch_log::{Change, Launch},
+    launches::Launches,
     list::grown_to,
     names::{NameId, Names},
     stacks::{Frames, Stack},
@@ -22,6 +23,9 @@ const MOST_KERNELS: usize = 16_384;
 pub(super) struct Totals {
     /// A copy, which can be read without the calls' lock.
     pub frames: Frames,
+    pub launches: Launches,
+    /// Empty between uses, and kept for its room.
+    pub changes: Vec<(u32, Change)>,
     pub names: Names,
     pub by_stack: Vec<Launched>,
     /// By name and innermost row.
@@ -60,7 +64,8 @@ impl Totals {
         };
         self.busy.add(Interval { start_ns, end_ns, stack }, &self.frames);
         if let Some(timeline) = &mut self.timeline {
-            let launch = launching_row.zip(launch).map(|(row, it)| (row, it.thread, it.at_ns));
+            let launch =
+                launching_row.zip(launch).map(|(row, it)| (row, it.thread.into(), it.at_ns));
             let (device, stream) = (record.device, record.stream);
             timeline.push(Entry { subject, device, stream, start_ns, end_ns, row, launch });
         }
@@ -101,6 +106,7 @@ impl Totals {
     }
 
     pub fn clear(&mut self) {
+        self.launches.disown_all();
         self.by_stack.clear();
         self.by_kernel.clear();
         self.busy = Busy::default();
