@@ -94,6 +94,7 @@ fn write_last(
 fn write_what_can_be_read() {
     let inside = &Inside::regardless();
     write_last(LONGEST_BRIEF_REPORT, Wait::Briefly, inside, || {
+        // `std::thread` will do: this thread may allocate, and the process is ending.
         let reader = thread::Builder::new().spawn(|| whole(Wait::Briefly, &Inside::regardless()));
         let has_answered = |reader: &thread::JoinHandle<_>| {
             poll(LONGEST_BRIEF_REPORT, || reader.is_finished().then_some(())).is_some()

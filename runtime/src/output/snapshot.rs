@@ -63,10 +63,12 @@ pub(super) struct Snapshot {
 
 /// If the figures cannot be read, the report has only a note that says so.
 pub(crate) fn snapshot_for_program(wait: Wait, inside: &Inside) -> Report {
-    snapshot(wait, false, inside).map(|snapshot| snapshot.report).unwrap_or_else(|| {
-        let note = Note { kind: "unfinished".to_owned(), text: format!("No figures: {STUCK}.") };
-        Report { notes: vec![note], ..Report::default() }
-    })
+    snapshot(wait, false, inside).map_or_else(without_figures, |snapshot| snapshot.report)
+}
+
+fn without_figures() -> Report {
+    let note = Note { kind: "unfinished".to_owned(), text: format!("No figures: {STUCK}.") };
+    Report { notes: vec![note], ..Report::default() }
 }
 
 /// Gives `None` rather than a report that is empty only because the figures are locked.
@@ -97,12 +99,8 @@ pub(super) fn snapshot(wait: Wait, with_timeline: bool, inside: &Inside) -> Opti
 /// The report of the calls that were made inside `call`, which has been closed.
 pub(crate) fn measurement(id: MeasurementId, call: CallHandle, inside: &Inside) -> Report {
     let stuck_threads = collect_inside(call, inside);
-    build(
-        store::read_measurement(id, LOCK_LIMIT).unwrap_or_default(),
-        None,
-        Wait::ForGpu,
-        stuck_threads,
-    )
+    let contents = store::read_measurement(id, LOCK_LIMIT);
+    contents.map_or_else(without_figures, |it| build(it, None, Wait::ForGpu, stuck_threads))
 }
 
 fn build(

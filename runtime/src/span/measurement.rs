@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use super::entry;
 use crate::{
     call::{Call, Named},
+    os::errno::KeptErrno,
     output,
     record::{CallHandle, Ending, Inside, Kind, collect, switch},
     registry::Site,
@@ -23,12 +24,14 @@ impl Measurement {
     pub fn begin() -> Option<Self> {
         static SITE: LazyLock<Site> = LazyLock::new(Site::uncounted);
         switch::is_on().then_some(())?;
+        let _errno = KeptErrno::new();
         // SAFETY: the call lends no stream.
         let call = unsafe { entry::open(&SITE, Call::on(Named::Nothing), Kind::Function) }?;
         Some(Self { call: Some(call), id: collect::begin_measurement(call, &Inside::regardless()) })
     }
 
     pub fn finish(mut self) -> Option<Report> {
+        let _errno = KeptErrno::new();
         let call = self.call.take()?;
         entry::close(call, Ending::Returned);
         Some(output::measurement(self.id, call, &Inside::unless_halted()?))
@@ -37,6 +40,7 @@ impl Measurement {
 
 impl Drop for Measurement {
     fn drop(&mut self) {
+        let _errno = KeptErrno::new();
         if let Some(call) = self.call {
             entry::close(call, Ending::Returned);
         }

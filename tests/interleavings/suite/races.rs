@@ -82,6 +82,20 @@ fn a_snapshot_has_every_call_that_ended_before_it_whoever_else_is_reading() {
 }
 
 #[apply(case)]
+fn a_measurement_has_its_own_calls_and_no_other_threads() {
+    check(|| {
+        explore(60, |gpu| {
+            let (busy, reader) = (worker(gpu, 2), spawn(|| Counts::of("outer", &peek())));
+            let ((), measured) = gpu_timed::measure(|| outer(gpu));
+            assert_eq!(Counts::of("outer", &measured), Counts::all_timed(1));
+            busy();
+            reader.join().unwrap();
+            assert_eq!(Counts::of("outer", &snapshot()), Counts::all_timed(3));
+        });
+    });
+}
+
+#[apply(case)]
 fn a_reset_forgets_whole_calls_and_none_that_begins_after_it() {
     check(|| {
         explore(100, |gpu| {

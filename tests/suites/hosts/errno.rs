@@ -95,6 +95,7 @@ fn entries_exits_and_labels_keep_it() {
             body();
             span.discard();
         });
+        check(|| drop(gpu_timed::measure(body)));
         check(|| {
             body();
             drop(gpu_timed::snapshot());
