@@ -3,11 +3,10 @@
 use super::{
     launch_log::{Change, Launch},
     recent::Recent,
+    waiting::Waiting,
 };
 use crate::driver::cupti::CallKind;
 
-/// The launches that may wait for a record at once. CUPTI keeps a few thousand waiting.
-const MOST_WAITING: usize = 100_000;
 /// A replay's records can be spread over buffers that come back far apart.
 const MOST_REPLAYS: usize = 7_000;
 /// A kernel has one record. A copy or a fill can have a few, which follow each other.
@@ -24,7 +23,7 @@ impl Launch {
 
 /// Launches by correlation id.
 pub(super) struct Launches {
-    waiting: Recent<u32, Launch>,
+    waiting: Waiting,
     answered_replays: Recent<u32, Launch>,
     answered_others: Recent<u32, Launch>,
     has_heard: bool,
@@ -36,7 +35,7 @@ pub(super) struct Launches {
 impl Default for Launches {
     fn default() -> Self {
         Self {
-            waiting: Recent::new(MOST_WAITING),
+            waiting: Waiting::new(),
             answered_replays: Recent::new(MOST_REPLAYS),
             answered_others: Recent::new(MOST_OTHERS),
             has_heard: false,
@@ -51,24 +50,24 @@ impl Launches {
         match change {
             Change::Began(launch) => {
                 self.has_replayed |= launch.kind == CallKind::LaunchGraph;
-                self.waiting.insert_or_forget(correlation, launch, |oldest| {
+                self.waiting.insert(correlation, launch, |oldest| {
                     self.given_up += u64::from(oldest.is_owed_a_record(self.has_heard));
                 });
             }
             Change::Returned { round } => {
                 self.waiting
-                    .get_mut(&correlation)
+                    .get_mut(correlation)
                     .into_iter()
                     .for_each(|it| it.returned_in = Some(round));
             }
-            Change::Cancelled => _ = self.waiting.remove(&correlation),
+            Change::Cancelled => _ = self.waiting.remove(correlation),
         }
     }
 
     /// The launch behind a record, unless it came before we listened or has been forgotten.
     pub fn answer(&mut self, correlation: u32) -> Option<Launch> {
         self.has_heard = true;
-        let Some(launch) = self.waiting.remove(&correlation) else {
+        let Some(launch) = self.waiting.remove(correlation) else {
             let replay = self.answered_replays.touch(correlation);
             return replay.or_else(|| self.answered_others.touch(correlation));
         };
@@ -94,8 +93,8 @@ impl Launches {
 
     /// Leaves out the work of every launch so far.
     pub fn disown_all(&mut self) {
-        let all = [&mut self.waiting, &mut self.answered_replays, &mut self.answered_others];
-        all.into_iter().flat_map(Recent::values_mut).for_each(|launch| launch.stack = None);
+        let all = self.waiting.values_mut().chain(self.answered_replays.values_mut());
+        all.chain(self.answered_others.values_mut()).for_each(|launch| launch.stack = None);
         self.given_up = 0;
     }
 }

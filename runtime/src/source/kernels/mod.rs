@@ -19,6 +19,7 @@ mod stacks;
 mod state;
 mod timeline;
 mod totals;
+mod waiting;
 
 pub(crate) use figures::Figures;
 #[cfg(feature = "cli")]

@@ -77,9 +77,10 @@ pub(super) fn catch_up(totals: &mut Totals) {
 pub(super) fn add_records(records: &[Record]) {
     let totals = &mut *lock(&TOTALS);
     catch_up(totals);
-    for record in records {
+    // In a loop of their own, the look-ups' cache misses overlap.
+    let launches = Vec::from_iter(records.iter().map(|it| totals.launches.answer(it.correlation)));
+    for (record, launch) in records.iter().zip(launches) {
         // A launch that we did not see belongs to no span.
-        let launch = totals.launches.answer(record.correlation);
         let Some(mut stack) = launch.map_or(Some(Stack::EMPTY), |launch| launch.stack) else {
             continue;
         };
