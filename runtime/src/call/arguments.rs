@@ -34,7 +34,7 @@ impl<'a> Arguments<'a> {
             return;
         }
         match source.gpu_stream() {
-            Some(stream) if is_buffer => self.named = Named::Buffer(stream),
+            Some(stream) if is_buffer => self.named = Named::Buffer(Held::Owned(stream)),
             Some(stream) => self.offer_stream(Held::Owned(stream), name),
             None => self.offer_host(),
         }

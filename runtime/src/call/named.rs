@@ -9,7 +9,7 @@ pub enum Named<'a> {
     Host,
     Explicit(Held<'a>),
     Argument(Held<'a>),
-    Buffer(Stream),
+    Buffer(Held<'a>),
 }
 
 pub enum Held<'a> {

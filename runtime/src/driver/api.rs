@@ -152,7 +152,7 @@ pub(super) fn out<T: Default>(
 /// Loads the driver's library if there is one. That does not start CUDA.
 #[inline]
 pub(crate) fn present() -> Result<(), Missing> {
-    if TABLE.get().is_some() { Ok(()) } else { load_once() }
+    LOADED.get().copied().unwrap_or_else(load_once)
 }
 
 /// True from CUDA 12.8.
@@ -163,6 +163,7 @@ pub(super) fn has_elapsed_time_v2() -> bool {
 
 /// Apart from the reason for its absence, so that a call tests one word before it jumps.
 static TABLE: OnceLock<Table> = OnceLock::new();
+static LOADED: OnceLock<Result<(), Missing>> = OnceLock::new();
 
 #[inline(always)]
 fn table() -> Option<&'static Table> {
@@ -171,7 +172,6 @@ fn table() -> Option<&'static Table> {
 
 #[inline(never)]
 fn load_once() -> Result<(), Missing> {
-    static LOADED: OnceLock<Result<(), Missing>> = OnceLock::new();
     *LOADED.get_or_init(|| load().map(|table| _ = TABLE.set(table)))
 }
 

@@ -5,7 +5,7 @@ use super::{
     guess::Guess,
     open::{OpenCall, OpenCalls},
     recorder::{Calls, Recorder},
-    target::{CallKey, StreamOwnership, Target},
+    target::{CallKey, Loan, Target},
     thread::ThreadState,
 };
 use crate::{
@@ -15,75 +15,57 @@ use crate::{
     report::{StreamChoice, Untimed},
     source::{contexts::TrackedContext, incidents},
     stats::ThreadId,
-    stream::{Handles, Stream, StreamOwner},
     sync::MutexGuard,
 };
 
 /// Chooses the target of a call inside the stack whose top is `top`, and locks the recorder. What may
 /// call the driver is done outside that lock.
-#[inline]
+#[inline(always)]
 pub(super) fn choose<'r>(
     thread: &ThreadState,
     recorder: &'r Recorder,
     top: Option<CallKey>,
     site: &'static Site,
-    stream: Named<'_>,
+    stream: &mut Named<'_>,
 ) -> (MutexGuard<'r, Calls>, Target) {
-    let is_on_host = matches!(stream, Named::Host);
     let buffer_at = matches!(stream, Named::Buffer(_)).then_some(site);
-    let named = named(thread, stream);
-    let mut calls = recorder.lock();
-    let parent = calls.open.innermost(top);
-    let target = match named {
-        Some(named) => named,
-        None => {
-            if let Some(inherited) = inherited(&calls.open, parent, thread.id()) {
-                return (calls, inherited);
+    let lock_with = |target: Target| (recorder.lock(), target);
+    let (mut calls, target) = match stream {
+        _ if driver::present().is_err() => return lock_with(Target::NO_DEVICE),
+        Named::Nothing | Named::Host => {
+            let calls = recorder.lock();
+            let parent = calls.open.innermost(top);
+            let outer = calls.open.get(parent).map(|parent| &parent.target);
+            if let Some((parent, outer)) =
+                parent.zip(outer).filter(|(_, outer)| outer.can_be_inherited())
+            {
+                let target = inherited(&calls.open, parent, outer, thread.id());
+                return (calls, target);
             }
-            let is_in_host_call = calls.open.get(parent).is_some_and(|it| it.target.stays_on_host);
+            let stays_on_host =
+                matches!(stream, Named::Host) || outer.is_some_and(|it| it.stays_on_host);
             drop(calls);
-            let target = default_or_guess(thread, is_on_host || is_in_host_call);
-            calls = recorder.lock();
-            target
+            lock_with(default_or_guess(thread, stays_on_host))
+        }
+        Named::Explicit(held) => lock_with(on_held(thread, StreamChoice::Explicit, held)),
+        Named::Argument(held) | Named::Buffer(held) => {
+            lock_with(on_held(thread, StreamChoice::Argument, held))
         }
     };
     if let (Ok(stream), true) = (target.stream, target.is_named()) {
+        let parent = calls.open.innermost(top);
         check_enclosing(&mut calls.open, parent, stream, buffer_at);
     }
     (calls, target)
 }
 
-/// The stream that the call's option or arguments name, if they do.
-#[inline]
-fn named(thread: &ThreadState, named: Named<'_>) -> Option<Target> {
-    if driver::present().is_err() {
-        return Some(Target::NO_DEVICE);
-    }
-    let (choice, held) = match named {
-        Named::Nothing | Named::Host => return None,
-        Named::Explicit(held) => (StreamChoice::Explicit, held),
-        Named::Argument(held) => (StreamChoice::Argument, held),
-        Named::Buffer(stream) => (StreamChoice::Argument, Held::Owned(stream)),
+/// Takes the owner out of a stream that the program has named.
+#[inline(always)]
+fn on_held(thread: &ThreadState, choice: StreamChoice, held: &mut Held<'_>) -> Target {
+    let (handles, owner, loan) = match held {
+        Held::Owned(stream) => (&stream.handles, stream.owner.take(), Loan::None),
+        Held::Lent(stream) => (&stream.handles, None, Loan::Own),
     };
-    let (handles, owner, is_lent) = match held {
-        Held::Owned(Stream { handles, owner }) => (handles, owner, false),
-        Held::Lent(lent) => (lent.handles, None, true),
-    };
-    let mut target = on_live_stream(thread, choice, &handles, owner);
-    if is_lent {
-        target.ownership = StreamOwnership::Lent;
-    }
-    Some(target)
-}
-
-/// `handles` are those of a stream that is alive.
-#[inline]
-fn on_live_stream(
-    thread: &ThreadState,
-    choice: StreamChoice,
-    handles: &Handles,
-    owner: Option<StreamOwner>,
-) -> Target {
     thread.named_streams.learn(handles, owner.as_ref());
     // SAFETY: the stream is alive. One without a binding comes from `from_raw`, whose caller
     // vouches for its context.
@@ -93,34 +75,31 @@ fn on_live_stream(
         choice: Some(choice),
         context,
         stream: context.map(|_| handles.id()).ok_or(Untimed::Error),
-        ownership: owner.into(),
+        owner,
+        loan,
         stays_on_host: false,
     }
 }
 
-/// The enclosing call's stream. One that it only guessed is guessed again, so that this row is
-/// marked too.
-#[inline]
-fn inherited(open: &OpenCalls, parent: Option<CallKey>, on: ThreadId) -> Option<Target> {
-    // A call that was open at a shutdown has lost its stream.
-    let has_stream =
-        |target: &&Target| target.is_named() && target.stream != Err(Untimed::NoDevice);
-    let mut target = open.get(parent).map(|parent| &parent.target).filter(has_stream)?.clone();
-    target.choice = Some(StreamChoice::Inherited);
-    if let StreamOwnership::Lent = target.ownership {
-        target.ownership = StreamOwnership::LentBy(parent?);
+/// The stream of the enclosing call `parent`, whose target is `outer`.
+#[inline(always)]
+fn inherited(open: &OpenCalls, parent: CallKey, outer: &Target, on: ThreadId) -> Target {
+    let loan = if outer.loan == Loan::Own { Loan::From(parent) } else { outer.loan };
+    Target {
+        choice: Some(StreamChoice::Inherited),
+        context: outer.context,
+        stream: if is_alive(open, loan, on) { outer.stream } else { Err(Untimed::NoStream) },
+        owner: outer.owner.clone(),
+        loan,
+        stays_on_host: false,
     }
-    if !is_alive(open, &target.ownership, on) {
-        target.stream = Err(Untimed::NoStream);
-    }
-    Some(target)
 }
 
 /// A lender that is running on this thread cannot end, and so its borrow cannot, until we return.
 #[inline]
-fn is_alive(open: &OpenCalls, ownership: &StreamOwnership, on: ThreadId) -> bool {
-    match *ownership {
-        StreamOwnership::LentBy(lender) => {
+fn is_alive(open: &OpenCalls, loan: Loan, on: ThreadId) -> bool {
+    match loan {
+        Loan::From(lender) => {
             open.get(Some(lender)).is_some_and(|lender| lender.lends_to == Some(on))
         }
         _ => true,
@@ -130,8 +109,8 @@ fn is_alive(open: &OpenCalls, ownership: &StreamOwnership, on: ThreadId) -> bool
 /// The thread's default stream, or else a guess, unless the call's values are known to be on the host.
 #[inline(never)]
 fn default_or_guess(thread: &ThreadState, stays_on_host: bool) -> Target {
-    if let Some(Stream { handles, owner }) = thread.default_stream() {
-        on_live_stream(thread, StreamChoice::Default, &handles, owner)
+    if let Some(stream) = thread.default_stream() {
+        on_held(thread, StreamChoice::Default, &mut Held::Owned(stream))
     } else if stays_on_host {
         Target { stays_on_host, ..Target::NO_DEVICE }
     } else {
@@ -164,7 +143,8 @@ fn guessed(thread: &ThreadState) -> Result<Target, DriverError> {
         choice: Some(StreamChoice::Guessed),
         context,
         stream: id.filter(|_| is_safe).ok_or(otherwise),
-        ownership: owner.into(),
+        owner,
+        loan: Loan::None,
         stays_on_host: false,
     })
 }
@@ -178,6 +158,9 @@ fn check_enclosing(
     named: StreamId,
     buffer_at: Option<&'static Site>,
 ) {
+    if open.get(parent).is_none_or(|parent| parent.target.is_named() && buffer_at.is_none()) {
+        return;
+    }
     let differs = |call: &OpenCall| call.target.stream.is_ok_and(|stream| stream != named);
     if let Some(site) = buffer_at
         && open.get(parent).is_some_and(|parent| parent.target.is_named() && differs(parent))
@@ -208,7 +191,7 @@ pub(super) fn stream_at_exit(
 ) -> Result<StreamId, Untimed> {
     let id = target.stream?;
     let is_wrong_guess = !target.is_named() && !thread.named_streams.allows(id);
-    if is_wrong_guess || !is_alive(open, &target.ownership, thread.id()) {
+    if is_wrong_guess || !is_alive(open, target.loan, thread.id()) {
         return Err(Untimed::NoStream);
     }
     if has_moved && id.is_per_thread() { Err(Untimed::Migrated) } else { Ok(id) }

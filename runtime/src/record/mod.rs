@@ -14,6 +14,7 @@ mod open;
 mod pending;
 mod recorder;
 mod sampling;
+mod sources;
 pub(crate) mod switch;
 mod target;
 pub(crate) mod thread;

@@ -50,29 +50,19 @@ pub(super) struct OpenCall {
 }
 
 impl OpenCall {
-    #[inline]
-    pub fn new(
-        kind: Kind,
-        thread: ThreadId,
-        path: CallPath,
-        stack: Stack,
-        skips: Skips,
-        target: Target,
-        state: State,
-    ) -> Self {
-        let lends_to = (kind == Kind::Function).then_some(thread);
+    fn blank() -> Self {
         Self {
-            kind,
-            thread,
-            path,
-            stack,
-            target,
-            state,
-            skips,
-            lends_to,
+            kind: Kind::Free,
+            thread: ThreadId(NonZeroU64::MAX),
+            path: CallPath::ROOT,
+            stack: Stack::default(),
+            target: Target::NO_DEVICE,
+            state: State::Filtered,
+            skips: Skips::default(),
+            lends_to: None,
             inner_host_ns: 0,
             was_seen_open: false,
-            began_in_panic: std::thread::panicking(),
+            began_in_panic: false,
         }
     }
 }
@@ -132,15 +122,14 @@ struct Slot {
     key: CallKey,
     parent: Option<CallKey>,
     above: Above,
-    /// Absent in a free slot. Absent too if the call ended elsewhere while it was on top: its thread
-    /// or task still points here, and needs `parent`.
-    call: Option<OpenCall>,
+    /// False in a free slot. False too if the call ended elsewhere while it was on top: its thread or
+    /// task still points here, and needs `parent`.
+    is_open: bool,
+    call: OpenCall,
 }
 
-/// A call that was taken out of its stack.
-pub(super) struct Closed {
-    pub call: OpenCall,
-    pub parent: Option<CallKey>,
+/// How a stack changed as a call was taken out of it.
+pub(super) struct Unlinked {
     /// The call that lay on it, and now lies on its parent.
     pub child: Option<CallKey>,
     /// Whether this thread's innermost call is now the parent.
@@ -161,20 +150,21 @@ impl OpenCalls {
 
     #[inline]
     pub fn get(&self, key: Option<CallKey>) -> Option<&OpenCall> {
-        self.slot(key?)?.call.as_ref()
+        self.slot(key?).filter(|slot| slot.is_open).map(|slot| &slot.call)
     }
 
     #[inline]
     pub fn get_mut(&mut self, key: Option<CallKey>) -> Option<&mut OpenCall> {
-        self.slot_mut(key?)?.call.as_mut()
+        self.slot_mut(key?).filter(|slot| slot.is_open).map(|slot| &mut slot.call)
     }
 
+    #[inline]
     pub fn parent_of(&self, key: CallKey) -> Option<CallKey> {
         self.slot(key)?.parent
     }
 
     pub fn all(&mut self) -> impl Iterator<Item = &mut OpenCall> {
-        self.slots.iter_mut().filter_map(|slot| slot.call.as_mut())
+        self.slots.iter_mut().filter(|slot| slot.is_open).map(|slot| &mut slot.call)
     }
 
     /// The open calls from `innermost` outwards.
@@ -187,7 +177,7 @@ impl OpenCalls {
         let calls = std::iter::from_fn(move || {
             let slot = self.slot(next?)?;
             next = slot.parent;
-            Some((slot.key, slot.call.as_ref()?))
+            slot.is_open.then_some((slot.key, &slot.call))
         });
         calls.take(MAX_SEARCH)
     }
@@ -212,40 +202,44 @@ impl OpenCalls {
     #[inline]
     pub fn innermost(&self, top: Option<CallKey>) -> Option<CallKey> {
         let slot = self.slot(top?)?;
-        if slot.call.is_some() { top } else { slot.parent }
+        if slot.is_open { top } else { slot.parent }
     }
 
     /// Opens a call inside the stack whose top is `top`. Unless it is a task's, it is the new top.
+    ///
+    /// The caller fills the call in where it lies. Moving it there costs a fifth of an entry.
     #[inline]
-    pub fn open(&mut self, top: Option<CallKey>, call: OpenCall) -> CallKey {
-        let (parent, is_task) = (self.innermost(top), call.kind == Kind::Task);
+    pub fn open(&mut self, top: Option<CallKey>, kind: Kind) -> (CallKey, &mut OpenCall) {
+        let parent = self.innermost(top);
         let index = self.free.pop().map_or_else(|| self.grow(), |index| index as usize);
         let slot = &mut self.slots[index];
         slot.parent = parent;
         slot.above = Above::Top;
-        slot.call = Some(call);
         let key = slot.key;
-        if !is_task {
+        if kind != Kind::Task {
             if let Some(ended) = top.filter(|&top| Some(top) != parent && self.slot(top).is_some())
             {
                 self.release(ended);
             }
             self.set_above(parent, Above::Call(key));
         }
-        key
+        let slot = &mut self.slots[index];
+        slot.is_open = true;
+        (key, &mut slot.call)
     }
 
-    /// Takes a call out of its stack. `is_top_here` says that this thread points to it.
-    #[inline]
-    pub fn close(&mut self, key: CallKey, is_top_here: bool) -> Option<Closed> {
-        let slot = self.slot_mut(key)?;
-        let (call, parent, above) = (slot.call.take()?, slot.parent, slot.above);
+    /// Takes a call out of its stack, once its owner and its state have been taken out of it.
+    /// `is_top_here` says that this thread points to it.
+    #[inline(always)]
+    pub fn close(&mut self, key: CallKey, is_top_here: bool) -> Unlinked {
+        let slot = &mut self.slots[index_of(key)];
+        slot.is_open = false;
+        let (parent, above, kind) = (slot.parent, slot.above, slot.call.kind);
+        let returns_to_parent = kind == Kind::Function || kind == Kind::Free && is_top_here;
         let mut child: Option<CallKey> = None;
-        let returns_to_parent =
-            call.kind == Kind::Function || call.kind == Kind::Free && is_top_here;
-        match (call.kind, above) {
+        match (kind, above) {
             (Kind::Free, Above::Top) if !is_top_here => {
-                return Some(Closed { call, parent, child, returns_to_parent });
+                return Unlinked { child, returns_to_parent };
             }
             (Kind::Free, Above::Call(inner)) => {
                 child = Some(inner);
@@ -254,11 +248,11 @@ impl OpenCalls {
             (Kind::Function | Kind::Task, Above::Call(inner)) => self.abandon(inner),
             _ => {}
         }
-        if call.kind != Kind::Task {
+        if kind != Kind::Task {
             self.set_above(parent, if returns_to_parent { Above::Top } else { above });
         }
         self.release(key);
-        Some(Closed { call, parent, child, returns_to_parent })
+        Unlinked { child, returns_to_parent }
     }
 
     /// Notes that nothing points to the stack that `key` is in any more.
@@ -268,7 +262,7 @@ impl OpenCalls {
             key = inner;
         }
         match self.slot(key) {
-            Some(&Slot { call: None, parent, .. }) => {
+            Some(&Slot { is_open: false, parent, .. }) => {
                 self.release(key);
                 self.set_above(parent, Above::Abandoned);
             }
@@ -309,7 +303,8 @@ impl OpenCalls {
             key: first_key(index),
             parent: None,
             above: Above::Top,
-            call: None,
+            is_open: false,
+            call: OpenCall::blank(),
         });
         self.free.reserve(self.slots.capacity());
         index

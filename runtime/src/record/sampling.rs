@@ -22,11 +22,20 @@ const WAITS_SAMPLE: u32 = 64;
 /// What one recorder keeps about the call paths that it has met, so that a call takes no shared lock.
 #[derive(Default)]
 pub(super) struct Sampler {
-    paths: FxHashMap<Step, KnownPath>,
+    paths: KnownPaths,
     schedules: Schedules,
 }
 
+#[derive(Default)]
+struct KnownPaths {
+    all: Vec<KnownPath>,
+    indices: FxHashMap<Step, usize>,
+    /// The index that each hash had last, which is right nearly always and saves a search.
+    hints: [[u32; 32]; 32],
+}
+
 struct KnownPath {
+    step: Step,
     path: CallPath,
     timed_calls: u32,
     /// The values of `timed_calls` at the last and the next call of the waits' sample.
@@ -74,7 +83,7 @@ impl Plan {
 
 impl Sampler {
     /// Plans a call of `row` inside the open call `parent`.
-    #[inline]
+    #[inline(always)]
     pub fn plan(
         &mut self,
         open: &mut OpenCalls,
@@ -85,7 +94,7 @@ impl Sampler {
     ) -> Plan {
         let mut plan = Plan::inherited(open, parent);
         let outer = plan.path;
-        let known = known_path(&mut self.paths, outer.node, row);
+        let known = self.paths.find(outer.node, row);
         plan.path = known.below(open, parent, outer);
 
         let is_outermost = outer.node == CallPath::ROOT.node;
@@ -115,22 +124,42 @@ impl Sampler {
     /// Gives the path of a call of `row` inside the open call `parent`.
     pub fn path(&mut self, open: &OpenCalls, parent: Option<CallKey>, row: RowKey) -> CallPath {
         let outer = Plan::inherited(open, parent).path;
-        known_path(&mut self.paths, outer.node, row).below(open, parent, outer)
+        self.paths.find(outer.node, row).below(open, parent, outer)
     }
 }
 
-#[inline]
-fn known_path(paths: &mut FxHashMap<Step, KnownPath>, node: u16, row: RowKey) -> &mut KnownPath {
-    // Steps that leave the tree are not bounded by its size.
-    if paths.len() == 4 * MAX_NODES {
-        paths.clear();
+impl KnownPaths {
+    #[inline(always)]
+    fn find(&mut self, node: u16, row: RowKey) -> &mut KnownPath {
+        let step = row.step_from(node);
+        let hint = step.hash_of_bits(10);
+        let mut index = self.hints.as_flattened()[hint] as usize;
+        if self.all.get(index).is_none_or(|known| known.step != step) {
+            index = self.search(node, row);
+            self.hints.as_flattened_mut()[hint] = index as u32;
+        }
+        &mut self.all[index]
     }
-    paths.entry(row.step_from(node)).or_insert_with(|| KnownPath {
-        path: CallPath::below(node, row),
-        timed_calls: 0,
-        last_in_sample: 0,
-        next_in_sample: 1,
-    })
+
+    #[inline(never)]
+    fn search(&mut self, node: u16, row: RowKey) -> usize {
+        // Steps that leave the tree are not bounded by its size.
+        if self.all.len() == 4 * MAX_NODES {
+            *self = Self::default();
+        }
+        let step = row.step_from(node);
+        *self.indices.entry(step).or_insert_with(|| {
+            let path = CallPath::below(node, row);
+            self.all.push(KnownPath {
+                step,
+                path,
+                timed_calls: 0,
+                last_in_sample: 0,
+                next_in_sample: 1,
+            });
+            self.all.len() - 1
+        })
+    }
 }
 
 impl KnownPath {
@@ -152,7 +181,7 @@ impl KnownPath {
         if self.timed_calls != self.next_in_sample {
             return 0;
         }
-        let stride = (self.timed_calls / WAITS_SAMPLE).min(2 * WAITS_SAMPLE);
+        let stride = (self.timed_calls / 16).min(2 * WAITS_SAMPLE);
         // A fixed stride could keep step with a periodic program.
         let fraction = u64::from(self.timed_calls).wrapping_mul(GOLDEN) >> 32;
         self.next_in_sample =

@@ -13,36 +13,27 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct CallKey(pub(super) NonZeroU64);
 
-#[derive(Clone)]
 pub(super) struct Target {
     pub choice: Option<StreamChoice>,
     pub context: Option<&'static TrackedContext>,
     /// The stream to time on, or why there is none.
     pub stream: Result<StreamId, Untimed>,
-    pub ownership: StreamOwnership,
+    /// With neither an owner nor a loan, the stream is kept alive by its context, or by the promise
+    /// made to `Stream::from_raw`.
+    pub owner: Option<StreamOwner>,
+    pub loan: Loan,
     /// The call's values are not on a GPU, so the calls inside it make no guess either.
     pub stays_on_host: bool,
 }
 
-/// What keeps a target's stream alive.
-#[derive(Clone)]
-pub(super) enum StreamOwnership {
-    /// The context, or the promise made to `Stream::from_raw`.
-    Elsewhere,
-    Shared {
-        _owner: StreamOwner,
-    },
-    /// The borrow that this call's guard holds.
-    Lent,
-    /// The borrow that an enclosing call's guard holds.
-    LentBy(CallKey),
-}
-
-impl From<Option<StreamOwner>> for StreamOwnership {
-    #[inline]
-    fn from(owner: Option<StreamOwner>) -> Self {
-        owner.map_or(Self::Elsewhere, |owner| Self::Shared { _owner: owner })
-    }
+/// Whose borrow keeps a target's stream alive.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Loan {
+    None,
+    /// That of this call's guard.
+    Own,
+    /// That of an enclosing call's guard.
+    From(CallKey),
 }
 
 impl Target {
@@ -50,7 +41,8 @@ impl Target {
         choice: None,
         context: None,
         stream: Err(Untimed::NoDevice),
-        ownership: StreamOwnership::Elsewhere,
+        owner: None,
+        loan: Loan::None,
         stays_on_host: false,
     };
 
@@ -58,6 +50,13 @@ impl Target {
     #[inline]
     pub fn is_named(&self) -> bool {
         self.choice.is_some_and(|choice| choice != StreamChoice::Guessed)
+    }
+
+    /// A stream that was only guessed is guessed again inside, so that those rows are marked too. A
+    /// call that was open at a shutdown has lost its stream.
+    #[inline]
+    pub fn can_be_inherited(&self) -> bool {
+        self.is_named() && self.stream != Err(Untimed::NoDevice)
     }
 
     /// A copy that holds no stream and no context.

@@ -2,9 +2,9 @@
 
 use std::{
     cell::Cell,
-    marker::PhantomData,
     mem::{self, ManuallyDrop},
     num::NonZeroU64,
+    ptr::NonNull,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
@@ -139,7 +139,8 @@ impl ThreadState {
 /// are not recorded, so an annotated allocator or `MemorySource` cannot re-enter the runtime.
 pub(crate) struct Inside {
     was_inside: bool,
-    on_this_thread: PhantomData<*const ()>,
+    /// Saves looking the thread-local up again, and keeps this value on its thread.
+    thread: NonNull<ThreadState>,
 }
 
 impl Inside {
@@ -152,8 +153,13 @@ impl Inside {
     /// For work that cannot be left undone, and that gives up on a lock rather than wait for ever.
     #[inline]
     pub fn regardless() -> Self {
-        let was_inside = with(|thread| thread.is_inside.replace(true));
-        Self { was_inside, on_this_thread: PhantomData }
+        with(|thread| Self { was_inside: thread.is_inside.replace(true), thread: thread.into() })
+    }
+
+    #[inline]
+    pub(super) fn thread(&self) -> &ThreadState {
+        // SAFETY: the state has no destructor, so it lasts as long as the thread that `self` is on.
+        unsafe { self.thread.as_ref() }
     }
 
     /// Gives `None` in a forked child and after the exit handler, too.
@@ -166,7 +172,7 @@ impl Inside {
 impl Drop for Inside {
     #[inline]
     fn drop(&mut self) {
-        with(|thread| thread.is_inside.set(self.was_inside));
+        self.thread().is_inside.set(self.was_inside);
     }
 }
 

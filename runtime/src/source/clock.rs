@@ -19,7 +19,7 @@ static CLOCK: LazyLock<Calibrated> = LazyLock::new(|| {
 });
 
 /// The nanoseconds since it was first read. That first reading calibrates it, which is slow.
-#[inline]
+#[inline(always)]
 pub(crate) fn now() -> u64 {
     let Calibrated { clock, origin, scale } = &*CLOCK;
     ((u128::from(clock.raw().saturating_sub(*origin)) * u128::from(*scale)) >> SCALE_BITS) as u64

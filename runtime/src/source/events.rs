@@ -11,6 +11,7 @@ use super::{
     incidents::{self, noted},
 };
 use crate::{
+    config::config,
     driver::{self, Context, DriverError, Event, EventPair, Negative, StreamRef},
     report::Untimed,
     stats::TimedCall,
@@ -42,12 +43,19 @@ impl EventTimer {
         self.events.start.context()
     }
 
-    /// Makes it possible to [`place`](Self::place) the next start precisely, for the timeline.
-    pub fn anchor_precisely(&mut self) {
-        self.anchor = noted(self.pool.anchors.recent(self.events.start.context(), true));
+    /// Makes it ready to time `call`. With a probe, that call measures the cost of a record too.
+    #[inline]
+    pub fn prepare(&mut self, call: TimedCall, with_probe: bool) {
+        self.call = call;
+        if config().keeps_timeline {
+            self.anchor = noted(self.pool.anchors.recent(self.events.start.context(), true));
+        }
+        if with_probe {
+            self.add_probe();
+        }
     }
 
-    /// Makes it possible to place the start at all. A failure costs no figure, and is not noted.
+    /// Makes it possible to [`place`](Self::place) the start. A failure costs no figure, and is not noted.
     #[cold]
     fn anchor(&mut self) {
         if self.anchor.is_none() {
@@ -55,9 +63,8 @@ impl EventTimer {
         }
     }
 
-    /// Has the next call measure the cost of a record too, at the price of a third one.
     #[cold]
-    pub fn add_probe(&mut self) {
+    fn add_probe(&mut self) {
         let context = self.events.start.context();
         self.probe = driver::Relaxed::new().and_then(|relaxed| Event::new(context, &relaxed)).ok();
     }

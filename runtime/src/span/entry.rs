@@ -19,12 +19,21 @@ use crate::{
 #[inline(never)]
 pub(crate) unsafe fn open(
     site: &'static Site,
-    call: Call<'_, '_>,
+    mut call: Call<'_, '_>,
     kind: Kind,
 ) -> Option<CallHandle> {
     let _errno = KeptErrno::new();
-    // As a local it drops before `errno` is put back. It may hold the last share of a stream.
-    let stream = call.stream;
+    // SAFETY: the caller makes the same promise about a lent stream.
+    let handle = unsafe { enter(site, &mut call, kind) };
+    // It may still hold the last share of a stream, which must go before `errno` is put back.
+    call.stream = Named::Nothing;
+    handle
+}
+
+/// # Safety
+/// As for [`open`].
+#[inline]
+unsafe fn enter(site: &'static Site, call: &mut Call<'_, '_>, kind: Kind) -> Option<CallHandle> {
     if !output::has_started() {
         output::start(&Inside::enter()?);
         switch::is_on().then_some(())?;
@@ -35,12 +44,13 @@ pub(crate) unsafe fn open(
     };
     let inside = Inside::enter()?;
     let clues = &call.options.clues;
-    if clues.other_types[0].is_some() && matches!(stream, Named::Nothing) {
+    if clues.other_types[0].is_some() && matches!(call.stream, Named::Nothing) {
         site.argument_types
             .get_or_init(|| clues.other_types.iter().flatten().map(|name| name()).collect());
     }
     // SAFETY: the caller makes the same promise about a lent stream.
-    let handle = unsafe { record::enter(site, label, stream, &call.options, kind, &inside) };
+    let handle =
+        unsafe { record::enter(site, label, &mut call.stream, &call.options, kind, &inside) };
     output::stay_ahead_of_driver();
     if ranges::are_on()
         && let Some(handle) = handle.filter(|_| site.is_admitted())
@@ -60,10 +70,10 @@ fn label_id(site: &'static Site, label: &dyn Display) -> Option<LabelId> {
 #[inline(never)]
 pub(crate) fn close(handle: CallHandle, ending: Ending) {
     if !switch::is_halted() {
-        let (_errno, _inside) = (KeptErrno::new(), Inside::enter());
+        let (_errno, inside) = (KeptErrno::new(), Inside::regardless());
         if ranges::are_on() {
             ranges::end(handle.id());
         }
-        record::exit(handle, ending);
+        record::exit(handle, ending, &inside);
     }
 }

@@ -5,7 +5,7 @@ use std::{num::NonZeroU32, sync::LazyLock};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    registry::{LabelId, Site},
+    registry::{GOLDEN, LabelId, Site},
     sync::{Mutex, lock},
 };
 
@@ -26,6 +26,14 @@ pub(crate) struct RowKey {
 /// A row together with the node that it is called from, in two words that hash quickly.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Step(usize, u64);
+
+impl Step {
+    /// A hash of that many bits, from one multiplication.
+    #[inline]
+    pub fn hash_of_bits(self, bits: u32) -> usize {
+        ((self.0 as u64 ^ self.1).wrapping_mul(GOLDEN) >> (u64::BITS - bits)) as usize
+    }
+}
 
 impl RowKey {
     #[inline]

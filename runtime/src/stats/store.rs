@@ -74,16 +74,23 @@ impl Store {
                     self.recent.add(path, sample);
                 }
             }
-            let mut inside = path.measurement;
-            while let Some(id) = inside
-                && let Some(measurement) = self.measurements.iter_mut().find(|it| it.id == id)
-            {
-                measurement.totals.add(path, sample);
-                inside = measurement.outer.measurement;
+            if path.measurement.is_some() {
+                self.add_to_measurements(path, sample);
             }
         }
         samples.clear();
         CALLS_EVER.store(self.activity.exited, Relaxed);
+    }
+
+    #[cold]
+    fn add_to_measurements(&mut self, path: CallPath, sample: &Sample) {
+        let mut inside = path.measurement;
+        while let Some(id) = inside
+            && let Some(measurement) = self.measurements.iter_mut().find(|it| it.id == id)
+        {
+            measurement.totals.add(path, sample);
+            inside = measurement.outer.measurement;
+        }
     }
 }
 

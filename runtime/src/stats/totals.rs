@@ -17,7 +17,7 @@ pub(super) struct Totals {
 }
 
 impl Totals {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, path: CallPath, sample: &Sample) {
         grown_to(&mut self.rows, path.row as usize).add(path, sample);
         if path.node != CallPath::OFF_TREE {
@@ -59,7 +59,7 @@ pub(super) struct Row {
 }
 
 impl Row {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, path: CallPath, sample: &Sample) {
         match *sample {
             Sample::SeenOpen(choice) => {
@@ -169,7 +169,7 @@ pub(super) struct Node {
 }
 
 impl Node {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, path: CallPath, sample: &Sample) {
         match *sample {
             Sample::SeenOpen(_) => self.calls += 1,
