@@ -9,6 +9,7 @@ pub(crate) mod budget;
 mod choice;
 pub(crate) mod collect;
 mod guess;
+mod left_out;
 mod lifecycle;
 mod open;
 mod pending;

@@ -4,13 +4,12 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
-use super::target::CallKey;
+use super::{left_out::LeftOut, target::CallKey};
 use crate::{
     config::config,
     driver::{DriverError, Relaxed},
     report::Untimed,
     source::{
-        costs,
         events::{EventTimer, Timers},
         incidents::driver_failed,
     },
@@ -57,6 +56,7 @@ pub(super) struct Results {
     pub freed_timers: Timers,
     /// For each call that is not yet read, the time of those inside it that are.
     inner_ns: FxHashMap<CallKey, u64>,
+    left_out: LeftOut,
 }
 
 impl PendingCalls {
@@ -169,8 +169,7 @@ impl Results {
             add(Sample::Worked(timed.workload, gpu_ns));
         }
         if let Some(others) = timed.stands_for {
-            let record_ns = if costs::RECORD.is_known() { costs::RECORD.ns() } else { 0 };
-            add(Sample::StandsFor { others, gpu_ns, host_ns: timed.host_ns, record_ns });
+            add(self.left_out.estimate(call.path, others, [gpu_ns, timed.host_ns]));
         }
         let start_ns = relaxed.and_then(|relaxed| call.timer.place(relaxed));
         if let Some(reached_ns) = start_ns.filter(|_| timed.waits_weight > 0) {

@@ -27,12 +27,10 @@ impl Sums {
         }
     }
 
-    /// Counts a call that was added already `calls` times, without the `cost_ns` of measuring it.
-    pub fn weigh(&mut self, ns: u64, calls: u32, cost_ns: u64) {
-        let weighted_ns = ns.saturating_sub(cost_ns).saturating_mul(calls.into());
+    /// Makes a call that was added already stand for `calls`, which took `others_ns` more.
+    pub fn weigh(&mut self, others_ns: i64, calls: u32) {
         self.other_calls += u64::from(calls) - 1;
-        self.others_ns =
-            self.others_ns.saturating_add_unsigned(weighted_ns).saturating_sub_unsigned(ns);
+        self.others_ns = self.others_ns.saturating_add(others_ns);
     }
 
     /// The total, had that many more outermost calls been timed.

@@ -26,12 +26,12 @@ pub(crate) enum Sample {
     /// The call's `flops` and `bytes`, and the GPU time that they took.
     Worked(Workload, u64),
     Memory(MemoryUse),
-    /// Under a budget, follows a `Timed`.
+    /// Under a budget, follows a `Timed`: the calls that were left out before it, with their
+    /// estimated time on the GPU's clock and on the host's.
     StandsFor {
         others: StandsFor,
-        gpu_ns: u64,
-        host_ns: u64,
-        record_ns: u64,
+        gpu_ns: i64,
+        host_ns: i64,
     },
     Waited(Waits),
     /// A panic that began inside the call unwound it.

@@ -86,13 +86,13 @@ impl Row {
                 add_work(&mut self.bytes, workload.bytes, ns);
             }
             Sample::Memory(used) => self.add_memory(used),
-            Sample::StandsFor { others, gpu_ns, host_ns, record_ns } => {
+            Sample::StandsFor { others, gpu_ns, host_ns } => {
                 self.is_under_budget = true;
                 if let (Some(gpu), Some(host), false) =
                     (&mut self.gpu, &mut self.host, path.repeats_row)
                 {
-                    gpu.sums.weigh(gpu_ns, others.calls, record_ns);
-                    host.sums.weigh(host_ns, others.calls, 0);
+                    gpu.sums.weigh(gpu_ns, others.calls);
+                    host.sums.weigh(host_ns, others.calls);
                 }
             }
             Sample::Waited(waits) => {
@@ -185,9 +185,9 @@ impl Node {
                 }
             }
             Sample::Timed(call) => self.gpu.add(call, path.repeats_node),
-            Sample::StandsFor { others, gpu_ns, host_ns, record_ns } => {
-                self.gpu.weigh(gpu_ns, others.calls, record_ns);
-                self.host.weigh(host_ns, others.calls, 0);
+            Sample::StandsFor { others, gpu_ns, host_ns } => {
+                self.gpu.weigh(gpu_ns, others.calls);
+                self.host.weigh(host_ns, others.calls);
                 self.outer_on_stream = Some(others.outer_node);
             }
             Sample::Panicked => self.panicked += 1,
