@@ -58,18 +58,21 @@ pub(super) unsafe fn start(
             }
         };
         timer.prepare(timed, wants_probe);
+        let before_record = || {
+            watch_memory();
+            if let Some(began_ns) = began_ns {
+                costs::BEFORE_RECORD.learn(clock::now().saturating_sub(began_ns));
+            }
+        };
         // The memory is read before the start event, to keep the reading out of the GPU time.
         // SAFETY: the caller vouches for the stream, and the timer is from its context's pool.
-        if let Err(why) = unsafe { timer.start(stream.stream, watch_memory) } {
+        if let Err(why) = unsafe { timer.start(stream.stream, before_record) } {
             timer.clear();
             TimerPool::give_back(timer);
             return State::HostOnly { started_ns: clock::now(), why, memory };
         }
         let started_ns = clock::now();
         timer.call.entered_ns = started_ns;
-        if let Some(began_ns) = began_ns {
-            costs::START.learn(started_ns.saturating_sub(began_ns));
-        }
         State::OnStream { started_ns, stream, timer, memory, has_inner: false }
     });
 

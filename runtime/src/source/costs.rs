@@ -4,12 +4,19 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The stream's time for one record of an event. Others have measured 1.4 to 2.2 µs.
 pub(crate) static RECORD: LearntCost = LearntCost::assuming(2_000);
-/// The host's time for starting the sources of one call. Stopping them takes as long again.
-pub(crate) static START: LearntCost = LearntCost::assuming(3_000);
+/// The host's time at an entry until it records. The record is left out, since it may wait for room
+/// in the queue, which the next launch would otherwise have done.
+pub(crate) static BEFORE_RECORD: LearntCost = LearntCost::assuming(1_000);
 /// The host's time for a call that is only counted, from the benchmark.
 pub(crate) const COUNTING_NS: u64 = 60;
 
 const READINGS: usize = 9;
+
+/// The host's time for a timed call. An exit costs what an entry does, and a record as much here as
+/// on the device.
+pub(crate) fn on_host_ns() -> u64 {
+    2 * (BEFORE_RECORD.ns() + RECORD.ns())
+}
 
 /// Whether a recorder's next timed call, after that many, should measure a record's cost. A budget
 /// needs that at once and keeps it fresh. The `overhead` note needs it only in a long run.

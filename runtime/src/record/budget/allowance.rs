@@ -41,8 +41,7 @@ pub(crate) fn share() -> Option<f64> {
 
 /// Whether that many timed calls cost no more than the budget's share of this time.
 pub(super) fn fits_in(ns: u64, calls: u32) -> bool {
-    let cost_ns = 2 * costs::RECORD.ns().max(costs::START.ns());
-    (u64::from(calls) * cost_ns) as f64 <= ns as f64 * share().unwrap_or(1.0)
+    (u64::from(calls) * costs::on_host_ns()) as f64 <= ns as f64 * share().unwrap_or(1.0)
 }
 
 /// The last round in which a path was counted as running.
@@ -103,13 +102,12 @@ pub(super) fn charge(now_ns: u64) {
 }
 
 impl Allowance {
-    /// The wall time that pays for one timed call. The device and the host each keep to the share.
+    /// The wall time that pays for one timed call.
+    /// The host's cost includes the device's, so both keep to the share.
     fn price_ns(&self) -> u64 {
         let share = share().unwrap_or(1.0);
         let host_share = (share - self.counting_share).max(share * LEAST_FOR_TIMING);
-        let on_device = 2.0 * costs::RECORD.ns() as f64 / share;
-        let on_host = 2.0 * costs::START.ns() as f64 / host_share;
-        (on_device.max(on_host) / SPENT) as u64
+        (costs::on_host_ns() as f64 / host_share / SPENT) as u64
     }
 
     fn pay(&mut self, now_ns: u64) {
