@@ -61,7 +61,7 @@ impl NamedStreams {
         self.named.get()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn learn(&self, handles: &Handles, owner: Option<&StreamOwner>) {
         let several = |context: Option<usize>| Named::Several {
             shared_context: context.filter(|&context| context == handles.context),

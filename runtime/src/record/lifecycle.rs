@@ -5,7 +5,7 @@
 
 use super::{
     choice,
-    open::{Kind, OpenCall, OpenCalls, Skips, State, Unlinked},
+    open::{Closed, Kind, OpenCall, OpenCalls, Skips, State},
     recorder::{CallHandle, Calls},
     sampling::Plan,
     sources::{self, Exit, Running},
@@ -23,6 +23,7 @@ use crate::{
         kernels::{self, Stack},
     },
     stats::{CallPath, Durations, RowKey, Sample, Samples},
+    stream::StreamOwner,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,7 +100,7 @@ pub(crate) unsafe fn enter(
     if kind != Kind::Task {
         thread.top.set(Some(handle));
     }
-    match (plan.why_skipped(), target.context) {
+    match (plan.why_skipped, target.context) {
         _ if !is_counted => call.state = State::Filtered,
         (Some(reason), _) => call.state = State::Skipped(reason),
         (None, None) => {
@@ -138,18 +139,18 @@ pub(crate) fn exit(handle: CallHandle, ending: Ending, inside: &Inside) {
     let mut calls = recorder.lock();
     let Calls { open, samples, .. } = &mut *calls;
     let Some(call) = open.get(Some(key)) else { return };
-    let exit = count_exit(thread, open, samples, key, call, ending);
-    // A call without a time of its own hands on the time of the calls inside it.
-    let covered_ns = exit.host_ns.unwrap_or(call.inner_host_ns);
-    if let Some(parent) = open.get_mut(exit.parent) {
-        parent.inner_host_ns = parent.inner_host_ns.saturating_add(covered_ns);
+    // Under a budget nearly every call ends so: it has no time, and nothing else to report.
+    if let (&State::Skipped(why), false, false) =
+        (&call.state, call.was_seen_open, std::thread::panicking())
+    {
+        let exited = Sample::Exited { choice: call.target.choice, host: None, untimed: Some(why) };
+        samples.push((call.path, exited));
+        let _owner = close(thread, &mut calls, handle, None);
+        return recorder.finish_exit(calls);
     }
-
-    let Some(call) = open.get_mut(Some(key)) else { return };
-    // It outlives the lock, since dropping the last share of a stream calls the driver.
-    let owner = call.target.owner.take();
-    let running = Running::take_from(call);
-    unlink(thread, &mut calls, handle, exit.parent);
+    let exit = count_exit(thread, open, samples, key, call, ending);
+    let running = open.get_mut(Some(key)).and_then(Running::take_from);
+    let owner = close(thread, &mut calls, handle, exit.host_ns);
     if let Some(running) = running {
         // SAFETY: `count_exit` gives the call's stream only if it is still alive.
         calls = unsafe { sources::stop(handle, calls, running, owner, exit) };
@@ -157,17 +158,24 @@ pub(crate) fn exit(handle: CallHandle, ending: Ending, inside: &Inside) {
     recorder.finish_exit(calls);
 }
 
-/// Takes a closed call out of its stack, and moves this thread's top if need be.
+/// Takes a call out of its stack, moves this thread's top if need be, and gives the owner of its
+/// stream. That must outlive the lock, since dropping the last share of a stream calls the driver.
 #[inline(always)]
-fn unlink(thread: &ThreadState, calls: &mut Calls, handle: CallHandle, parent: Option<CallKey>) {
+fn close(
+    thread: &ThreadState,
+    calls: &mut Calls,
+    handle: CallHandle,
+    host_ns: Option<u64>,
+) -> Option<StreamOwner> {
     let handle_of = |key: CallKey| CallHandle { key, ..handle };
-    let Unlinked { child, returns_to_parent } =
-        calls.open.close(handle.key, thread.top.get() == Some(handle));
+    let Closed { owner, parent, child, returns_to_parent } =
+        calls.open.close(handle.key, host_ns, thread.top.get() == Some(handle));
     if returns_to_parent {
         thread.top.set(parent.map(handle_of));
     } else if child.is_some() && child.map(handle_of) == thread.top.get() {
         make_sibling(calls, child, parent);
     }
+    owner
 }
 
 /// Counts a call that is closing, with its host time, and decides on its end event.

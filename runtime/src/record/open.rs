@@ -11,6 +11,7 @@ use crate::{
     report::Untimed,
     source::{events::EventTimer, kernels::Stack, memory::MemoryWatch},
     stats::{CallPath, Queue, ThreadId},
+    stream::StreamOwner,
 };
 
 /// Leaked guards must not grow a recorder for ever.
@@ -128,8 +129,10 @@ struct Slot {
     call: OpenCall,
 }
 
-/// How a stack changed as a call was taken out of it.
-pub(super) struct Unlinked {
+/// What is left of a call that was taken out of its stack.
+pub(super) struct Closed {
+    pub owner: Option<StreamOwner>,
+    pub parent: Option<CallKey>,
     /// The call that lay on it, and now lies on its parent.
     pub child: Option<CallKey>,
     /// Whether this thread's innermost call is now the parent.
@@ -228,31 +231,37 @@ impl OpenCalls {
         (key, &mut slot.call)
     }
 
-    /// Takes a call out of its stack, once its owner and its state have been taken out of it.
-    /// `is_top_here` says that this thread points to it.
+    /// Takes an open call out of its stack, and adds its time to its parent's inner time. Its state
+    /// must hold nothing by now. `is_top_here` says that this thread points to it.
     #[inline(always)]
-    pub fn close(&mut self, key: CallKey, is_top_here: bool) -> Unlinked {
+    pub fn close(&mut self, key: CallKey, host_ns: Option<u64>, is_top_here: bool) -> Closed {
         let slot = &mut self.slots[index_of(key)];
         slot.is_open = false;
         let (parent, above, kind) = (slot.parent, slot.above, slot.call.kind);
+        // A call without a time of its own hands on the time of the calls inside it.
+        let covered_ns = host_ns.unwrap_or(slot.call.inner_host_ns);
         let returns_to_parent = kind == Kind::Function || kind == Kind::Free && is_top_here;
-        let mut child: Option<CallKey> = None;
-        match (kind, above) {
-            (Kind::Free, Above::Top) if !is_top_here => {
-                return Unlinked { child, returns_to_parent };
+        let mut closed =
+            Closed { owner: slot.call.target.owner.take(), parent, child: None, returns_to_parent };
+        // Its thread or task still points to the slot, and will free it.
+        let is_left_on_top = kind == Kind::Free && above == Above::Top && !is_top_here;
+        if let Some(parent) = parent.and_then(|parent| self.slot_mut(parent)) {
+            parent.call.inner_host_ns = parent.call.inner_host_ns.saturating_add(covered_ns);
+            if kind != Kind::Task && !is_left_on_top {
+                parent.above = if returns_to_parent { Above::Top } else { above };
             }
+        }
+        match (kind, above) {
+            _ if is_left_on_top => return closed,
             (Kind::Free, Above::Call(inner)) => {
-                child = Some(inner);
+                closed.child = Some(inner);
                 self.slots[index_of(inner)].parent = parent;
             }
-            (Kind::Function | Kind::Task, Above::Call(inner)) => self.abandon(inner),
+            (_, Above::Call(inner)) => self.abandon(inner),
             _ => {}
         }
-        if kind != Kind::Task {
-            self.set_above(parent, if returns_to_parent { Above::Top } else { above });
-        }
         self.release(key);
-        Unlinked { child, returns_to_parent }
+        closed
     }
 
     /// Notes that nothing points to the stack that `key` is in any more.

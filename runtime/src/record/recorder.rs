@@ -238,12 +238,15 @@ impl TimersAtHand {
 
     /// Takes as many of `timers` as there is room for.
     fn refill(&mut self, timers: &mut Timers) {
-        while let Some(timer) = timers.pop() {
-            let at_hand = self.of(timer.pool);
-            if at_hand.len() == MAX_TIMERS_AT_HAND {
-                return timers.push(timer);
+        while let Some(pool) = timers.last().map(|timer| timer.pool) {
+            let at_hand = self.of(pool);
+            let room = MAX_TIMERS_AT_HAND - at_hand.len();
+            let count =
+                timers.iter().rev().take(room).take_while(|it| ptr::eq(it.pool, pool)).count();
+            if count == 0 {
+                return;
             }
-            at_hand.push(timer);
+            at_hand.extend(timers.drain(timers.len() - count..));
         }
     }
 

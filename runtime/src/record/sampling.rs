@@ -46,10 +46,10 @@ struct KnownPath {
 /// What is to become of a counted call.
 pub(super) struct Plan {
     pub path: CallPath,
-    /// Why it, and the calls inside it, are not measured.
+    /// Why the calls inside it are not measured.
     pub skips: Skips,
-    /// The budget left it out, and leaves the calls inside it their own chance.
-    pub is_over_budget: bool,
+    /// Why it is not measured itself. A budget leaves the calls inside their own chance.
+    pub why_skipped: Option<Untimed>,
     stands_for: Option<StandsFor>,
     waits_weight: u32,
 }
@@ -62,15 +62,10 @@ impl Plan {
         Self {
             path: parent.map_or(CallPath::ROOT, |parent| parent.path),
             skips: Skips { inherited: parent.and_then(|parent| parent.skips.reason()), own: None },
-            is_over_budget: false,
+            why_skipped: None,
             stands_for: None,
             waits_weight: 0,
         }
-    }
-
-    #[inline]
-    pub fn why_skipped(&self) -> Option<Untimed> {
-        self.skips.reason().or(self.is_over_budget.then_some(Untimed::SampledOut))
     }
 
     #[inline]
@@ -97,12 +92,14 @@ impl Sampler {
         let known = self.paths.find(outer.node, row);
         plan.path = known.below(open, parent, outer);
 
+        let default_every = || Some(config().every).filter(|&every| every > 1);
         let is_outermost = outer.node == CallPath::ROOT.node;
-        let every = options
-            .every
-            .or_else(|| Some(config().every).filter(|&every| is_outermost && every > 1));
-        plan.skips.own = own_skip(row.site, options.skip_first, every, &plan);
-        if plan.skips.reason().is_some() || target.context.is_none() {
+        let every = if is_outermost { options.every.or_else(default_every) } else { options.every };
+        if every.is_some() || options.skip_first > 0 {
+            plan.skips.own = own_skip(row.site, options.skip_first, every, &plan);
+        }
+        plan.why_skipped = plan.skips.reason();
+        if plan.why_skipped.is_some() || target.context.is_none() {
             return plan;
         }
         if budget::share().is_some() {
@@ -112,7 +109,7 @@ impl Sampler {
                 plan.stands_for =
                     Some(StandsFor { calls, outer_node: node_on_stream(open, parent, target) });
             } else {
-                plan.is_over_budget = true;
+                plan.why_skipped = Some(Untimed::SampledOut);
                 return plan;
             }
         }

@@ -17,10 +17,7 @@ use super::{
     timeline::Recent,
     totals::Totals,
 };
-use crate::{
-    config::config,
-    sync::{Mutex, lock, lock_within},
-};
+use crate::sync::{Mutex, lock, lock_within};
 
 static STORE: LazyLock<Mutex<Store>> = LazyLock::new(Mutex::default);
 /// Changed only under the store's lock.
@@ -57,22 +54,20 @@ pub(crate) struct Activity {
 
 impl Store {
     fn add(&mut self, samples: &mut Samples) {
-        let (resets, keeps_timeline) = (resets(), config().keeps_timeline);
+        let resets = resets();
         for &(path, ref sample) in samples.iter() {
+            let is_current = path.resets == resets;
+            // Nearly every sample is of these two kinds, and each gets its own copy of `add`.
             match sample {
-                Sample::SeenOpen(_) => self.activity.entered += 1,
-                Sample::NoLongerOpen => self.activity.entered -= 1,
                 Sample::Exited { .. } => {
                     self.activity.entered += 1;
                     self.activity.exited += 1;
+                    if is_current {
+                        self.totals.add(path, sample);
+                    }
                 }
-                _ => {}
-            }
-            if path.resets == resets {
-                self.totals.add(path, sample);
-                if keeps_timeline {
-                    self.recent.add(path, sample);
-                }
+                Sample::Timed(_) if is_current => self.totals.add(path, sample),
+                _ => self.add_other(path, sample, is_current),
             }
             if path.measurement.is_some() {
                 self.add_to_measurements(path, sample);
@@ -80,6 +75,19 @@ impl Store {
         }
         samples.clear();
         CALLS_EVER.store(self.activity.exited, Relaxed);
+    }
+
+    #[inline(never)]
+    fn add_other(&mut self, path: CallPath, sample: &Sample, is_current: bool) {
+        match sample {
+            Sample::SeenOpen(_) => self.activity.entered += 1,
+            Sample::NoLongerOpen => self.activity.entered -= 1,
+            _ => {}
+        }
+        if is_current {
+            self.totals.add(path, sample);
+            self.recent.add(path, sample);
+        }
     }
 
     #[cold]
