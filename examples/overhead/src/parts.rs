@@ -2,10 +2,10 @@
 
 use gpu_timed_tests::{Driver, Scenario, Setting, installed_gpu};
 
-use crate::{budget, calls, compile, costs, decode, host, launches, tasks};
+use crate::{budget, calls, compile, costs, decode, extremes, host, launches, tasks};
 
 const USAGE: &str = "usage: overhead [--simulator | --simulator-11.8] [PART...]
-parts: decode, budget, calls and host (the default), kernels, costs, compile
+parts: decode, budget, calls and host (the default), kernels, extremes, costs, compile
        overhead --name-the-gpu";
 
 type Part = fn(&Driver);
@@ -25,6 +25,7 @@ pub fn run(arguments: impl Iterator<Item = String>) -> Result<(), String> {
             "calls" => parts.push(single_calls),
             "host" => parts.push(without_a_driver),
             "kernels" => parts.push(launches::run),
+            "extremes" => parts.push(at_the_extremes),
             "costs" => parts.push(costs::run),
             "compile" => parts.push(|_| compile::run()),
             other => return Err(format!("{other:?} is no part of the benchmark\n{USAGE}")),
@@ -77,6 +78,10 @@ fn single_calls(driver: &Driver) {
     for program in [calls::run, tasks::run] {
         print!("{}", charging.output_of(Scenario::new(program), driver));
     }
+}
+
+fn at_the_extremes(driver: &Driver) {
+    print!("{}", Charging::Rtx4090Host.output_of(Scenario::new(extremes::run), driver));
 }
 
 fn without_a_driver(_: &Driver) {
