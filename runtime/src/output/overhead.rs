@@ -68,8 +68,8 @@ fn of_counting(report: &Report, share: f64) -> Option<String> {
     let counting = (calls * costs::COUNTING_NS) as f64 / report.process.wall_ns.max(1) as f64;
     (calls >= FEWEST_CALLS && counting > share).then(|| {
         format!(
-            "Counting {} calls, at about {} each, alone took {} of the wall time, which is over the \
-             budget. Take the attribute off the functions that are called most.",
+            "Counting {} calls, at about {} of the host's time each, alone took {} of the wall time, \
+             which is over the budget. Take the attribute off the functions that are called most.",
             count(calls),
             time(costs::COUNTING_NS),
             percent(counting),
