@@ -291,7 +291,8 @@ fn with_the_mode_off_cupti_is_never_loaded_and_the_fields_are_absent() {
         assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().contains("libcupti"));
     })
     .run();
-    for field in ["launched", "outside_spans", "\"kernels\"", "kernel_ns", "busy_ns"] {
+    // With the colon, since the program may be called `kernels`.
+    for field in ["launched", "outside_spans", "\"kernels\":", "kernel_ns", "busy_ns"] {
         assert!(!outcome.file("report.json").contains(field), "{field}");
     }
 }
