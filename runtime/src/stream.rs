@@ -1,6 +1,8 @@
 //! A CUDA stream as spans see it, and the trait of the values that know theirs.
 
-use std::{any::Any, ffi::c_void, fmt, marker::PhantomData, pin::Pin, rc::Rc, sync::Arc};
+use std::{
+    any::Any, ffi::c_void, fmt, marker::PhantomData, mem::ManuallyDrop, pin::Pin, rc::Rc, sync::Arc,
+};
 
 #[cfg(any(recording, feature = "toolkit"))]
 use crate::driver::drop_in_context;
@@ -116,7 +118,7 @@ impl Stream {
         context_of: fn(&S) -> Arc<dyn Any + Send + Sync>,
     ) -> Self {
         let handles = Handles::of(&*owner, stream as usize, context as usize, context_of);
-        Self { handles, owner: Some(StreamOwner { object: Some(owner), context: handles.context }) }
+        Self { handles, owner: Some(StreamOwner::new(owner, handles.context)) }
     }
 }
 
@@ -124,10 +126,16 @@ impl Stream {
 /// leaves the thread's current context as it is.
 #[derive(Clone)]
 pub(crate) struct StreamOwner {
-    /// Absent only while this value drops.
-    pub object: Option<Arc<dyn StreamObject>>,
-    /// The handle of the context that the object keeps alive.
-    pub context: usize,
+    pub object: ManuallyDrop<Arc<dyn StreamObject>>,
+    context: usize,
+}
+
+impl StreamOwner {
+    /// `context` is the handle of the context that the object keeps alive.
+    #[inline]
+    pub fn new(object: Arc<dyn StreamObject>, context: usize) -> Self {
+        Self { object: ManuallyDrop::new(object), context }
+    }
 }
 
 /// A binding's stream object, whose type is erased.
@@ -150,10 +158,9 @@ impl<S: Send + Sync> StreamObject for S {
 impl Drop for StreamOwner {
     #[inline]
     fn drop(&mut self) {
-        if let Some(object) = self.object.take() {
-            // SAFETY: `Stream::__shared` was promised that the object keeps this context alive.
-            unsafe { object.release(self.context) };
-        }
+        // SAFETY: the object is not used again, and `Stream::__shared` was promised that it keeps this
+        // context alive.
+        unsafe { ManuallyDrop::take(&mut self.object).release(self.context) };
     }
 }
 

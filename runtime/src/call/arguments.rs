@@ -1,6 +1,6 @@
 //! What a function's arguments say about its stream.
 
-use super::named::{Held, Named};
+use super::named::{Named, NamedBy};
 use crate::stream::{Handles, LentStream, StreamSource};
 
 /// Gives the name of an argument's type.
@@ -30,22 +30,17 @@ impl<'a> Arguments<'a> {
     #[inline]
     pub(super) fn offer(&mut self, source: &(impl StreamSource + ?Sized), name: &'static str) {
         let is_buffer = source.__is_buffer();
-        if is_buffer && !matches!(self.named, Named::Nothing | Named::Host) {
+        if is_buffer && matches!(self.named, Named::Stream(_)) {
             return;
         }
-        match source.gpu_stream() {
-            Some(stream) if is_buffer => self.named = Named::Buffer(Held::Owned(stream)),
-            Some(stream) => self.offer_stream(Held::Owned(stream), name),
-            None => self.offer_host(),
-        }
+        let named_by = if is_buffer { NamedBy::Buffer } else { NamedBy::Argument };
+        let stream = source.gpu_stream();
+        self.weigh(stream.map_or(Named::Host, |stream| Named::owned(stream, named_by)), name);
     }
 
     #[inline]
     pub(super) fn offer_lent(&mut self, stream: Option<LentStream<'a>>, name: &'static str) {
-        match stream {
-            Some(stream) => self.offer_stream(Held::Lent(stream), name),
-            None => self.offer_host(),
-        }
+        self.weigh(stream.map_or(Named::Host, |it| Named::lent(it, NamedBy::Argument)), name);
     }
 
     #[inline]
@@ -55,20 +50,17 @@ impl<'a> Arguments<'a> {
         }
     }
 
+    /// Keeps the better of what was named so far and what the argument `name` offers.
     #[inline]
-    fn offer_stream(&mut self, stream: Held<'a>, name: &'static str) {
-        match &self.named {
-            Named::Argument(first)
-                if Handles::are_of_one_stream(first.handles(), stream.handles()) => {}
-            Named::Argument(_) => _ = self.clues.other_stream.get_or_insert(name),
-            _ => self.named = Named::Argument(stream),
-        }
-    }
-
-    #[inline]
-    fn offer_host(&mut self) {
-        if let Named::Nothing = self.named {
-            self.named = Named::Host;
+    fn weigh(&mut self, offered: Named<'a>, name: &'static str) {
+        match (&self.named, &offered) {
+            (Named::Stream(first), Named::Stream(next)) if first.named_by == NamedBy::Argument => {
+                if !Handles::are_of_one_stream(&first.stream.handles, &next.stream.handles) {
+                    self.clues.other_stream.get_or_insert(name);
+                }
+            }
+            (Named::Stream(_), Named::Host) => {}
+            _ => self.named = offered,
         }
     }
 }

@@ -1,40 +1,47 @@
 //! The stream that a call names.
 
-use crate::stream::{Handles, LentStream, Stream, StreamSource};
+use std::marker::PhantomData;
+
+use crate::stream::{LentStream, Stream, StreamSource};
 
 /// The stream that a call's option or arguments name.
 pub enum Named<'a> {
     Nothing,
     /// Only sources that are not on a GPU, such as a CPU tensor.
     Host,
-    Explicit(Held<'a>),
-    Argument(Held<'a>),
-    Buffer(Held<'a>),
+    Stream(Held<'a>),
 }
 
-pub enum Held<'a> {
-    Owned(Stream),
-    Lent(LentStream<'a>),
+/// A named stream, which is owned or else lent for `'a`.
+pub struct Held<'a> {
+    pub(crate) stream: Stream,
+    pub(crate) named_by: NamedBy,
+    #[cfg_attr(not(recording), expect(dead_code, reason = "nothing is timed"))]
+    pub(crate) is_lent: bool,
+    borrow: PhantomData<&'a ()>,
 }
 
-impl Held<'_> {
-    #[inline]
-    pub(super) fn handles(&self) -> &Handles {
-        match self {
-            Self::Owned(stream) => &stream.handles,
-            Self::Lent(stream) => &stream.handles,
-        }
-    }
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum NamedBy {
+    Option,
+    Argument,
+    Buffer,
 }
 
 impl<'a> Named<'a> {
     #[inline]
     pub fn explicit(source: &(impl StreamSource + ?Sized)) -> Self {
-        source.gpu_stream().map_or(Self::Host, |stream| Self::Explicit(Held::Owned(stream)))
+        source.gpu_stream().map_or(Self::Host, |stream| Self::owned(stream, NamedBy::Option))
     }
 
     #[inline]
-    pub fn explicit_lent(stream: LentStream<'a>) -> Self {
-        Self::Explicit(Held::Lent(stream))
+    pub(super) fn owned(stream: Stream, named_by: NamedBy) -> Self {
+        Self::Stream(Held { stream, named_by, is_lent: false, borrow: PhantomData })
+    }
+
+    #[inline]
+    pub(super) fn lent(LentStream { handles, .. }: LentStream<'a>, named_by: NamedBy) -> Self {
+        let stream = Stream { handles, owner: None };
+        Self::Stream(Held { stream, named_by, is_lent: true, borrow: PhantomData })
     }
 }

@@ -10,7 +10,7 @@ use std::{
     sync::{Arc, MutexGuard, RwLockReadGuard, RwLockWriteGuard},
 };
 
-use super::{Arguments, Call, Named};
+use super::{Arguments, Call, Named, NamedBy};
 use crate::stream::{LentStream, Stream, StreamSource};
 
 // Not every `Deref`: one of the user's may panic, or start CUDA as a `LazyLock` can.
@@ -132,7 +132,7 @@ impl<'a, T: StreamSource + ?Sized> NamesStream<'a, Shared> for T {
 impl<'a, T: Lends<'a>> NamesStream<'a, Lent> for T {
     #[inline]
     fn named(&self) -> Named<'a> {
-        self.lend().map_or(Named::Host, Named::explicit_lent)
+        self.lend().map_or(Named::Host, |stream| Named::lent(stream, NamedBy::Option))
     }
 }
 

@@ -39,6 +39,7 @@ impl fmt::Display for Missing {
 macro_rules! functions {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {
         #[allow(non_snake_case)]
+        #[derive(Default)]
         struct Table {
             $($name: Option<unsafe extern "system" fn($($type),*) -> c_int>,)*
         }
@@ -59,7 +60,7 @@ macro_rules! functions {
             #[allow(dead_code, reason = "each feature uses some of the table")]
             #[inline]
             pub(super) unsafe fn $name($($argument: $type),*) -> Result<(), DriverError> {
-                let code = match table().and_then(|table| table.$name) {
+                let code = match driver().table.$name {
                     // SAFETY: the caller vouches for the handles and pointers.
                     Some(function) => unsafe { function($($argument),*) },
                     None => DriverError::NOT_FOUND,
@@ -152,31 +153,28 @@ pub(super) fn out<T: Default>(
 /// Loads the driver's library if there is one. That does not start CUDA.
 #[inline]
 pub(crate) fn present() -> Result<(), Missing> {
-    LOADED.get().copied().unwrap_or_else(load_once)
+    driver().found
 }
 
 /// True from CUDA 12.8.
 #[inline]
 pub(super) fn has_elapsed_time_v2() -> bool {
-    table().is_some_and(|table| table.cuEventElapsedTime_v2.is_some())
+    driver().table.cuEventElapsedTime_v2.is_some()
 }
 
-/// Apart from the reason for its absence, so that a call tests one word before it jumps.
-static TABLE: OnceLock<Table> = OnceLock::new();
-static LOADED: OnceLock<Result<(), Missing>> = OnceLock::new();
-
-#[inline(always)]
-fn table() -> Option<&'static Table> {
-    TABLE.get().or_else(|| load_once().ok().and(TABLE.get()))
+struct Driver {
+    found: Result<(), Missing>,
+    /// Without a driver, it has no function.
+    table: Table,
 }
 
-#[inline(never)]
-fn load_once() -> Result<(), Missing> {
-    *LOADED.get_or_init(|| load().map(|table| _ = TABLE.set(table)))
+#[inline]
+fn driver() -> &'static Driver {
+    static DRIVER: OnceLock<Driver> = OnceLock::new();
+    DRIVER.get_or_init(load)
 }
 
-#[cold]
-fn load() -> Result<Table, Missing> {
+fn load() -> Driver {
     let mut missing = Missing::NotFound;
     for &name in LIBRARY_NAMES {
         // SAFETY: the driver's initialisers have no preconditions.
@@ -186,9 +184,9 @@ fn load() -> Result<Table, Missing> {
         let Some(get_version) = table.cuDriverGetVersion else { continue };
         // SAFETY: the pointer is to an integer.
         if unsafe { get_version(&mut 0) } != DriverError::STUB_LIBRARY {
-            return Ok(table);
+            return Driver { found: Ok(()), table };
         }
         missing = Missing::Stub;
     }
-    Err(missing)
+    Driver { found: Err(missing), table: Table::default() }
 }

@@ -97,6 +97,8 @@ impl Drop for Context {
 ///
 /// # Safety
 /// The context is alive until `value` is dropped.
+#[cold]
+#[inline(never)]
 pub(crate) unsafe fn drop_in_context<T>(context: Handle, value: T) {
     if process::is_lost() {
         return std::mem::forget(value);

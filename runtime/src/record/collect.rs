@@ -6,7 +6,7 @@ use std::{mem, time::Duration};
 
 use super::{
     guess,
-    open::{OpenCall, State},
+    open::{OpenCall, Running, State},
     pending::PendingCalls,
     recorder::{self, CallHandle, Calls, Recorder},
     target::Target,
@@ -41,9 +41,9 @@ pub(crate) fn collect_inside(call: CallHandle, _: &Inside) -> usize {
 
 /// Makes the calls inside an open, uncounted call those of a new measurement.
 pub(crate) fn begin_measurement(call: CallHandle, _: &Inside) -> MeasurementId {
-    let outer = call.recorder.lock().open.get(Some(call.key)).map(|call| call.path);
+    let outer = call.recorder.lock().open.get(call.key).map(|call| call.path);
     let id = store::begin_measurement(outer.unwrap_or(CallPath::ROOT), clock::now());
-    if let Some(call) = call.recorder.lock().open.get_mut(Some(call.key)) {
+    if let Some(call) = call.recorder.lock().open.get(call.key) {
         call.path.measurement = Some(id);
     }
     id
@@ -156,16 +156,11 @@ pub(crate) fn release(_: &Inside) {
 }
 
 /// Leaves an open call with its host time alone, and gives what it held of CUDA.
-fn take_resources(call: &mut OpenCall) -> (Target, Option<State>) {
-    let left = match call.state {
-        State::Filtered | State::Skipped(_) => None,
-        State::HostOnly { started_ns, why, .. } => Some((started_ns, why)),
-        State::OnStream { started_ns, .. } => Some((started_ns, Untimed::Unfinished)),
-    };
-    let left = left.map(|(started_ns, why)| State::HostOnly { started_ns, why, memory: None });
-    let no_target = call.target.without_stream();
-    (
-        mem::replace(&mut call.target, no_target),
-        left.map(|left| mem::replace(&mut call.state, left)),
-    )
+fn take_resources(call: &mut OpenCall) -> impl Sized + use<> {
+    call.target = Target { choice: call.target.choice, ..Target::NO_DEVICE };
+    let timer = call.running().map(|Running { timer, memory, .. }| {
+        *memory = None;
+        timer.is_ok().then(|| mem::replace(timer, Err(Untimed::Unfinished)))
+    });
+    (call.owner.take(), timer)
 }

@@ -61,7 +61,6 @@ impl NamedStreams {
         self.named.get()
     }
 
-    #[inline(always)]
     pub fn learn(&self, handles: &Handles, owner: Option<&StreamOwner>) {
         let several = |context: Option<usize>| Named::Several {
             shared_context: context.filter(|&context| context == handles.context),
@@ -77,8 +76,7 @@ impl NamedStreams {
             Named::One { has_owner, .. } if has_owner || owner.is_none() => {}
             Named::One { .. } | Named::Nothing => {
                 let (id, object) = (handles.id(), handles.object());
-                self.owner
-                    .replace(owner.and_then(|owner| owner.object.as_ref()).map(Arc::downgrade));
+                self.owner.replace(owner.map(|owner| Arc::downgrade(&owner.object)));
                 self.named.set(Named::One { id, object, has_owner: owner.is_some() });
             }
         }
@@ -91,7 +89,7 @@ impl NamedStreams {
             Named::One { id, .. } if id.is_built_in() => Guess::Stream(id, None),
             Named::One { id, .. } => match self.owner.borrow().as_ref().and_then(Weak::upgrade) {
                 None => Guess::Unknown { context: Some(id.context) },
-                object => Guess::Stream(id, Some(StreamOwner { object, context: id.context })),
+                Some(object) => Guess::Stream(id, Some(StreamOwner::new(object, id.context))),
             },
         }
     }

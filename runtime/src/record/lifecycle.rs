@@ -3,27 +3,25 @@
 //! Each does its bookkeeping under the recorder's lock. That is all that a call costs unless it is
 //! measured on a device, which takes it on to `sources.rs`.
 
+use std::mem;
+
 use super::{
     choice,
-    open::{Closed, Kind, OpenCall, OpenCalls, Skips, State},
-    recorder::{CallHandle, Calls},
-    sampling::Plan,
-    sources::{self, Exit, Running},
-    switch,
-    target::CallKey,
+    open::{Kind, OpenCall, OpenCalls, Running, State},
+    recorder::{CallHandle, Calls, Recorder},
+    sources, switch,
+    target::Target,
     thread::{Inside, ThreadState},
 };
 use crate::{
-    call::{Named, Options},
-    config::{MemoryMode, config},
+    call::{Named, NamedBy, Options},
+    config::config,
+    driver,
     registry::{LabelId, Site},
     report::Untimed,
-    source::{
-        clock,
-        kernels::{self, Stack},
-    },
-    stats::{CallPath, Durations, RowKey, Sample, Samples},
-    stream::StreamOwner,
+    source::{clock, kernels},
+    stats::{CallKey, Durations, Sample, Samples, Turn},
+    sync::MutexGuard,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,208 +48,237 @@ pub(crate) unsafe fn enter(
     inside: &Inside,
 ) -> Option<CallHandle> {
     let thread = inside.thread();
-    let (id, is_counted, top) = (thread.id(), site.is_admitted(), thread.top.get());
-    let recorder = top.map_or_else(|| thread.recorder(), |top| top.recorder);
-    let top = top.map(|top| top.key);
-    let (mut calls, target) = choice::choose(thread, recorder, top, site, stream);
+    let (is_counted, CallHandle { recorder, key: top }) = (site.is_admitted(), thread.top());
+    let (mut calls, mut call) = begin(thread, recorder, top, kind, site, stream);
     // Checked again under the lock, so that no span slips in behind a shutdown.
     if !switch::is_on() {
-        drop(calls);
-        return None;
+        return turn_away(recorder, calls, call);
     }
 
     let Calls { open, sampler, samples, .. } = &mut *calls;
-    let parent = open.innermost(top);
-    let plan = match is_counted {
-        true => sampler.plan(
-            open,
-            parent,
-            RowKey { site, label, device: target.device() },
-            &target,
-            options,
-        ),
-        false => Plan::inherited(open, parent),
-    };
-    let Plan { path, skips, .. } = plan;
-    if let Some(name) = options.clues.other_stream.filter(|_| is_counted) {
-        samples.push((path, Sample::OtherStream(name)));
+    let mut turn: Option<Turn> = None;
+    if is_counted {
+        match sampler.plan(&mut call, open, site, label, options) {
+            Ok(its_turn) => turn = Some(its_turn),
+            Err(why) => call.state = State::Skipped(why),
+        }
+        if let Some(name) = options.clues.other_stream {
+            samples.push((call.path, Sample::OtherStream(name)));
+        }
     }
-    if open.is_full() {
-        let (choice, untimed) = (target.choice, Some(Untimed::Overflow));
-        samples
-            .extend(is_counted.then_some((path, Sample::Exited { choice, host: None, untimed })));
-        recorder.finish_exit(calls);
-        return None;
+    if open.are_too_many() {
+        if is_counted {
+            count(samples, &mut call, None, Some(Untimed::Overflow));
+        }
+        return turn_away(recorder, calls, call);
     }
-
-    let stack = kernels::is_on().then(|| stack_below(open.get(parent), path, is_counted, skips));
-    let wants_memory = || options.memory && config().memory != MemoryMode::Off;
-    let (key, call) = open.open(top, kind);
-    let handle = CallHandle { recorder, key };
-    call.kind = kind;
-    call.thread = id;
-    call.path = path;
-    call.stack = stack.unwrap_or_default();
-    call.skips = skips;
-    call.lends_to = (kind == Kind::Function).then_some(id);
-    call.inner_host_ns = 0;
-    call.was_seen_open = false;
-    call.began_in_panic = std::thread::panicking();
+    if kernels::is_on() {
+        set_kernel_stack(&mut call, open, is_counted);
+    }
+    let handle = CallHandle { recorder, key: call.key };
     if kind != Kind::Task {
         thread.top.set(Some(handle));
     }
-    match (plan.why_skipped, target.context) {
-        _ if !is_counted => call.state = State::Filtered,
-        (Some(reason), _) => call.state = State::Skipped(reason),
-        (None, None) => {
-            let why = target.stream.err().unwrap_or(Untimed::NoDevice);
-            call.state = State::HostOnly { started_ns: clock::now(), why, memory: None };
+    match (turn, call.target.context) {
+        (None, _) => open.push(call, top),
+        (Some(_), None) => {
+            sources::start_on_host(&mut call, open, options);
+            open.push(call, top);
         }
-        (None, Some(context)) => {
-            call.state = State::Skipped(Untimed::Unfinished);
-            call.target = target.without_stream();
-            // SAFETY: `target` owns the stream, or it is lent to this very call, or by a call that is
+        (Some(turn), Some(context)) => {
+            open.push(call, top);
+            // SAFETY: the call owns its stream, or it is lent to this very call, or by a call that is
             // running on this thread.
-            unsafe {
-                sources::start(
-                    handle,
-                    calls,
-                    target,
-                    context,
-                    plan.timed_call(options),
-                    wants_memory(),
-                )
-            };
-            return Some(handle);
+            unsafe { sources::start(handle, calls, context, turn, options) };
         }
-    }
-    call.target = target;
-    if stack.is_some() && matches!(call.state, State::HostOnly { .. }) && wants_memory() {
-        sources::watch_all_devices(&mut calls, key);
     }
     Some(handle)
 }
 
+/// Locks the recorder, and gives a call that has its parent and its stream, and is not yet open. The
+/// stream is the first of these: the named one, the parent's, the thread's default, a guess.
+#[inline]
+fn begin(
+    thread: &ThreadState,
+    recorder: &'static Recorder,
+    top: CallKey,
+    kind: Kind,
+    site: &'static Site,
+    stream: &mut Named<'_>,
+) -> (MutexGuard<'static, Calls>, Box<OpenCall>) {
+    let has_driver = driver::present().is_ok();
+    let context = match stream {
+        Named::Stream(held) if has_driver => thread.name_stream(&held.stream),
+        _ => None,
+    };
+    let id = thread.id();
+    let mut calls = recorder.lock();
+    let mut call = calls.open.take_spare();
+    let parent = calls.open.innermost(top);
+    call.kind = kind;
+    call.thread = id;
+    call.begin_inside(parent);
+    match stream {
+        _ if !has_driver => call.target = Target::NO_DEVICE,
+        Named::Stream(held) => {
+            choice::use_named(&mut call, held, context);
+            if call.parent != CallKey::ROOT {
+                let buffer_at = (held.named_by == NamedBy::Buffer).then_some(site);
+                choice::check_enclosing(&call, &mut calls.open, buffer_at);
+            }
+        }
+        _ if parent.target.can_be_inherited() => choice::inherit(&mut call, parent, &calls.open),
+        _ => {
+            let stays_on_host = matches!(stream, Named::Host) || parent.target.stays_on_host;
+            drop(calls);
+            choice::use_default_or_guess(&mut call, thread, stays_on_host);
+            calls = recorder.lock();
+            // Another thread may have closed the parent meanwhile.
+            call.begin_inside(calls.open.innermost(top));
+            if call.target.is_named() {
+                choice::check_enclosing(&call, &mut calls.open, None);
+            }
+        }
+    }
+    (calls, call)
+}
+
+/// Gives up a call that may not be opened.
+#[cold]
+fn turn_away(
+    recorder: &Recorder,
+    calls: MutexGuard<Calls>,
+    call: Box<OpenCall>,
+) -> Option<CallHandle> {
+    recorder.finish_exit(calls, call);
+    None
+}
+
 /// Closes a call, on any thread.
 #[inline]
-pub(crate) fn exit(handle: CallHandle, ending: Ending, inside: &Inside) {
-    let (thread, CallHandle { recorder, key }) = (inside.thread(), handle);
+pub(crate) fn exit(CallHandle { recorder, key }: CallHandle, ending: Ending, inside: &Inside) {
     let mut calls = recorder.lock();
-    let Calls { open, samples, .. } = &mut *calls;
-    let Some(call) = open.get(Some(key)) else { return };
-    // Under a budget nearly every call ends so: it has no time, and nothing else to report.
-    if let (&State::Skipped(why), false, false) =
-        (&call.state, call.was_seen_open, std::thread::panicking())
-    {
-        let exited = Sample::Exited { choice: call.target.choice, host: None, untimed: Some(why) };
-        samples.push((call.path, exited));
-        let _owner = close(thread, &mut calls, handle, None);
-        return recorder.finish_exit(calls);
-    }
-    let exit = count_exit(thread, open, samples, key, call, ending);
-    let running = open.get_mut(Some(key)).and_then(Running::take_from);
-    let owner = close(thread, &mut calls, handle, exit.host_ns);
-    if let Some(running) = running {
-        // SAFETY: `count_exit` gives the call's stream only if it is still alive.
-        calls = unsafe { sources::stop(handle, calls, running, owner, exit) };
-    }
-    recorder.finish_exit(calls);
-}
-
-/// Takes a call out of its stack, moves this thread's top if need be, and gives the owner of its
-/// stream. That must outlive the lock, since dropping the last share of a stream calls the driver.
-#[inline(always)]
-fn close(
-    thread: &ThreadState,
-    calls: &mut Calls,
-    handle: CallHandle,
-    host_ns: Option<u64>,
-) -> Option<StreamOwner> {
-    let handle_of = |key: CallKey| CallHandle { key, ..handle };
-    let Closed { owner, parent, child, returns_to_parent } =
-        calls.open.close(handle.key, host_ns, thread.top.get() == Some(handle));
-    if returns_to_parent {
-        thread.top.set(parent.map(handle_of));
-    } else if child.is_some() && child.map(handle_of) == thread.top.get() {
-        make_sibling(calls, child, parent);
-    }
-    owner
-}
-
-/// Counts a call that is closing, with its host time, and decides on its end event.
-#[inline]
-fn count_exit(
-    thread: &ThreadState,
-    open: &OpenCalls,
-    samples: &mut Samples,
-    key: CallKey,
-    call: &OpenCall,
-    ending: Ending,
-) -> Exit {
-    let (started_ns, end_on) = match (&call.state, ending) {
-        (State::Filtered, _) => (None, None),
-        (&State::Skipped(why), _) | (_, Ending::Dropped(why)) => (None, Some(Err(why))),
-        (&State::HostOnly { started_ns, why, .. }, _) => (Some(started_ns), Some(Err(why))),
-        (&State::OnStream { started_ns, .. }, _) => {
-            let has_moved = ending == Ending::Moved || call.thread != thread.id();
-            (Some(started_ns), Some(choice::stream_at_exit(thread, open, &call.target, has_moved)))
-        }
+    let Some(mut call) = calls.open.take(key) else { return };
+    let host_ns = match (&call.state, ending) {
+        (State::Filtered, _) => None,
+        (&State::Skipped(why), _) => count(&mut calls.samples, &mut call, None, Some(why)),
+        (
+            &State::Measured(Running { started_ns, timer: Err(why), memory: None }),
+            Ending::Returned,
+        ) => count(&mut calls.samples, &mut call, Some(started_ns), Some(why)),
+        _ => return stop_and_exit(inside.thread(), recorder, calls, call, ending),
     };
-    let host_ns = started_ns.map(|started_ns| clock::now().saturating_sub(started_ns));
-
-    let mut add = |sample: Sample| samples.push((call.path, sample));
-    if call.was_seen_open {
-        add(Sample::NoLongerOpen);
-    }
-    if let Some(end_on) = end_on {
-        let host = host_ns.map(|total_ns| Durations::new(total_ns, call.inner_host_ns));
-        add(Sample::Exited { choice: call.target.choice, host, untimed: end_on.err() });
-        if std::thread::panicking() && !call.began_in_panic {
-            add(Sample::Panicked);
-        }
-    }
-    if let Some((start_ns, duration_ns)) =
-        started_ns.zip(host_ns).filter(|_| config().keeps_timeline)
-    {
-        add(Sample::RanOnHost { thread: call.thread, start_ns, duration_ns });
-    }
-    let end_on = end_on.and_then(Result::ok);
-    Exit { parent: open.parent_of(key), host_ns, end_on }
+    leave_stack(inside.thread(), recorder, &mut calls, &call, host_ns);
+    recorder.finish_exit(calls, call);
 }
 
-/// Moves the innermost call out of the call that has just closed beneath it, to `parent`.
+/// Closes a call that may have more to stop than the host's clock.
+#[inline(never)]
+fn stop_and_exit(
+    thread: &ThreadState,
+    recorder: &'static Recorder,
+    mut calls: MutexGuard<'static, Calls>,
+    mut call: Box<OpenCall>,
+    ending: Ending,
+) {
+    let State::Measured(running) = &call.state else { return };
+    let end_on = match (ending, &running.timer) {
+        (Ending::Dropped(why), _) | (_, &Err(why)) => Err(why),
+        _ => choice::stream_at_exit(thread, &calls.open, &call, ending == Ending::Moved),
+    };
+    let started_ns = (!matches!(ending, Ending::Dropped(_))).then_some(running.started_ns);
+    let host_ns = count(&mut calls.samples, &mut call, started_ns, end_on.err());
+    leave_stack(thread, recorder, &mut calls, &call, host_ns);
+    // SAFETY: `stream_at_exit` gives the call's stream only if it is still alive.
+    let calls = unsafe { sources::stop(recorder, calls, &mut call, host_ns, end_on.ok()) };
+    recorder.finish_exit(calls, call);
+}
+
+/// Counts a call that is closing, and gives its host time if it has a start.
+#[inline(always)]
+fn count(
+    samples: &mut Samples,
+    call: &mut OpenCall,
+    started_ns: Option<u64>,
+    untimed: Option<Untimed>,
+) -> Option<u64> {
+    let host_ns = started_ns.map(|started_ns| clock::now().saturating_sub(started_ns));
+    let host = host_ns.map(|total_ns| Durations::new(total_ns, call.inner_host_ns));
+    samples.push((call.path, Sample::Exited { choice: call.target.choice, host, untimed }));
+    if call.was_seen_open {
+        call.was_seen_open = false;
+        samples.push((call.path, Sample::NoLongerOpen));
+    }
+    if std::thread::panicking() && !call.began_in_panic {
+        samples.push((call.path, Sample::Panicked));
+    }
+    if let (Some(start_ns), Some(duration_ns)) = (started_ns, host_ns)
+        && config().keeps_timeline
+    {
+        samples.push((call.path, Sample::RanOnHost { thread: call.thread, start_ns, duration_ns }));
+    }
+    host_ns
+}
+
+/// Takes a call out of its stack, and moves this thread's top if need be.
+#[inline(always)]
+fn leave_stack(
+    thread: &ThreadState,
+    recorder: &'static Recorder,
+    calls: &mut Calls,
+    call: &OpenCall,
+    host_ns: Option<u64>,
+) {
+    let handle = |key: CallKey| Some(CallHandle { recorder, key });
+    // A call without a time of its own hands on the time of the calls inside it.
+    let covered_ns = host_ns.unwrap_or(call.inner_host_ns);
+    if thread.top.get() == handle(call.key) {
+        calls.open.pop(call, covered_ns);
+        return thread.top.set(handle(call.parent));
+    }
+    let child = calls.open.unlink(call, covered_ns);
+    if call.kind == Kind::Function {
+        thread.top.set(handle(call.parent));
+    } else if let Some(child) = child.filter(|&child| thread.top.get() == handle(child)) {
+        make_sibling(calls, child);
+    }
+}
+
+/// Moves the innermost call out of the call that has just closed beneath it.
 ///
 /// In `guard = span!(…)` the new span opens before the old one closes. It was never meant to be
 /// inside it, and without this a loop of them would be one endless recursion.
 #[cold]
-fn make_sibling(calls: &mut Calls, key: Option<CallKey>, parent: Option<CallKey>) {
-    let Calls { open, sampler, samples, .. } = calls;
-    let Plan { path: outer_path, skips, .. } = Plan::inherited(open, parent);
-    let Some(call) = open.get(key) else { return };
-    let path = match call.state {
-        State::Filtered => outer_path,
-        // Once calls have run inside it, they are in the tree under the path that it had.
-        _ if call.inner_host_ns > 0 => call.path,
-        _ => {
-            CallPath { resets: call.path.resets, ..sampler.path(open, parent, call.path.row_key()) }
-        }
-    };
-    let skips = Skips { own: call.skips.own, ..skips };
-    let is_counted = !matches!(call.state, State::Filtered);
-    let stack = kernels::is_on().then(|| stack_below(open.get(parent), path, is_counted, skips));
-    let Some(call) = open.get_mut(key) else { return };
-    if std::mem::take(&mut call.was_seen_open) {
-        samples.push((call.path, Sample::NoLongerOpen));
+fn make_sibling(Calls { open, sampler, samples, .. }: &mut Calls, key: CallKey) {
+    let Some(mut call) = open.take(key) else { return };
+    let (path, parent) = (call.path, open.innermost(call.parent));
+    if mem::take(&mut call.was_seen_open) {
+        samples.push((path, Sample::NoLongerOpen));
     }
-    call.path = path;
-    call.stack = stack.unwrap_or_default();
-    call.skips = skips;
+    call.parent = parent.key;
+    call.skip = parent.skip.or(call.own_skip);
+    let is_counted = !matches!(call.state, State::Filtered);
+    // Once calls have run inside a counted call, they are in the tree under the path that it had.
+    if !is_counted || call.inner_host_ns == 0 {
+        call.path = parent.path;
+    }
+    if is_counted && call.inner_host_ns == 0 {
+        sampler.descend(&mut call, open, path.row_key());
+        call.path.resets = path.resets;
+    }
+    if kernels::is_on() {
+        set_kernel_stack(&mut call, open, is_counted);
+    }
+    let top = call.parent;
+    open.push(call, top);
 }
 
-/// The spans that a call's launches belong to. A filtered or warm-up call leaves them to its callers.
+/// Notes the spans that a call's launches belong to. A filtered or warm-up call leaves them to its
+/// callers.
 #[cold]
-fn stack_below(parent: Option<&OpenCall>, path: CallPath, is_counted: bool, skips: Skips) -> Stack {
-    let callers = parent.map(|parent| parent.stack).unwrap_or_default();
-    let is_warm_up = [skips.inherited, skips.own].contains(&Some(Untimed::Warmup));
-    if is_counted && !is_warm_up { kernels::push(callers, path) } else { callers }
+fn set_kernel_stack(call: &mut OpenCall, open: &OpenCalls, is_counted: bool) {
+    let callers = open[call.parent].stack;
+    let is_warm_up = [call.skip, call.own_skip].contains(&Some(Untimed::Warmup));
+    call.stack =
+        if is_counted && !is_warm_up { kernels::push(callers, call.path) } else { callers };
 }

@@ -13,6 +13,7 @@ mod left_out;
 mod lifecycle;
 mod open;
 mod pending;
+mod random;
 mod recorder;
 mod sampling;
 mod sources;

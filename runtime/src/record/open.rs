@@ -1,16 +1,20 @@
 //! One recorder's open calls, and how they nest.
 //!
-//! The calls of a thread form a stack, and so do those of each task. A call that ends out of order,
-//! or on another thread, is unlinked from its stack.
+//! The calls of a thread form a stack, and so do those of each task. Every stack starts at the root,
+//! a call that is always open and never counted, so every call has a parent.
 
-use std::num::NonZeroU64;
+use std::{
+    num::NonZeroU64,
+    ops::{Index, IndexMut},
+};
 
-use super::target::{CallKey, Target};
+use rustc_hash::FxHashMap;
+
+use super::target::Target;
 use crate::{
-    driver::StreamId,
     report::Untimed,
     source::{events::EventTimer, kernels::Stack, memory::MemoryWatch},
-    stats::{CallPath, Queue, ThreadId},
+    stats::{CallKey, CallPath, Queue, ThreadId},
     stream::StreamOwner,
 };
 
@@ -32,7 +36,13 @@ pub(crate) enum Kind {
     Task,
 }
 
+/// It is always boxed and used again, and is filled in where it lies, which costs far less than
+/// making one. An entry and an exit hold the box, and in between it is in its slot.
 pub(super) struct OpenCall {
+    pub key: CallKey,
+    /// The call that it began inside. That may have ended since, if this one is a task's or leaked.
+    pub parent: CallKey,
+    above: Above,
     pub kind: Kind,
     pub thread: ThreadId,
     /// For a call that is filtered out, its parent's.
@@ -40,72 +50,87 @@ pub(super) struct OpenCall {
     /// In the kernels mode, the spans that its launches belong to.
     pub stack: Stack,
     pub target: Target,
+    /// Dropping the last share of a stream calls the driver, so take it out of the lock first.
+    pub owner: Option<StreamOwner>,
     pub state: State,
-    pub skips: Skips,
-    /// The thread on which the calls inside may use this call's lent stream, for now.
-    pub lends_to: Option<ThreadId>,
+    /// Warm-up or sampling, its own or an enclosing call's. It holds for the calls inside too.
+    pub skip: Option<Untimed>,
+    pub own_skip: Option<Untimed>,
     pub inner_host_ns: u64,
     /// Whether the store counts it as open.
     pub was_seen_open: bool,
     pub began_in_panic: bool,
 }
 
-impl OpenCall {
-    fn blank() -> Self {
-        Self {
-            kind: Kind::Free,
-            thread: ThreadId(NonZeroU64::MAX),
-            path: CallPath::ROOT,
-            stack: Stack::default(),
-            target: Target::NO_DEVICE,
-            state: State::Filtered,
-            skips: Skips::default(),
-            lends_to: None,
-            inner_host_ns: 0,
-            was_seen_open: false,
-            began_in_panic: false,
-        }
-    }
-}
-
+#[repr(u8)]
 pub(super) enum State {
     /// Not counted. It only passes its path and its stream on to the calls inside.
     Filtered,
     /// Counted, and not measured.
     Skipped(Untimed),
-    /// Timed on the host's clock alone, for this reason.
-    HostOnly { started_ns: u64, why: Untimed, memory: Option<MemoryWatch> },
-    /// Its start event is in its stream.
-    OnStream {
-        started_ns: u64,
-        stream: StreamId,
-        timer: Box<EventTimer>,
-        memory: Option<MemoryWatch>,
-        /// Whether a call inside it was timed on the same stream.
-        has_inner: bool,
-    },
+    Measured(Running),
 }
 
-impl State {
-    pub fn memory(&self) -> Option<&MemoryWatch> {
-        match self {
-            Self::HostOnly { memory, .. } | Self::OnStream { memory, .. } => memory.as_ref(),
-            Self::Filtered | Self::Skipped(_) => None,
-        }
+/// The sources that are measuring a call.
+pub(super) struct Running {
+    pub started_ns: u64,
+    /// The timer whose start event is in the stream, or why the call has only the host's clock.
+    pub timer: Result<Box<EventTimer>, Untimed>,
+    pub memory: Option<MemoryWatch>,
+}
+
+impl OpenCall {
+    fn blank(key: CallKey) -> Box<Self> {
+        Box::new(Self {
+            key,
+            parent: CallKey::ROOT,
+            above: Above::Top,
+            kind: Kind::Function,
+            thread: ThreadId(NonZeroU64::MAX),
+            path: CallPath::ROOT,
+            stack: Stack::default(),
+            target: Target::NO_DEVICE,
+            owner: None,
+            state: State::Filtered,
+            skip: None,
+            own_skip: None,
+            inner_host_ns: 0,
+            was_seen_open: false,
+            began_in_panic: false,
+        })
     }
-}
 
-/// Why the calls inside a call go unmeasured: warm-up or sampling.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Skips {
-    pub inherited: Option<Untimed>,
-    pub own: Option<Untimed>,
-}
-
-impl Skips {
+    /// Takes over what a call passes on to those inside it.
     #[inline]
-    pub fn reason(self) -> Option<Untimed> {
-        self.inherited.or(self.own)
+    pub fn begin_inside(&mut self, parent: &Self) {
+        self.parent = parent.key;
+        self.path = parent.path;
+        self.skip = parent.skip;
+        self.own_skip = None;
+        self.inner_host_ns = 0;
+        self.began_in_panic = std::thread::panicking();
+    }
+
+    /// Leaves it and the calls inside it unmeasured, and gives the reason that they are counted under.
+    #[inline]
+    pub fn skip_for(&mut self, reason: Untimed) -> Untimed {
+        self.own_skip = Some(reason);
+        *self.skip.get_or_insert(reason)
+    }
+
+    #[inline]
+    pub fn running(&mut self) -> Option<&mut Running> {
+        if let State::Measured(running) = &mut self.state { Some(running) } else { None }
+    }
+
+    #[inline]
+    pub fn timer(&mut self) -> Option<&mut EventTimer> {
+        self.running()?.timer.as_deref_mut().ok()
+    }
+
+    #[inline]
+    pub fn queue(&self) -> Result<Queue, Untimed> {
+        self.target.stream.map(|stream| Queue::new(stream, self.thread))
     }
 }
 
@@ -119,214 +144,186 @@ enum Above {
     Call(CallKey),
 }
 
-struct Slot {
-    key: CallKey,
-    parent: Option<CallKey>,
-    above: Above,
-    /// False in a free slot. False too if the call ended elsewhere while it was on top: its thread or
-    /// task still points here, and needs `parent`.
-    is_open: bool,
-    call: OpenCall,
-}
-
-/// What is left of a call that was taken out of its stack.
-pub(super) struct Closed {
-    pub owner: Option<StreamOwner>,
-    pub parent: Option<CallKey>,
-    /// The call that lay on it, and now lies on its parent.
-    pub child: Option<CallKey>,
-    /// Whether this thread's innermost call is now the parent.
-    pub returns_to_parent: bool,
-}
-
-#[derive(Default)]
+/// Index it with a key that is known to be open, and use [`get`](Self::get) for any other.
 pub(super) struct OpenCalls {
-    slots: Vec<Slot>,
-    free: Vec<u32>,
+    slots: Vec<Option<Box<OpenCall>>>,
+    /// Each is `Filtered`, has no owner, and has the key that its next use will have.
+    #[expect(clippy::vec_box, reason = "the boxes move to the slots and back")]
+    spare: Vec<Box<OpenCall>>,
+    /// The parents of the calls that ended elsewhere, and that a thread or task still has as its top.
+    ended_tops: FxHashMap<CallKey, CallKey>,
+}
+
+impl Default for OpenCalls {
+    fn default() -> Self {
+        let slots = vec![Some(OpenCall::blank(CallKey::ROOT))];
+        Self { slots, spare: Vec::new(), ended_tops: FxHashMap::default() }
+    }
+}
+
+impl Index<CallKey> for OpenCalls {
+    type Output = OpenCall;
+
+    #[inline]
+    fn index(&self, key: CallKey) -> &OpenCall {
+        self.slots[index_of(key)].as_ref().expect("the call is open")
+    }
+}
+
+impl IndexMut<CallKey> for OpenCalls {
+    #[inline]
+    fn index_mut(&mut self, key: CallKey) -> &mut OpenCall {
+        self.slots[index_of(key)].as_mut().expect("the call is open")
+    }
 }
 
 impl OpenCalls {
     #[inline]
-    pub fn is_full(&self) -> bool {
-        self.slots.len() - self.free.len() >= MAX_OPEN
+    pub fn are_too_many(&self) -> bool {
+        self.slots.len() - self.spare.len() - 1 > MAX_OPEN
     }
 
     #[inline]
-    pub fn get(&self, key: Option<CallKey>) -> Option<&OpenCall> {
-        self.slot(key?).filter(|slot| slot.is_open).map(|slot| &slot.call)
+    pub fn find(&self, key: CallKey) -> Option<&OpenCall> {
+        self.slots[index_of(key)].as_deref().filter(|call| call.key == key)
     }
 
     #[inline]
-    pub fn get_mut(&mut self, key: Option<CallKey>) -> Option<&mut OpenCall> {
-        self.slot_mut(key?).filter(|slot| slot.is_open).map(|slot| &mut slot.call)
-    }
-
-    #[inline]
-    pub fn parent_of(&self, key: CallKey) -> Option<CallKey> {
-        self.slot(key)?.parent
+    pub fn get(&mut self, key: CallKey) -> Option<&mut OpenCall> {
+        self.slots[index_of(key)].as_deref_mut().filter(|call| call.key == key)
     }
 
     pub fn all(&mut self) -> impl Iterator<Item = &mut OpenCall> {
-        self.slots.iter_mut().filter(|slot| slot.is_open).map(|slot| &mut slot.call)
+        self.slots.iter_mut().flatten().map(Box::as_mut)
     }
 
-    /// The open calls from `innermost` outwards.
+    /// Visits the open calls from `innermost` outwards, until `visit` gives a value.
     #[inline]
-    pub fn outwards(
-        &self,
-        innermost: Option<CallKey>,
-    ) -> impl Iterator<Item = (CallKey, &OpenCall)> {
-        let mut next = innermost;
-        let calls = std::iter::from_fn(move || {
-            let slot = self.slot(next?)?;
-            next = slot.parent;
-            slot.is_open.then_some((slot.key, &slot.call))
-        });
-        calls.take(MAX_SEARCH)
-    }
-
-    /// Finds the nearest call from `innermost` outwards that is timed on `queue`, and notes that it
-    /// has a timed call inside.
-    #[inline]
-    pub fn add_timed_inner_call(
+    pub fn search<T>(
         &mut self,
-        innermost: Option<CallKey>,
-        queue: Queue,
-    ) -> Option<CallKey> {
-        let is_on_queue = |(_, call): &(CallKey, &OpenCall)| matches!(call.state, State::OnStream { stream, .. } if Queue::new(stream, call.thread) == queue);
-        let outer = self.outwards(innermost).find(is_on_queue).map(|(key, _)| key);
-        if let State::OnStream { has_inner, .. } = &mut self.get_mut(outer)?.state {
-            *has_inner = true;
+        mut innermost: CallKey,
+        mut visit: impl FnMut(&mut OpenCall) -> Option<T>,
+    ) -> Option<T> {
+        for _ in 0..MAX_SEARCH {
+            (innermost != CallKey::ROOT).then_some(())?;
+            let call = self.get(innermost)?;
+            if let Some(found) = visit(call) {
+                return Some(found);
+            }
+            innermost = call.parent;
         }
-        outer
+        None
     }
 
     /// Gives the innermost open call of the stack whose top is `top`.
     #[inline]
-    pub fn innermost(&self, top: Option<CallKey>) -> Option<CallKey> {
-        let slot = self.slot(top?)?;
-        if slot.is_open { top } else { slot.parent }
+    pub fn innermost(&self, top: CallKey) -> &OpenCall {
+        self.find(top).unwrap_or_else(|| self.below_ended(top))
     }
 
-    /// Opens a call inside the stack whose top is `top`. Unless it is a task's, it is the new top.
-    ///
-    /// The caller fills the call in where it lies. Moving it there costs a fifth of an entry.
+    #[cold]
+    fn below_ended(&self, top: CallKey) -> &OpenCall {
+        self.innermost(self.ended_tops.get(&top).copied().unwrap_or(CallKey::ROOT))
+    }
+
+    /// Gives a call to fill in and [`push`](Self::push), or to give back.
     #[inline]
-    pub fn open(&mut self, top: Option<CallKey>, kind: Kind) -> (CallKey, &mut OpenCall) {
-        let parent = self.innermost(top);
-        let index = self.free.pop().map_or_else(|| self.grow(), |index| index as usize);
-        let slot = &mut self.slots[index];
-        slot.parent = parent;
-        slot.above = Above::Top;
-        let key = slot.key;
-        if kind != Kind::Task {
-            if let Some(ended) = top.filter(|&top| Some(top) != parent && self.slot(top).is_some())
-            {
-                self.release(ended);
-            }
-            self.set_above(parent, Above::Call(key));
-        }
-        let slot = &mut self.slots[index];
-        slot.is_open = true;
-        (key, &mut slot.call)
+    pub fn take_spare(&mut self) -> Box<OpenCall> {
+        self.spare.pop().unwrap_or_else(|| self.grow())
     }
 
-    /// Takes an open call out of its stack, and adds its time to its parent's inner time. Its state
-    /// must hold nothing by now. `is_top_here` says that this thread points to it.
-    #[inline(always)]
-    pub fn close(&mut self, key: CallKey, host_ns: Option<u64>, is_top_here: bool) -> Closed {
-        let slot = &mut self.slots[index_of(key)];
-        slot.is_open = false;
-        let (parent, above, kind) = (slot.parent, slot.above, slot.call.kind);
-        // A call without a time of its own hands on the time of the calls inside it.
-        let covered_ns = host_ns.unwrap_or(slot.call.inner_host_ns);
-        let returns_to_parent = kind == Kind::Function || kind == Kind::Free && is_top_here;
-        let mut closed =
-            Closed { owner: slot.call.target.owner.take(), parent, child: None, returns_to_parent };
-        // Its thread or task still points to the slot, and will free it.
-        let is_left_on_top = kind == Kind::Free && above == Above::Top && !is_top_here;
-        if let Some(parent) = parent.and_then(|parent| self.slot_mut(parent)) {
-            parent.call.inner_host_ns = parent.call.inner_host_ns.saturating_add(covered_ns);
-            if kind != Kind::Task && !is_left_on_top {
-                parent.above = if returns_to_parent { Above::Top } else { above };
+    #[cold]
+    fn grow(&mut self) -> Box<OpenCall> {
+        self.slots.push(None);
+        self.spare.reserve(self.slots.capacity());
+        OpenCall::blank(CallKey(self.slots.len() as u64 - 1))
+    }
+
+    /// Keeps a call that holds nothing for later use, under a new key so that the old finds nothing.
+    #[inline]
+    pub fn give_back(&mut self, mut call: Box<OpenCall>) {
+        call.key.0 = call.key.0.wrapping_add(1 << INDEX_BITS);
+        call.state = State::Filtered;
+        self.spare.push(call);
+    }
+
+    /// Opens a call in the stack whose top is `top`. Unless it is a task's, it is the new top.
+    #[inline]
+    pub fn push(&mut self, mut call: Box<OpenCall>, top: CallKey) {
+        if call.kind != Kind::Task {
+            self[call.parent].above = Above::Call(call.key);
+            if call.parent != top {
+                self.forget_ended(top);
             }
         }
-        match (kind, above) {
-            _ if is_left_on_top => return closed,
-            (Kind::Free, Above::Call(inner)) => {
-                closed.child = Some(inner);
-                self.slots[index_of(inner)].parent = parent;
+        call.above = Above::Top;
+        let index = index_of(call.key);
+        self.slots[index] = Some(call);
+    }
+
+    #[cold]
+    fn forget_ended(&mut self, top: CallKey) -> Option<CallKey> {
+        self.ended_tops.remove(&top)
+    }
+
+    /// Takes a call out of its slot. [`pop`](Self::pop) or [`unlink`](Self::unlink) must follow.
+    #[inline]
+    pub fn take(&mut self, key: CallKey) -> Option<Box<OpenCall>> {
+        self.slots[index_of(key)].take_if(|call| call.key == key)
+    }
+
+    /// Takes the top of this thread's stack off it, and adds `covered_ns` to its parent's inner time.
+    #[inline]
+    pub fn pop(&mut self, call: &OpenCall, covered_ns: u64) {
+        if let Some(parent) = self.get(call.parent) {
+            parent.inner_host_ns = parent.inner_host_ns.saturating_add(covered_ns);
+            parent.above = Above::Top;
+        }
+    }
+
+    /// The same for any other call: a task's, or one that ends out of order or on another thread.
+    /// Gives the call that lay on it, if that now lies on its parent.
+    pub fn unlink(&mut self, call: &OpenCall, covered_ns: u64) -> Option<CallKey> {
+        if let Some(parent) = self.get(call.parent) {
+            parent.inner_host_ns = parent.inner_host_ns.saturating_add(covered_ns);
+            match call.kind {
+                Kind::Function => parent.above = Above::Top,
+                Kind::Free if call.above != Above::Top => parent.above = call.above,
+                Kind::Free | Kind::Task => {}
             }
+        }
+        match (call.kind, call.above) {
+            (Kind::Free, Above::Top) => _ = self.ended_tops.insert(call.key, call.parent),
+            (Kind::Free, Above::Call(inner)) => match self.get(inner) {
+                Some(open) => {
+                    open.parent = call.parent;
+                    return Some(inner);
+                }
+                None => _ = self.ended_tops.insert(inner, call.parent),
+            },
             (_, Above::Call(inner)) => self.abandon(inner),
             _ => {}
         }
-        self.release(key);
-        closed
+        None
     }
 
     /// Notes that nothing points to the stack that `key` is in any more.
     #[cold]
     pub fn abandon(&mut self, mut key: CallKey) {
-        while let Some(&Slot { above: Above::Call(inner), .. }) = self.slot(key) {
+        if key == CallKey::ROOT {
+            return;
+        }
+        while let Some(&mut OpenCall { above: Above::Call(inner), .. }) = self.get(key) {
             key = inner;
         }
-        match self.slot(key) {
-            Some(&Slot { is_open: false, parent, .. }) => {
-                self.release(key);
-                self.set_above(parent, Above::Abandoned);
-            }
-            _ => self.set_above(Some(key), Above::Abandoned),
+        let top = self.forget_ended(key).unwrap_or(key);
+        if let Some(call) = self.get(top) {
+            call.above = Above::Abandoned;
         }
-    }
-
-    #[inline]
-    fn set_above(&mut self, key: Option<CallKey>, above: Above) {
-        if let Some(slot) = key.and_then(|key| self.slot_mut(key)) {
-            slot.above = above;
-        }
-    }
-
-    #[inline]
-    fn slot(&self, key: CallKey) -> Option<&Slot> {
-        self.slots.get(index_of(key)).filter(|slot| slot.key == key)
-    }
-
-    #[inline]
-    fn slot_mut(&mut self, key: CallKey) -> Option<&mut Slot> {
-        self.slots.get_mut(index_of(key)).filter(|slot| slot.key == key)
-    }
-
-    /// Frees an empty slot, and gives it a new key so that the old one finds nothing.
-    #[inline]
-    fn release(&mut self, key: CallKey) {
-        let index = index_of(key);
-        let next = NonZeroU64::new(key.0.get().wrapping_add(1 << INDEX_BITS));
-        self.slots[index].key = next.map_or(first_key(index), CallKey);
-        self.free.push(index as u32);
-    }
-
-    #[cold]
-    fn grow(&mut self) -> usize {
-        let index = self.slots.len();
-        self.slots.push(Slot {
-            key: first_key(index),
-            parent: None,
-            above: Above::Top,
-            is_open: false,
-            call: OpenCall::blank(),
-        });
-        self.free.reserve(self.slots.capacity());
-        index
     }
 }
 
 #[inline]
 fn index_of(key: CallKey) -> usize {
-    key.0.get() as usize & ((1 << INDEX_BITS) - 1)
-}
-
-#[inline]
-fn first_key(index: usize) -> CallKey {
-    const FIRST_USE: NonZeroU64 = NonZeroU64::new(1 << INDEX_BITS).unwrap();
-    CallKey(FIRST_USE | index as u64)
+    key.0 as usize & ((1 << INDEX_BITS) - 1)
 }

@@ -1,10 +1,10 @@
 //! Calls that have ended on the host. Their events are read in batches, without waiting.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, iter};
 
 use rustc_hash::FxHashMap;
 
-use super::{left_out::LeftOut, target::CallKey};
+use super::left_out::LeftOut;
 use crate::{
     config::config,
     driver::{DriverError, Relaxed},
@@ -13,7 +13,7 @@ use crate::{
         events::{EventTimer, Timers},
         incidents::driver_failed,
     },
-    stats::{CallPath, Durations, Queue, Sample, Samples},
+    stats::{CallKey, Durations, Queue, Sample, Samples},
 };
 
 /// The most queues that one reading visits, and the most calls that it takes from each. They bound
@@ -21,21 +21,8 @@ use crate::{
 const READ_LIMIT: usize = 64;
 const MAX_SPARE_QUEUES: usize = 8;
 
-pub(super) struct PendingCall {
-    pub path: CallPath,
-    pub queue: Queue,
-    pub timer: Box<EventTimer>,
-    /// False if the end was not recorded. It then only hands the time of its inner calls outwards.
-    pub has_end: bool,
-    /// The key that calls inside it gave as their `outer`, if any did.
-    pub key: Option<CallKey>,
-    /// The nearest enclosing call that is timed on the same queue.
-    pub outer: Option<CallKey>,
-    /// The number of calls that the recorder had queued before it.
-    pub order: u64,
-}
-
-type Time = Result<u64, Untimed>;
+/// A call that has ended is known by its timer.
+type PendingCall = Box<EventTimer>;
 
 /// Calls wait by stream, so that a slow stream holds up no other. A call is queued after the calls
 /// inside it, and so is read after them.
@@ -60,18 +47,22 @@ pub(super) struct Results {
 }
 
 impl PendingCalls {
-    #[inline]
-    pub fn push(&mut self, call: PendingCall) {
-        let new_queue = || {
-            self.turns.push_back(call.queue);
-            self.spare_queues.pop().unwrap_or_default()
-        };
-        self.waiting.entry(call.queue).or_insert_with(new_queue).push_back(call);
+    /// Moves each of `ended` to its queue.
+    pub fn take(&mut self, ended: &mut Timers) {
+        let mut ended = ended.drain(..).peekable();
+        while let Some(queue) = ended.peek().map(|timer| timer.call.queue) {
+            let calls = self.waiting.entry(queue).or_insert_with(|| {
+                self.turns.push_back(queue);
+                self.spare_queues.pop().unwrap_or_default()
+            });
+            iter::from_fn(|| ended.next_if(|timer| timer.call.queue == queue))
+                .for_each(|timer| calls.push_back(timer));
+        }
     }
 
     /// Whether any of the first `count` calls that were queued is still unread.
     pub fn holds_any_of_first(&self, count: u64) -> bool {
-        self.waiting.values().any(|calls| calls.front().is_some_and(|call| call.order < count))
+        self.waiting.values().any(|calls| calls.front().is_some_and(|it| it.call.order < count))
     }
 
     /// Reads a bounded number of the calls that the GPU has finished.
@@ -88,7 +79,7 @@ impl PendingCalls {
     pub fn give_up(&mut self, reason: Untimed) {
         self.turns.clear();
         for call in self.waiting.drain().flat_map(|(_, calls)| calls) {
-            self.results.add(call, Err(reason), None);
+            self.results.add_untimed(call, reason);
         }
         self.results.inner_ns.clear();
     }
@@ -104,7 +95,7 @@ impl PendingCalls {
             });
             if let Err(error) = read {
                 driver_failed(error);
-                calls.drain(..).for_each(|call| self.results.add(call, Err(Untimed::Error), None));
+                calls.drain(..).for_each(|call| self.results.add_untimed(call, Untimed::Error));
             }
             if calls.is_empty() {
                 self.spare_queues.extend(self.waiting.remove(&queue));
@@ -122,61 +113,71 @@ fn read_front(
     results: &mut Results,
     relaxed: &Relaxed,
 ) -> Result<usize, DriverError> {
-    let mut times: [Time; READ_LIMIT] = [Err(Untimed::Unfinished); READ_LIMIT];
-    let (mut count, mut last): (usize, Option<&EventTimer>) = (0, None);
-    let current = calls.front().map(|call| call.timer.context().enter()).transpose()?;
-    for (call, time) in calls.iter().zip(&mut times) {
-        if call.has_end {
-            last = Some(&call.timer);
-            let Some(read) = call.timer.read(relaxed)? else { break };
-            *time = read;
+    let (mut count, mut last): (usize, Option<usize>) = (0, None);
+    let context = calls.front().map(|timer| timer.context().clone());
+    let current = context.as_ref().map(|context| context.enter()).transpose()?;
+    for timer in calls.iter_mut().take(READ_LIMIT) {
+        if timer.call.gpu_ns.is_some() {
+            last = Some(count);
+            let Some(time) = timer.read(relaxed)? else { break };
+            timer.call.gpu_ns = Some(time);
         }
         count += 1;
     }
     // What was read beside a fault may be the time of work that never finished.
-    last.map(|timer| timer.check_for_fault(relaxed)).transpose()?;
+    last.map(|last| calls[last].check_for_fault(relaxed)).transpose()?;
     drop(current);
-    for (call, time) in calls.drain(..count).zip(times) {
-        results.add(call, time, Some(relaxed));
-    }
+    calls.drain(..count).for_each(|timer| results.add(timer, Some(relaxed)));
     Ok(count)
 }
 
 impl Results {
-    #[inline]
-    fn add(&mut self, mut call: PendingCall, time: Time, relaxed: Option<&Relaxed>) {
-        let inner_ns = call.key.and_then(|key| self.inner_ns.remove(&key)).unwrap_or(0);
-        match time {
-            _ if !call.has_end => {}
-            Err(reason) => self.samples.push((call.path, Sample::Untimed(reason))),
-            Ok(gpu_ns) => self.add_timed(&call, Durations::new(gpu_ns, inner_ns), relaxed),
-        }
-        // A call without a time of its own hands on the time of the calls inside it.
-        if let Some(outer) = call.outer {
-            let sum = self.inner_ns.entry(outer).or_default();
-            *sum = sum.saturating_add(time.unwrap_or(inner_ns));
-        }
-        call.timer.clear();
-        self.freed_timers.push(call.timer);
+    #[cold]
+    fn add_untimed(&mut self, mut timer: PendingCall, reason: Untimed) {
+        timer.call.gpu_ns = timer.call.gpu_ns.and(Some(Err(reason)));
+        self.add(timer, None);
     }
 
     #[inline]
-    fn add_timed(&mut self, call: &PendingCall, time: Durations, relaxed: Option<&Relaxed>) {
-        let (timed, gpu_ns) = (&call.timer.call, time.total_ns);
+    fn add(&mut self, mut timer: PendingCall, relaxed: Option<&Relaxed>) {
+        let call = &timer.call;
+        let inner_ns =
+            if call.has_inner { self.inner_ns.remove(&call.key).unwrap_or(0) } else { 0 };
+        // A call without a time of its own hands on the time of the calls inside it.
+        let mut covered_ns = inner_ns;
+        match call.gpu_ns {
+            None => {}
+            Some(Err(reason)) => self.samples.push((call.path, Sample::Untimed(reason))),
+            Some(Ok(gpu_ns)) => {
+                covered_ns = gpu_ns;
+                self.add_timed(&timer, Durations::new(gpu_ns, inner_ns), relaxed);
+            }
+        }
+        if let Some(outer) = call.outer {
+            let sum = self.inner_ns.entry(outer).or_default();
+            *sum = sum.saturating_add(covered_ns);
+        }
+        timer.clear();
+        self.freed_timers.push(timer);
+    }
+
+    #[inline]
+    fn add_timed(&mut self, timer: &EventTimer, time: Durations, relaxed: Option<&Relaxed>) {
+        let (call, gpu_ns) = (&timer.call, time.total_ns);
+        self.samples.push((call.path, Sample::Timed(time)));
         let mut add = |sample: Sample| self.samples.push((call.path, sample));
-        add(Sample::Timed(time));
-        if timed.workload.flops.is_some() || timed.workload.bytes.is_some() {
-            add(Sample::Worked(timed.workload, gpu_ns));
+        if call.workload.flops.is_some() || call.workload.bytes.is_some() {
+            add(Sample::Worked(call.workload, gpu_ns));
         }
-        if let Some(others) = timed.stands_for {
-            add(self.left_out.estimate(call.path, others, [gpu_ns, timed.host_ns]));
+        if let Some(others) = call.turn.stands_for {
+            add(self.left_out.estimate(call.path, others, [gpu_ns, call.host_ns]));
         }
-        let start_ns = relaxed.and_then(|relaxed| call.timer.place(relaxed));
-        if let Some(reached_ns) = start_ns.filter(|_| timed.waits_weight > 0) {
-            add(Sample::Waited(timed.waits(reached_ns, gpu_ns)));
+        let start_ns = relaxed.and_then(|relaxed| timer.place(relaxed));
+        if let Some(reached_ns) = start_ns.filter(|_| call.turn.waits_weight > 0) {
+            add(Sample::Waited(call.waits(reached_ns, gpu_ns)));
         }
         if config().keeps_timeline {
-            let (queue, device) = (call.queue, call.timer.context().device());
+            let (queue, device) = (call.queue, timer.context().device());
             add(Sample::RanOnDevice { queue, device, start_ns, duration_ns: gpu_ns });
         }
     }

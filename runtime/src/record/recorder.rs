@@ -10,15 +10,14 @@ use std::{
 };
 
 use super::{
-    open::OpenCalls,
-    pending::{PendingCall, PendingCalls},
+    open::{OpenCall, OpenCalls},
+    pending::PendingCalls,
     sampling::Sampler,
-    target::CallKey,
 };
 use crate::{
     report::Untimed,
     source::events::{self, EventTimer, MAX_TIMERS, TimerPool, Timers},
-    stats::{Samples, store},
+    stats::{CallKey, Samples, store},
     stream::Stream,
     sync::{Mutex, MutexGuard, lock, try_lock},
 };
@@ -55,8 +54,8 @@ pub(super) struct Calls {
     pub open: OpenCalls,
     pub sampler: Sampler,
     pub samples: Samples,
-    /// The timed calls that have ended since the last reading.
-    pub ended: Vec<PendingCall>,
+    /// The timers of the calls that have ended since the last reading.
+    pub ended: Timers,
     /// The timed calls that have ever ended.
     pub ended_count: u64,
     pub timers: TimersAtHand,
@@ -75,7 +74,7 @@ pub(crate) struct CallHandle {
 impl CallHandle {
     /// Two words that no other open call has.
     pub fn id(self) -> (usize, u64) {
-        (ptr::from_ref(self.recorder).addr(), self.key.0.get())
+        (ptr::from_ref(self.recorder).addr(), self.key.0)
     }
 }
 
@@ -135,11 +134,15 @@ impl Recorder {
         (calls, outcome, was_shut_down)
     }
 
-    /// Unlocks after an exit, and hands over if a batch is complete.
+    /// Puts a closed call away and unlocks, and hands over if a batch is complete.
     #[inline]
-    pub fn finish_exit(&self, calls: MutexGuard<'_, Calls>) {
+    pub fn finish_exit(&self, mut calls: MutexGuard<'_, Calls>, mut call: Box<OpenCall>) {
+        let _dropped_outside_the_lock = call.owner.take();
+        calls.open.give_back(call);
         if calls.ended.len() >= CALLS_IN_BATCH || calls.samples.len() >= SAMPLES_IN_BATCH {
             self.hand_over_batch(calls);
+        } else {
+            drop(calls);
         }
     }
 
@@ -175,7 +178,7 @@ pub(super) fn take_from(
     with_ended: bool,
 ) {
     if with_ended {
-        calls.ended.drain(..).for_each(|call| pending.push(call));
+        pending.take(&mut calls.ended);
     }
     let results = &mut pending.results;
     if results.samples.is_empty() {
@@ -252,11 +255,14 @@ impl TimersAtHand {
 
     #[inline]
     fn of(&mut self, pool: &'static TimerPool) -> &mut Timers {
-        let index =
-            self.0.iter().position(|&(known, _)| ptr::eq(known, pool)).unwrap_or_else(|| {
-                self.0.push((pool, Vec::with_capacity(MAX_TIMERS_AT_HAND)));
-                self.0.len() - 1
-            });
+        let known = self.0.iter().position(|&(known, _)| ptr::eq(known, pool));
+        let index = known.unwrap_or_else(|| self.add(pool));
         &mut self.0[index].1
+    }
+
+    #[cold]
+    fn add(&mut self, pool: &'static TimerPool) -> usize {
+        self.0.push((pool, Vec::with_capacity(MAX_TIMERS_AT_HAND)));
+        self.0.len() - 1
     }
 }

@@ -4,15 +4,15 @@ use rustc_hash::FxHashMap;
 
 use super::{
     budget::{self, Schedules},
-    open::{OpenCalls, Skips},
-    target::{CallKey, Target},
+    open::{OpenCall, OpenCalls},
+    random::Random,
 };
 use crate::{
     call::Options,
     config::config,
-    registry::{GOLDEN, Site},
+    registry::{LabelId, Site},
     report::Untimed,
-    stats::{CallPath, MAX_NODES, RowKey, StandsFor, Step, TimedCall, Workload, store},
+    stats::{CallPath, MAX_NODES, RowKey, StandsFor, Step, Turn, store},
 };
 
 /// A path's first timed calls are all in the sample that tells who waited for whom. Then it thins
@@ -22,16 +22,12 @@ const WAITS_SAMPLE: u32 = 64;
 /// What one recorder keeps about the call paths that it has met, so that a call takes no shared lock.
 #[derive(Default)]
 pub(super) struct Sampler {
-    paths: KnownPaths,
-    schedules: Schedules,
-}
-
-#[derive(Default)]
-struct KnownPaths {
-    all: Vec<KnownPath>,
+    known: Vec<KnownPath>,
     indices: FxHashMap<Step, usize>,
     /// The index that each hash had last, which is right nearly always and saves a search.
     hints: [[u32; 32]; 32],
+    schedules: Schedules,
+    random: Random,
 }
 
 struct KnownPath {
@@ -43,165 +39,110 @@ struct KnownPath {
     next_in_sample: u32,
 }
 
-/// What is to become of a counted call.
-pub(super) struct Plan {
-    pub path: CallPath,
-    /// Why the calls inside it are not measured.
-    pub skips: Skips,
-    /// Why it is not measured itself. A budget leaves the calls inside their own chance.
-    pub why_skipped: Option<Untimed>,
-    stands_for: Option<StandsFor>,
-    waits_weight: u32,
-}
-
-impl Plan {
-    /// For a call that is not counted, which passes on what its parent does.
-    #[inline]
-    pub fn inherited(open: &OpenCalls, parent: Option<CallKey>) -> Self {
-        let parent = open.get(parent);
-        Self {
-            path: parent.map_or(CallPath::ROOT, |parent| parent.path),
-            skips: Skips { inherited: parent.and_then(|parent| parent.skips.reason()), own: None },
-            why_skipped: None,
-            stands_for: None,
-            waits_weight: 0,
-        }
-    }
-
-    #[inline]
-    pub fn timed_call(&self, options: &Options) -> TimedCall {
-        let Self { stands_for, waits_weight, .. } = *self;
-        let workload = Workload { flops: options.flops, bytes: options.bytes };
-        TimedCall { workload, stands_for, waits_weight, ..TimedCall::default() }
-    }
-}
-
 impl Sampler {
-    /// Plans a call of `row` inside the open call `parent`.
-    #[inline(always)]
+    /// Gives a call that has just been opened its path, and says why it is not measured, if it is not.
+    #[inline]
     pub fn plan(
         &mut self,
+        call: &mut OpenCall,
         open: &mut OpenCalls,
-        parent: Option<CallKey>,
-        row: RowKey,
-        target: &Target,
+        site: &'static Site,
+        label: LabelId,
         options: &Options,
-    ) -> Plan {
-        let mut plan = Plan::inherited(open, parent);
-        let outer = plan.path;
-        let known = self.paths.find(outer.node, row);
-        plan.path = known.below(open, parent, outer);
+    ) -> Result<Turn, Untimed> {
+        let is_outermost = call.path.node == CallPath::ROOT.node;
+        let device = call.target.context.map(|context| context.device);
+        let known = self.descend(call, open, RowKey { site, label, device });
 
+        if site.turns.is_warmup(options.skip_first) {
+            return Err(call.skip_for(Untimed::Warmup));
+        }
+        if let Some(why) = call.skip {
+            return Err(why);
+        }
         let default_every = || Some(config().every).filter(|&every| every > 1);
-        let is_outermost = outer.node == CallPath::ROOT.node;
         let every = if is_outermost { options.every.or_else(default_every) } else { options.every };
-        if every.is_some() || options.skip_first > 0 {
-            plan.skips.own = own_skip(row.site, options.skip_first, every, &plan);
+        // A recursion is timed whole or not at all, as a step is.
+        if every.is_some_and(|every| !call.path.repeats_row && !site.turns.is_sampled(every)) {
+            return Err(call.skip_for(Untimed::SampledOut));
         }
-        plan.why_skipped = plan.skips.reason();
-        if plan.why_skipped.is_some() || target.context.is_none() {
-            return plan;
+        if call.target.context.is_none() {
+            return Ok(Turn::default());
         }
+
+        let mut stands_for: Option<StandsFor> = None;
         if budget::share().is_some() {
-            if every.is_some() || outer.measurement.is_some() {
+            if every.is_some() || call.path.measurement.is_some() {
                 budget::charge();
-            } else if let Some(calls) = self.schedules.offer(open, parent, row.site, plan.path) {
-                plan.stands_for =
-                    Some(StandsFor { calls, outer_node: node_on_stream(open, parent, target) });
             } else {
-                plan.why_skipped = Some(Untimed::SampledOut);
-                return plan;
+                // Unlike `every`, a budget leaves the calls inside their own chance.
+                stands_for =
+                    Some(self.schedules.offer(call, open, site).ok_or(Untimed::SampledOut)?);
             }
         }
-        let calls = plan.stands_for.map_or(1, |stands_for| stands_for.calls);
-        plan.waits_weight = known.sample_waits().saturating_mul(calls);
-        plan
+        let calls = stands_for.map_or(1, |stands_for| stands_for.calls);
+        let waits_weight = self.known[known].sample_waits(&mut self.random).saturating_mul(calls);
+        Ok(Turn { stands_for, waits_weight })
     }
 
-    /// Gives the path of a call of `row` inside the open call `parent`.
-    pub fn path(&mut self, open: &OpenCalls, parent: Option<CallKey>, row: RowKey) -> CallPath {
-        let outer = Plan::inherited(open, parent).path;
-        self.paths.find(outer.node, row).below(open, parent, outer)
-    }
-}
-
-impl KnownPaths {
-    #[inline(always)]
-    fn find(&mut self, node: u16, row: RowKey) -> &mut KnownPath {
-        let step = row.step_from(node);
-        let hint = step.hash_of_bits(10);
-        let mut index = self.hints.as_flattened()[hint] as usize;
-        if self.all.get(index).is_none_or(|known| known.step != step) {
-            index = self.search(node, row);
-            self.hints.as_flattened_mut()[hint] = index as u32;
+    /// Takes a call's path from its parent's down to `row`, and gives the index of what is known of it.
+    #[inline]
+    pub fn descend(&mut self, call: &mut OpenCall, open: &mut OpenCalls, row: RowKey) -> usize {
+        let path = &mut call.path;
+        let step = row.step_from(path.node);
+        let hint = self.hints.as_flattened()[step.hash_of_bits(10)] as usize;
+        let (index, known) = match self.known.get(hint) {
+            Some(known) if known.step == step => (hint, known),
+            _ => self.search(path.node, row.site, row.label, row.device),
+        };
+        let measurement = path.measurement;
+        *path = known.path;
+        path.resets = store::resets();
+        path.measurement = measurement;
+        if path.node == CallPath::OFF_TREE {
+            let is_repeat = |outer: &mut OpenCall| (outer.path.row == path.row).then_some(());
+            path.repeats_row = open.search(call.parent, is_repeat).is_some();
         }
-        &mut self.all[index]
+        index
     }
 
-    #[inline(never)]
-    fn search(&mut self, node: u16, row: RowKey) -> usize {
+    #[cold]
+    fn search(
+        &mut self,
+        node: u16,
+        site: &'static Site,
+        label: LabelId,
+        device: Option<u32>,
+    ) -> (usize, &KnownPath) {
         // Steps that leave the tree are not bounded by its size.
-        if self.all.len() == 4 * MAX_NODES {
-            *self = Self::default();
+        if self.known.len() == 4 * MAX_NODES {
+            self.known = Vec::new();
+            self.indices = FxHashMap::default();
         }
+        let row = RowKey { site, label, device };
         let step = row.step_from(node);
-        *self.indices.entry(step).or_insert_with(|| {
+        let index = *self.indices.entry(step).or_insert_with(|| {
             let path = CallPath::below(node, row);
-            self.all.push(KnownPath {
-                step,
-                path,
-                timed_calls: 0,
-                last_in_sample: 0,
-                next_in_sample: 1,
-            });
-            self.all.len() - 1
-        })
+            let new =
+                KnownPath { step, path, timed_calls: 0, last_in_sample: 0, next_in_sample: 1 };
+            self.known.push(new);
+            self.known.len() - 1
+        });
+        self.hints.as_flattened_mut()[step.hash_of_bits(10)] = index as u32;
+        (index, &self.known[index])
     }
 }
 
 impl KnownPath {
-    /// Completes the path with what depends on the open calls around it.
-    #[inline]
-    fn below(&self, open: &OpenCalls, parent: Option<CallKey>, outer: CallPath) -> CallPath {
-        let mut path =
-            CallPath { resets: store::resets(), measurement: outer.measurement, ..self.path };
-        if path.node == CallPath::OFF_TREE {
-            path.repeats_row = open.outwards(parent).any(|(_, outer)| outer.path.row == path.row);
-        }
-        path
-    }
-
     /// Counts a timed call. If it is in the waits' sample, gives the calls that it stands for.
     #[inline]
-    fn sample_waits(&mut self) -> u32 {
+    fn sample_waits(&mut self, random: &mut Random) -> u32 {
         self.timed_calls = self.timed_calls.wrapping_add(1);
         if self.timed_calls != self.next_in_sample {
             return 0;
         }
-        let stride = (self.timed_calls / 16).min(2 * WAITS_SAMPLE);
-        // A fixed stride could keep step with a periodic program.
-        let fraction = u64::from(self.timed_calls).wrapping_mul(GOLDEN) >> 32;
-        self.next_in_sample =
-            self.timed_calls.wrapping_add(1 + ((fraction * u64::from(stride)) >> 32) as u32);
+        let stride = 1 + random.below((self.timed_calls / 16).min(2 * WAITS_SAMPLE));
+        self.next_in_sample = self.timed_calls.wrapping_add(stride);
         self.timed_calls.wrapping_sub(std::mem::replace(&mut self.last_in_sample, self.timed_calls))
     }
-}
-
-/// Whether the call's own options make it warm-up, or leave it out of the sample.
-#[inline]
-fn own_skip(site: &Site, skip_first: u64, every: Option<u64>, plan: &Plan) -> Option<Untimed> {
-    if site.turns.is_warmup(skip_first) {
-        return Some(Untimed::Warmup);
-    }
-    // A step is timed whole or not at all, and so is a recursion.
-    let every = every.filter(|_| plan.skips.inherited.is_none() && !plan.path.repeats_row)?;
-    (!site.turns.is_sampled(every)).then_some(Untimed::SampledOut)
-}
-
-/// The node of the nearest call from `innermost` outwards that has the target's stream.
-fn node_on_stream(open: &OpenCalls, innermost: Option<CallKey>, target: &Target) -> u16 {
-    let mut calls = open.outwards(innermost).map(|(_, call)| call);
-    calls
-        .find(|call| call.target.stream == target.stream)
-        .map_or(CallPath::ROOT.node, |call| call.path.node)
 }

@@ -1,26 +1,18 @@
 //! Where a call's work goes: the outcome of the choice of stream.
 
-use std::num::NonZeroU64;
-
 use crate::{
     driver::StreamId,
     report::{StreamChoice, Untimed},
     source::contexts::TrackedContext,
-    stream::StreamOwner,
+    stats::{CallKey, ThreadId},
 };
 
-/// Names a call in one recorder, and no later call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct CallKey(pub(super) NonZeroU64);
-
+#[derive(Clone, Copy)]
 pub(super) struct Target {
     pub choice: Option<StreamChoice>,
     pub context: Option<&'static TrackedContext>,
     /// The stream to time on, or why there is none.
     pub stream: Result<StreamId, Untimed>,
-    /// With neither an owner nor a loan, the stream is kept alive by its context, or by the promise
-    /// made to `Stream::from_raw`.
-    pub owner: Option<StreamOwner>,
     pub loan: Loan,
     /// The call's values are not on a GPU, so the calls inside it make no guess either.
     pub stays_on_host: bool,
@@ -29,9 +21,11 @@ pub(super) struct Target {
 /// Whose borrow keeps a target's stream alive.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Loan {
+    /// Nobody's. The call owns a share of the stream, or else its context keeps it alive, or the
+    /// promise made to `Stream::from_raw`.
     None,
-    /// That of this call's guard.
-    Own,
+    /// That of this call's guard. The calls inside may use the stream on this thread, for now.
+    Own { lent_to: Option<ThreadId> },
     /// That of an enclosing call's guard.
     From(CallKey),
 }
@@ -41,7 +35,6 @@ impl Target {
         choice: None,
         context: None,
         stream: Err(Untimed::NoDevice),
-        owner: None,
         loan: Loan::None,
         stays_on_host: false,
     };
@@ -56,17 +49,6 @@ impl Target {
     /// call that was open at a shutdown has lost its stream.
     #[inline]
     pub fn can_be_inherited(&self) -> bool {
-        self.is_named() && self.stream != Err(Untimed::NoDevice)
-    }
-
-    /// A copy that holds no stream and no context.
-    #[inline]
-    pub fn without_stream(&self) -> Self {
-        Self { choice: self.choice, ..Self::NO_DEVICE }
-    }
-
-    #[inline]
-    pub fn device(&self) -> Option<u32> {
-        self.context.map(|context| context.device)
+        self.is_named() && !matches!(self.stream, Err(Untimed::NoDevice))
     }
 }

@@ -11,7 +11,9 @@ use std::{
 use super::{
     guess::NamedStreams,
     recorder::{CallHandle, Recorder},
-    switch, thread_exit,
+    switch,
+    target::Loan,
+    thread_exit,
 };
 use crate::{
     config::config,
@@ -19,9 +21,10 @@ use crate::{
     source::{
         clock,
         contexts::{self, TrackedContext},
+        incidents,
         kernels::Stack,
     },
-    stats::{ThreadId, timeline},
+    stats::{CallKey, ThreadId, timeline},
     stream::Stream,
     sync::lock,
 };
@@ -36,6 +39,7 @@ thread_local! {
             recorder: Cell::new(None),
             has_default_stream: Cell::new(false),
             recent_contexts: [const { Cell::new(None) }; 8],
+            last_named: Cell::new(None),
             named_streams: NamedStreams::new(),
         })
     };
@@ -50,7 +54,17 @@ pub(super) struct ThreadState {
     has_default_stream: Cell<bool>,
     /// Saves a shared lock on each call. It is indexed by device.
     recent_contexts: [Cell<Option<&'static TrackedContext>>; 8],
+    /// Most calls name the stream that the call before them did, which teaches nothing new.
+    last_named: Cell<Option<(StreamIdentity, &'static TrackedContext)>>,
     pub named_streams: NamedStreams,
+}
+
+/// The handles of a stream and its context, its binding's object or 0, and whether that is shared.
+type StreamIdentity = (usize, usize, usize, bool);
+
+#[inline]
+fn identity(Stream { handles, owner }: &Stream) -> StreamIdentity {
+    (handles.stream, handles.context, handles.object().unwrap_or(0), owner.is_some())
 }
 
 #[inline]
@@ -76,7 +90,13 @@ impl ThreadState {
     }
 
     #[inline]
-    pub fn recorder(&self) -> &'static Recorder {
+    pub fn top(&self) -> CallHandle {
+        let root = || CallHandle { recorder: self.recorder(), key: CallKey::ROOT };
+        self.top.get().unwrap_or_else(root)
+    }
+
+    #[inline]
+    fn recorder(&self) -> &'static Recorder {
         self.recorder.get().unwrap_or_else(|| self.join())
     }
 
@@ -113,8 +133,31 @@ impl ThreadState {
             mem::replace(&mut *lock(&self.recorder().default_stream), stream);
     }
 
-    /// Finds the context with this handle. If it is new, `adopt` is asked to keep it alive.
+    /// Notes that a span on this thread has named `stream`, and finds its context.
     #[inline]
+    pub fn name_stream(&self, stream: &Stream) -> Option<&'static TrackedContext> {
+        match self.last_named.get() {
+            Some((last, context)) if last == identity(stream) && !context.is_released() => {
+                Some(context)
+            }
+            _ => self.name_another_stream(stream),
+        }
+    }
+
+    #[inline(never)]
+    fn name_another_stream(&self, stream: &Stream) -> Option<&'static TrackedContext> {
+        let handles = &stream.handles;
+        self.named_streams.learn(handles, stream.owner.as_ref());
+        // SAFETY: the stream is alive. One without a binding comes from `from_raw`, whose caller
+        // vouches for its context.
+        let adopt =
+            || unsafe { Context::adopt(handles.context, handles.share_context()) }.map(Some);
+        let context = incidents::noted(self.context(handles.context, adopt)).flatten();
+        self.last_named.set(context.map(|context| (identity(stream), context)));
+        context
+    }
+
+    /// Finds the context with this handle. If it is new, `adopt` is asked to keep it alive.
     pub fn context(
         &self,
         raw: usize,
@@ -191,10 +234,12 @@ pub(crate) fn halt() {
 /// The spans that a launch on this thread or task belongs to, or `None` if it is not recorded. No
 /// driver call is made under the lock that this takes, so a driver's callback may call it.
 pub(crate) fn innermost_stack() -> Option<Stack> {
-    let top = with(|thread| thread.top.get()).filter(|_| !switch::is_halted());
+    let top = with(|thread| thread.top.get());
+    let top = top.filter(|top| top.key != CallKey::ROOT && !switch::is_halted());
     let in_span = top.and_then(|CallHandle { recorder, key }| {
-        let open = &recorder.lock().open;
-        open.get(open.innermost(Some(key))).map(|call| call.stack)
+        let calls = recorder.lock();
+        let call = calls.open.innermost(key);
+        (call.key != CallKey::ROOT).then_some(call.stack)
     });
     in_span.or_else(|| switch::is_on().then(Stack::default))
 }
@@ -236,9 +281,10 @@ impl TaskStack {
         self.top = with(|thread| thread.top.replace(self.top));
         if self.lends_stream
             && !switch::is_halted()
-            && let Some(call) = self.own.recorder.lock().open.get_mut(Some(self.own.key))
+            && let Some(call) = self.own.recorder.lock().open.get(self.own.key)
+            && let Loan::Own { lent_to } = &mut call.target.loan
         {
-            call.lends_to = thread;
+            *lent_to = thread;
         }
     }
 }

@@ -31,6 +31,7 @@ pub(crate) fn wants_probe(is_under_budget: bool, timed_calls: u64) -> bool {
 pub(crate) struct LearntCost {
     readings: [AtomicU64; READINGS],
     count: AtomicU64,
+    median_ns: AtomicU64,
 }
 
 impl LearntCost {
@@ -41,11 +42,13 @@ impl LearntCost {
             readings[index] = AtomicU64::new(ns);
             index += 1;
         }
-        Self { readings, count: AtomicU64::new(0) }
+        Self { readings, count: AtomicU64::new(0), median_ns: AtomicU64::new(ns) }
     }
 
     pub fn learn(&self, ns: u64) {
         self.readings[self.count.fetch_add(1, Relaxed) as usize % READINGS].store(ns, Relaxed);
+        let mut readings = self.readings.each_ref().map(|reading| reading.load(Relaxed));
+        self.median_ns.store(*readings.select_nth_unstable(READINGS / 2).1, Relaxed);
     }
 
     /// Whether readings have taken the place of the assumption.
@@ -54,7 +57,6 @@ impl LearntCost {
     }
 
     pub fn ns(&self) -> u64 {
-        let mut readings = self.readings.each_ref().map(|reading| reading.load(Relaxed));
-        *readings.select_nth_unstable(READINGS / 2).1
+        self.median_ns.load(Relaxed)
     }
 }

@@ -39,14 +39,13 @@ pub(crate) struct EventTimer {
 }
 
 impl EventTimer {
-    pub fn context(&self) -> &Context {
+    pub fn context(&self) -> &Arc<Context> {
         self.events.start.context()
     }
 
-    /// Makes it ready to time `call`. With a probe, that call measures the cost of a record too.
+    /// Makes it ready to time a call. With a probe, that call measures the cost of a record too.
     #[inline]
-    pub fn prepare(&mut self, call: TimedCall, with_probe: bool) {
-        self.call = call;
+    pub fn prepare(&mut self, with_probe: bool) {
         if config().keeps_timeline {
             self.anchor = noted(self.pool.anchors.recent(self.events.start.context(), true));
         }
@@ -91,7 +90,7 @@ impl EventTimer {
     pub unsafe fn stop(&mut self, stream: usize) -> Result<(), Untimed> {
         // SAFETY: the caller vouches for the stream.
         was_recorded(unsafe { StreamRef::new(stream, self.context()) }.record(&self.events.end))?;
-        if self.call.waits_weight > 0 {
+        if self.call.turn.waits_weight > 0 {
             self.anchor();
         }
         Ok(())
@@ -186,7 +185,7 @@ impl TimerPool {
         Ok(Box::new(EventTimer {
             events,
             pool: self,
-            call: TimedCall::default(),
+            call: TimedCall::BLANK,
             anchor: None,
             probe: None,
         }))

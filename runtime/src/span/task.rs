@@ -8,7 +8,7 @@ use std::{
 
 use super::entry;
 use crate::{
-    call::{Call, Held, Named},
+    call::{Call, Named},
     os::errno::KeptErrno,
     record::{Ending, Kind, thread::TaskStack},
     registry::Site,
@@ -26,8 +26,7 @@ impl<'a> Task<'a> {
 
     #[inline(never)]
     pub fn __enter(site: &'static Site, call: Call<'a, '_>) -> Self {
-        let lends =
-            matches!(call.stream, Named::Explicit(Held::Lent(_)) | Named::Argument(Held::Lent(_)));
+        let lends = matches!(&call.stream, Named::Stream(held) if held.is_lent);
         // SAFETY: the task holds the borrow, and only the task closes the span.
         let handle = unsafe { entry::open(site, call, Kind::Task) };
         Self(handle.map(|handle| TaskStack::new(handle, lends)), PhantomData)

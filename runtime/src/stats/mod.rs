@@ -11,7 +11,8 @@ mod totals;
 
 pub(crate) use path::{CallPath, MAX_DEPTH, MAX_NODES, RowKey, Step};
 pub(crate) use sample::{
-    Durations, MemoryUse, Queue, Sample, Samples, StandsFor, ThreadId, TimedCall, Workload,
+    CallKey, Durations, MemoryUse, Queue, Sample, Samples, StandsFor, ThreadId, TimedCall, Turn,
+    Workload,
 };
 pub(crate) use tables::Wanted;
 pub(crate) use totals::grown_to;

@@ -74,24 +74,48 @@ impl Durations {
 }
 
 /// What has to be remembered about a call until its events are read.
-#[derive(Clone, Copy, Default)]
 pub(crate) struct TimedCall {
+    pub key: CallKey,
+    pub queue: Queue,
     pub workload: Workload,
-    pub stands_for: Option<StandsFor>,
-    /// In the sample that tells who waited for whom, the calls that it stands for. Otherwise 0.
-    pub waits_weight: u32,
+    pub turn: Turn,
     /// The calls that a budget let be timed inside it.
     pub timed_inside: u32,
+    /// Whether a call inside it has it as its `outer`.
+    pub has_inner: bool,
+    /// This and the rest are set as the call ends.
+    pub path: CallPath,
+    /// The nearest enclosing call that is timed on the same queue.
+    pub outer: Option<CallKey>,
+    /// The number of calls that its recorder had queued before it.
+    pub order: u64,
     pub entered_ns: u64,
     pub host_ns: u64,
+    /// Absent if the end was not recorded. It then only hands the time of its inner calls outwards.
+    pub gpu_ns: Option<Result<u64, Untimed>>,
 }
 
 impl TimedCall {
+    pub const BLANK: Self = Self {
+        key: CallKey::ROOT,
+        queue: Queue { stream: StreamId { stream: 0, context: 0 }, thread: None },
+        workload: Workload { flops: None, bytes: None },
+        turn: Turn { stands_for: None, waits_weight: 0 },
+        timed_inside: 0,
+        has_inner: false,
+        path: CallPath::ROOT,
+        outer: None,
+        order: 0,
+        entered_ns: 0,
+        host_ns: 0,
+        gpu_ns: None,
+    };
+
     /// Compares the host's time in the call with when the stream reached its start. The stream can
     /// have waited for this thread only from then until the host left.
     pub fn waits(&self, reached_ns: u64, gpu_ns: u64) -> Waits {
         let before_ns = reached_ns.saturating_sub(self.entered_ns);
-        let weighted = |ns: u64| ns.saturating_mul(self.waits_weight.into());
+        let weighted = |ns: u64| ns.saturating_mul(self.turn.waits_weight.into());
         Waits {
             gpu_ns: weighted(gpu_ns),
             idle_bound_ns: weighted(self.host_ns.saturating_sub(before_ns).min(gpu_ns)),
@@ -99,6 +123,14 @@ impl TimedCall {
             host_waited_ns: weighted(if before_ns <= self.host_ns { before_ns } else { 0 }),
         }
     }
+}
+
+/// The samples that a call which is to be measured is in.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Turn {
+    pub stands_for: Option<StandsFor>,
+    /// In the sample that tells who waited for whom, the calls that it stands for. Otherwise 0.
+    pub waits_weight: u32,
 }
 
 /// The calls that one timed under a budget stands for.
@@ -111,7 +143,7 @@ pub(crate) struct StandsFor {
 }
 
 /// The `flops` and `bytes` options.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Workload {
     pub flops: Option<f64>,
     pub bytes: Option<f64>,
@@ -120,6 +152,8 @@ pub(crate) struct Workload {
 /// The bytes in use on a device during one call.
 #[derive(Clone, Copy)]
 pub(crate) struct MemoryUse {
+    /// Absent if the bytes are those of all devices.
+    pub device: Option<u32>,
     pub at_entry: u64,
     pub at_exit: u64,
     pub peak: u64,
@@ -136,6 +170,15 @@ impl MemoryUse {
     pub fn retained(self) -> i64 {
         self.at_exit.wrapping_sub(self.at_entry) as i64
     }
+}
+
+/// Names a call in one recorder, and no later call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct CallKey(pub u64);
+
+impl CallKey {
+    /// What encloses an outermost call.
+    pub const ROOT: Self = Self(0);
 }
 
 /// A number for a thread, never used again.

@@ -55,19 +55,21 @@ pub(crate) struct Activity {
 impl Store {
     fn add(&mut self, samples: &mut Samples) {
         let resets = resets();
-        for &(path, ref sample) in samples.iter() {
+        for (path, sample) in samples.iter() {
             let is_current = path.resets == resets;
-            // Nearly every sample is of these two kinds, and each gets its own copy of `add`.
             match sample {
                 Sample::Exited { .. } => {
                     self.activity.entered += 1;
                     self.activity.exited += 1;
-                    if is_current {
-                        self.totals.add(path, sample);
-                    }
                 }
-                Sample::Timed(_) if is_current => self.totals.add(path, sample),
-                _ => self.add_other(path, sample, is_current),
+                Sample::Timed(_) => {}
+                Sample::SeenOpen(_) => self.activity.entered += 1,
+                Sample::NoLongerOpen => self.activity.entered -= 1,
+                _ if is_current => self.recent.add(path, sample),
+                _ => {}
+            }
+            if is_current {
+                self.totals.add(path, sample);
             }
             if path.measurement.is_some() {
                 self.add_to_measurements(path, sample);
@@ -77,21 +79,8 @@ impl Store {
         CALLS_EVER.store(self.activity.exited, Relaxed);
     }
 
-    #[inline(never)]
-    fn add_other(&mut self, path: CallPath, sample: &Sample, is_current: bool) {
-        match sample {
-            Sample::SeenOpen(_) => self.activity.entered += 1,
-            Sample::NoLongerOpen => self.activity.entered -= 1,
-            _ => {}
-        }
-        if is_current {
-            self.totals.add(path, sample);
-            self.recent.add(path, sample);
-        }
-    }
-
     #[cold]
-    fn add_to_measurements(&mut self, path: CallPath, sample: &Sample) {
+    fn add_to_measurements(&mut self, path: &CallPath, sample: &Sample) {
         let mut inside = path.measurement;
         while let Some(id) = inside
             && let Some(measurement) = self.measurements.iter_mut().find(|it| it.id == id)

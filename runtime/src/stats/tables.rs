@@ -59,7 +59,7 @@ impl Copied {
             rows: totals.rows.iter().map(Row::sums).collect(),
             nodes: totals.nodes.iter().map(Node::sums).collect(),
             open_calls: totals.rows.iter().map(|row| row.open).sum(),
-            off_tree_calls: totals.off_tree_calls,
+            off_tree_calls: totals.off_tree.exited,
         }
     }
 

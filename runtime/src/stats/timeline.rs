@@ -55,7 +55,7 @@ enum On {
 }
 
 impl Recent {
-    pub fn add(&mut self, CallPath { row, .. }: CallPath, sample: &Sample) {
+    pub fn add(&mut self, &CallPath { row, .. }: &CallPath, sample: &Sample) {
         match *sample {
             Sample::RanOnHost { thread, start_ns, duration_ns } => {
                 let entry = Entry { row, on: On::Thread(thread), start_ns, duration_ns };

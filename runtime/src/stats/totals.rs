@@ -13,18 +13,85 @@ use crate::report::{Function, Memory, StreamChoice, TreeNode, Untimed, Waits, Wo
 pub(super) struct Totals {
     pub rows: Vec<Row>,
     pub nodes: Vec<Node>,
-    pub off_tree_calls: u64,
+    /// Stands in for the node of the calls for which the tree has no room.
+    pub off_tree: Node,
 }
 
 impl Totals {
     #[inline(always)]
-    pub fn add(&mut self, path: CallPath, sample: &Sample) {
-        grown_to(&mut self.rows, path.row as usize).add(path, sample);
-        if path.node != CallPath::OFF_TREE {
-            grown_to(&mut self.nodes, path.node as usize).add(path, sample);
-        } else if let Sample::Exited { .. } = sample {
-            self.off_tree_calls += 1;
+    pub fn add(&mut self, path: &CallPath, sample: &Sample) {
+        let row = grown_to(&mut self.rows, path.row as usize);
+        let node = match path.node {
+            CallPath::OFF_TREE => &mut self.off_tree,
+            node => grown_to(&mut self.nodes, node.into()),
+        };
+        // Nearly every sample is of these two kinds, which is worth keeping the rest out of the loop.
+        match sample {
+            Sample::Exited { choice, host, untimed } => {
+                row.exited += 1;
+                node.exited += 1;
+                row.note_choice(*choice);
+                if let Some(call) = *host {
+                    row.host.get_or_insert_default().add(call, path.repeats_row);
+                    node.host.add(call, path.repeats_node);
+                }
+                if let Some(reason) = *untimed {
+                    row.untimed[reason as usize] += 1;
+                }
+                if *untimed == Some(Untimed::SampledOut) {
+                    node.sampled_out += 1;
+                    row.outermost_sampled_out += u64::from(!path.repeats_row);
+                    node.outermost_sampled_out += u64::from(!path.repeats_node);
+                }
+            }
+            Sample::Timed(call) => {
+                row.gpu.get_or_insert_default().add(*call, path.repeats_row);
+                node.gpu.add(*call, path.repeats_node);
+            }
+            rarer => add_rarer(row, node, path, rarer),
         }
+    }
+}
+
+#[inline(never)]
+fn add_rarer(row: &mut Row, node: &mut Node, path: &CallPath, sample: &Sample) {
+    match *sample {
+        Sample::SeenOpen(choice) => {
+            row.open += 1;
+            node.open += 1;
+            row.note_choice(choice);
+        }
+        Sample::NoLongerOpen => {
+            row.open -= 1;
+            node.open -= 1;
+        }
+        Sample::Untimed(reason) => row.untimed[reason as usize] += 1,
+        Sample::Worked(workload, ns) => {
+            add_work(&mut row.flops, workload.flops, ns);
+            add_work(&mut row.bytes, workload.bytes, ns);
+        }
+        Sample::Memory(used) => {
+            row.add_memory(used);
+            node.add_memory(used, path.repeats_node);
+        }
+        Sample::StandsFor { others, gpu_ns, host_ns } => {
+            row.is_under_budget = true;
+            if let (Some(gpu), Some(host), false) = (&mut row.gpu, &mut row.host, path.repeats_row)
+            {
+                gpu.sums.weigh(gpu_ns, others.calls);
+                host.sums.weigh(host_ns, others.calls);
+            }
+            node.gpu.weigh(gpu_ns, others.calls);
+            node.host.weigh(host_ns, others.calls);
+            node.outer_on_stream = Some(others.outer_node);
+        }
+        Sample::Waited(waits) => {
+            row.waits = Some(row.waits.unwrap_or_default().zip(waits, u64::saturating_add));
+        }
+        Sample::Panicked => node.panicked += 1,
+        Sample::OtherStream(name) => row.other_stream = Some(name),
+        // The rest are `Totals::add`'s, or the timeline's.
+        _ => {}
     }
 }
 
@@ -59,50 +126,11 @@ pub(super) struct Row {
 }
 
 impl Row {
-    #[inline(always)]
-    fn add(&mut self, path: CallPath, sample: &Sample) {
-        match *sample {
-            Sample::SeenOpen(choice) => {
-                self.open += 1;
-                self.choice = self.choice.max(choice);
-            }
-            Sample::NoLongerOpen => self.open -= 1,
-            Sample::Exited { choice, host, untimed } => {
-                self.exited += 1;
-                self.choice = self.choice.max(choice);
-                if let Some(call) = host {
-                    self.host.get_or_insert_default().add(call, path.repeats_row);
-                }
-                if let Some(reason) = untimed {
-                    self.untimed[reason as usize] += 1;
-                }
-                self.outermost_sampled_out +=
-                    u64::from(untimed == Some(Untimed::SampledOut) && !path.repeats_row);
-            }
-            Sample::Timed(call) => self.gpu.get_or_insert_default().add(call, path.repeats_row),
-            Sample::Untimed(reason) => self.untimed[reason as usize] += 1,
-            Sample::Worked(workload, ns) => {
-                add_work(&mut self.flops, workload.flops, ns);
-                add_work(&mut self.bytes, workload.bytes, ns);
-            }
-            Sample::Memory(used) => self.add_memory(used),
-            Sample::StandsFor { others, gpu_ns, host_ns } => {
-                self.is_under_budget = true;
-                if let (Some(gpu), Some(host), false) =
-                    (&mut self.gpu, &mut self.host, path.repeats_row)
-                {
-                    gpu.sums.weigh(gpu_ns, others.calls);
-                    host.sums.weigh(host_ns, others.calls);
-                }
-            }
-            Sample::Waited(waits) => {
-                self.waits = Some(self.waits.unwrap_or_default().zip(waits, u64::saturating_add));
-            }
-            Sample::OtherStream(name) => self.other_stream = Some(name),
-            Sample::Panicked
-            | Sample::RanOnHost { .. }
-            | Sample::RanOnDevice { .. }
-            | Sample::MemoryAt { .. } => {}
+    /// Keeps the weakest way in which a stream was chosen.
+    #[inline]
+    fn note_choice(&mut self, choice: Option<StreamChoice>) {
+        if choice != self.choice {
+            self.choice = self.choice.max(choice);
         }
     }
 
@@ -157,7 +185,8 @@ fn add_work(sum: &mut Option<Work>, amount: Option<f64>, ns: u64) {
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Node {
-    calls: u64,
+    open: u64,
+    pub exited: u64,
     sampled_out: u64,
     gpu: Sums,
     host: Sums,
@@ -169,38 +198,13 @@ pub(super) struct Node {
 }
 
 impl Node {
-    #[inline(always)]
-    fn add(&mut self, path: CallPath, sample: &Sample) {
-        match *sample {
-            Sample::SeenOpen(_) => self.calls += 1,
-            Sample::NoLongerOpen => self.calls -= 1,
-            Sample::Exited { host, untimed, .. } => {
-                self.calls += 1;
-                if untimed == Some(Untimed::SampledOut) {
-                    self.sampled_out += 1;
-                    self.outermost_sampled_out += u64::from(!path.repeats_node);
-                }
-                if let Some(call) = host {
-                    self.host.add(call, path.repeats_node);
-                }
-            }
-            Sample::Timed(call) => self.gpu.add(call, path.repeats_node),
-            Sample::StandsFor { others, gpu_ns, host_ns } => {
-                self.gpu.weigh(gpu_ns, others.calls);
-                self.host.weigh(host_ns, others.calls);
-                self.outer_on_stream = Some(others.outer_node);
-            }
-            Sample::Panicked => self.panicked += 1,
-            Sample::Memory(used) => {
-                if used.growth() > 0 {
-                    self.peak_bytes = self.peak_bytes.max(used.peak);
-                }
-                if !path.repeats_node {
-                    let sum = self.retained_bytes.get_or_insert(0);
-                    *sum = sum.saturating_add(used.retained());
-                }
-            }
-            _ => {}
+    fn add_memory(&mut self, used: MemoryUse, is_recursive: bool) {
+        if used.growth() > 0 {
+            self.peak_bytes = self.peak_bytes.max(used.peak);
+        }
+        if !is_recursive {
+            let sum = self.retained_bytes.get_or_insert(0);
+            *sum = sum.saturating_add(used.retained());
         }
     }
 
@@ -213,7 +217,7 @@ impl Node {
     pub fn sums(&self) -> TreeNode {
         let [gpu, host] = [self.gpu, self.host].map(|sums| (sums.count > 0).then_some(sums));
         TreeNode {
-            calls: self.calls,
+            calls: self.open + self.exited,
             sampled_out: self.sampled_out,
             gpu_count: self.gpu.count,
             gpu_total_ns: gpu.map(Sums::total_ns),
