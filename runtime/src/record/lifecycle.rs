@@ -68,7 +68,7 @@ pub(crate) unsafe fn enter(
     }
     if open.are_too_many() {
         if is_counted {
-            count(samples, &mut call, None, Some(Untimed::Overflow));
+            calls.count_skipped(&call, Untimed::Overflow);
         }
         return turn_away(recorder, calls, call);
     }
@@ -161,7 +161,11 @@ pub(crate) fn exit(CallHandle { recorder, key }: CallHandle, ending: Ending, ins
     let Some(mut call) = calls.open.take(key) else { return };
     let host_ns = match (&call.state, ending) {
         (State::Filtered, _) => None,
-        (&State::Skipped(why), _) => count(&mut calls.samples, &mut call, None, Some(why)),
+        (&State::Skipped(why), _) => {
+            calls.count_skipped(&call, why);
+            note_how_it_ended(&mut calls.samples, &mut call);
+            None
+        }
         (
             &State::Measured(Running { started_ns, timer: Err(why), memory: None }),
             Ending::Returned,
@@ -205,6 +209,17 @@ fn count(
     let host_ns = started_ns.map(|started_ns| clock::now().saturating_sub(started_ns));
     let host = host_ns.map(|total_ns| Durations::new(total_ns, call.inner_host_ns));
     samples.push((call.path, Sample::Exited { choice: call.target.choice, host, untimed }));
+    note_how_it_ended(samples, call);
+    if let (Some(start_ns), Some(duration_ns)) = (started_ns, host_ns)
+        && config().keeps_timeline
+    {
+        samples.push((call.path, Sample::RanOnHost { thread: call.thread, start_ns, duration_ns }));
+    }
+    host_ns
+}
+
+#[inline(always)]
+fn note_how_it_ended(samples: &mut Samples, call: &mut OpenCall) {
     if call.was_seen_open {
         call.was_seen_open = false;
         samples.push((call.path, Sample::NoLongerOpen));
@@ -212,12 +227,6 @@ fn count(
     if std::thread::panicking() && !call.began_in_panic {
         samples.push((call.path, Sample::Panicked));
     }
-    if let (Some(start_ns), Some(duration_ns)) = (started_ns, host_ns)
-        && config().keeps_timeline
-    {
-        samples.push((call.path, Sample::RanOnHost { thread: call.thread, start_ns, duration_ns }));
-    }
-    host_ns
 }
 
 /// Takes a call out of its stack, and moves this thread's top if need be.

@@ -248,7 +248,7 @@ impl OpenCalls {
     }
 
     /// Opens a call in the stack whose top is `top`. Unless it is a task's, it is the new top.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, mut call: Box<OpenCall>, top: CallKey) {
         if call.kind != Kind::Task {
             self[call.parent].above = Above::Call(call.key);

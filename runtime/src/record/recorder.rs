@@ -17,7 +17,7 @@ use super::{
 use crate::{
     report::Untimed,
     source::events::{self, EventTimer, MAX_TIMERS, TimerPool, Timers},
-    stats::{CallKey, Samples, store},
+    stats::{CallKey, Sample, Samples, store},
     stream::Stream,
     sync::{Mutex, MutexGuard, lock, try_lock},
 };
@@ -26,6 +26,8 @@ use crate::{
 const CALLS_IN_BATCH: usize = 32;
 /// The samples that are worth a visit to the store when no events are due.
 const SAMPLES_IN_BATCH: usize = 128;
+/// Bounded so that batches still fill, since a budget needs to know how many calls there are.
+const SKIPPED_IN_SAMPLE: u64 = 32;
 /// With this many samples kept back, a thread waits its turn rather than keep more.
 const MAX_SAMPLES: usize = 16_384;
 const MAX_TIMERS_AT_HAND: usize = 192;
@@ -54,6 +56,8 @@ pub(super) struct Calls {
     pub open: OpenCalls,
     pub sampler: Sampler,
     pub samples: Samples,
+    /// By node, where in `samples` the latest `Skipped` may be.
+    latest_skipped: [u8; 32],
     /// The timers of the calls that have ended since the last reading.
     pub ended: Timers,
     /// The timed calls that have ever ended.
@@ -62,6 +66,25 @@ pub(super) struct Calls {
     /// The threads that are inside [`Recorder::unlocked`].
     pub in_driver: usize,
     pub shutdowns: u32,
+}
+
+impl Calls {
+    /// Counts a call that was not measured, if possible in a sample that is queued already.
+    #[inline(always)]
+    pub fn count_skipped(&mut self, call: &OpenCall, reason: Untimed) {
+        let latest = &mut self.latest_skipped[usize::from(call.path.node) % 32];
+        if let Some((path, Sample::Skipped { choice, why, calls })) =
+            self.samples.get_mut(usize::from(*latest))
+            && (&*path, *choice, *why) == (&call.path, call.target.choice, reason)
+            && *calls < SKIPPED_IN_SAMPLE
+        {
+            *calls += 1;
+        } else {
+            *latest = self.samples.len() as u8;
+            let choice = call.target.choice;
+            self.samples.push((call.path, Sample::Skipped { choice, why: reason, calls: 1 }));
+        }
+    }
 }
 
 /// An open call, which any thread may close.
@@ -135,7 +158,7 @@ impl Recorder {
     }
 
     /// Puts a closed call away and unlocks, and hands over if a batch is complete.
-    #[inline]
+    #[inline(always)]
     pub fn finish_exit(&self, mut calls: MutexGuard<'_, Calls>, mut call: Box<OpenCall>) {
         let _dropped_outside_the_lock = call.owner.take();
         calls.open.give_back(call);

@@ -9,13 +9,19 @@ use crate::{
 /// Samples in the order in which they were taken, each with the call that it is of.
 pub(crate) type Samples = Vec<(CallPath, Sample)>;
 
-/// A call gives one `Exited`. Then, unless that has a reason, it gives one `Timed` or `Untimed`.
+/// A call is in one `Skipped`, or gives one `Exited`. Then, unless that has a reason, it gives one `Timed` or `Untimed`.
 /// Until it has, it counts as unfinished.
 pub(crate) enum Sample {
     /// A report found the call open.
     SeenOpen(Option<StreamChoice>),
     /// Takes back a `SeenOpen`.
     NoLongerOpen,
+    /// Calls that were not measured, which are cheap enough to be worth adding up on the way.
+    Skipped {
+        choice: Option<StreamChoice>,
+        why: Untimed,
+        calls: u64,
+    },
     Exited {
         choice: Option<StreamChoice>,
         host: Option<Durations>,

@@ -52,24 +52,26 @@ pub(crate) struct Activity {
     pub exited: u64,
 }
 
+impl Activity {
+    fn add_exits(&mut self, calls: u64) {
+        self.entered += calls;
+        self.exited += calls;
+    }
+}
+
 impl Store {
     fn add(&mut self, samples: &mut Samples) {
         let resets = resets();
         for (path, sample) in samples.iter() {
             let is_current = path.resets == resets;
+            // Nearly every sample is of the first two kinds, and each gets its own copy of `add`.
             match sample {
-                Sample::Exited { .. } => {
-                    self.activity.entered += 1;
-                    self.activity.exited += 1;
+                Sample::Exited { .. } if is_current => {
+                    self.activity.add_exits(1);
+                    self.totals.add(path, sample);
                 }
-                Sample::Timed(_) => {}
-                Sample::SeenOpen(_) => self.activity.entered += 1,
-                Sample::NoLongerOpen => self.activity.entered -= 1,
-                _ if is_current => self.recent.add(path, sample),
-                _ => {}
-            }
-            if is_current {
-                self.totals.add(path, sample);
+                Sample::Timed(_) if is_current => self.totals.add(path, sample),
+                _ => self.add_other(path, sample, is_current),
             }
             if path.measurement.is_some() {
                 self.add_to_measurements(path, sample);
@@ -77,6 +79,21 @@ impl Store {
         }
         samples.clear();
         CALLS_EVER.store(self.activity.exited, Relaxed);
+    }
+
+    #[inline(never)]
+    fn add_other(&mut self, path: &CallPath, sample: &Sample, is_current: bool) {
+        match *sample {
+            Sample::Exited { .. } => self.activity.add_exits(1),
+            Sample::Skipped { calls, .. } => self.activity.add_exits(calls),
+            Sample::SeenOpen(_) => self.activity.entered += 1,
+            Sample::NoLongerOpen => self.activity.entered -= 1,
+            _ => {}
+        }
+        if is_current {
+            self.totals.add(path, sample);
+            self.recent.add(path, sample);
+        }
     }
 
     #[cold]

@@ -38,11 +38,6 @@ impl Totals {
                 if let Some(reason) = *untimed {
                     row.untimed[reason as usize] += 1;
                 }
-                if *untimed == Some(Untimed::SampledOut) {
-                    node.sampled_out += 1;
-                    row.outermost_sampled_out += u64::from(!path.repeats_row);
-                    node.outermost_sampled_out += u64::from(!path.repeats_node);
-                }
             }
             Sample::Timed(call) => {
                 row.gpu.get_or_insert_default().add(*call, path.repeats_row);
@@ -64,6 +59,17 @@ fn add_rarer(row: &mut Row, node: &mut Node, path: &CallPath, sample: &Sample) {
         Sample::NoLongerOpen => {
             row.open -= 1;
             node.open -= 1;
+        }
+        Sample::Skipped { choice, why, calls } => {
+            row.exited += calls;
+            node.exited += calls;
+            row.note_choice(choice);
+            row.untimed[why as usize] += calls;
+            if why == Untimed::SampledOut {
+                node.sampled_out += calls;
+                row.outermost_sampled_out += if path.repeats_row { 0 } else { calls };
+                node.outermost_sampled_out += if path.repeats_node { 0 } else { calls };
+            }
         }
         Sample::Untimed(reason) => row.untimed[reason as usize] += 1,
         Sample::Worked(workload, ns) => {
@@ -99,13 +105,11 @@ fn add_rarer(row: &mut Row, node: &mut Node, path: &CallPath, sample: &Sample) {
 #[inline]
 pub(crate) fn grown_to<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
     #[cold]
-    fn grow<T: Default>(items: &mut Vec<T>, length: usize) {
-        items.resize_with(length, T::default);
+    fn grow<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
+        items.resize_with(index + 1, T::default);
+        &mut items[index]
     }
-    if index >= items.len() {
-        grow(items, index + 1);
-    }
-    &mut items[index]
+    if index < items.len() { &mut items[index] } else { grow(items, index) }
 }
 
 #[derive(Default)]
