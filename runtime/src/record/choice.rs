@@ -1,29 +1,77 @@
 //! Chooses the stream to time a call on. An event sees only its own stream, so this decides
 //! whether the figure is true.
+//!
+//! It is the first of these: the one that the call names, its parent's, the thread's default, a guess.
 
 use super::{
     guess::Guess,
     open::{Kind, OpenCall, OpenCalls},
+    recorder::{Calls, Recorder},
     target::{Loan, Target},
     thread::ThreadState,
 };
 use crate::{
-    call::{Held, NamedBy},
+    call::{Held, Named, NamedBy},
     driver::{self, Context, DriverError, StreamId},
     registry::Site,
     report::{StreamChoice, Untimed},
     source::{contexts::TrackedContext, incidents},
-    stats::ThreadId,
+    stats::{CallKey, ThreadId},
     stream::StreamOwner,
+    sync::MutexGuard,
 };
+
+/// Locks the recorder, and gives a call that has its parent and its target, and is not yet open.
+/// Whatever may call the driver is done outside the lock.
+#[inline]
+pub(super) fn new_call(
+    thread: &ThreadState,
+    recorder: &'static Recorder,
+    top: CallKey,
+    kind: Kind,
+    site: &'static Site,
+    stream: &mut Named<'_>,
+) -> (MutexGuard<'static, Calls>, Box<OpenCall>) {
+    let has_driver = driver::present().is_ok();
+    let context = match stream {
+        Named::Stream(held) if has_driver => thread.name_stream(&held.stream),
+        _ => None,
+    };
+    let id = thread.id();
+    let mut calls = recorder.lock();
+    let mut call = calls.open.take_spare();
+    let parent = calls.open.innermost(top);
+    call.kind = kind;
+    call.thread = id;
+    call.begin_inside(parent);
+    match stream {
+        _ if !has_driver => call.target = Target::NO_DEVICE,
+        Named::Stream(held) => {
+            use_named(&mut call, held, context);
+            if call.parent != CallKey::ROOT {
+                let buffer_at = (held.named_by == NamedBy::Buffer).then_some(site);
+                check_enclosing(&call, &mut calls.open, buffer_at);
+            }
+        }
+        _ if parent.target.can_be_inherited() => inherit(&mut call, parent, &calls.open),
+        _ => {
+            let stays_on_host = matches!(stream, Named::Host) || parent.target.stays_on_host;
+            drop(calls);
+            use_default_or_guess(&mut call, thread, stays_on_host);
+            calls = recorder.lock();
+            // Another thread may have closed the parent meanwhile.
+            call.begin_inside(calls.open.innermost(top));
+            if call.target.is_named() {
+                check_enclosing(&call, &mut calls.open, None);
+            }
+        }
+    }
+    (calls, call)
+}
 
 /// Gives a call the stream that it names, and takes over the share of it.
 #[inline]
-pub(super) fn use_named(
-    call: &mut OpenCall,
-    held: &mut Held,
-    context: Option<&'static TrackedContext>,
-) {
+fn use_named(call: &mut OpenCall, held: &mut Held, context: Option<&'static TrackedContext>) {
     let is_explicit = held.named_by == NamedBy::Option;
     let lent_to = || (call.kind == Kind::Function).then_some(call.thread);
     call.target = Target {
@@ -33,12 +81,12 @@ pub(super) fn use_named(
         loan: if held.is_lent { Loan::Own { lent_to: lent_to() } } else { Loan::None },
         stays_on_host: false,
     };
-    std::mem::swap(&mut call.owner, &mut held.stream.owner);
+    call.owner = held.stream.owner.take();
 }
 
 /// Gives a call the stream of the call around it.
 #[inline]
-pub(super) fn inherit(call: &mut OpenCall, parent: &OpenCall, open: &OpenCalls) {
+fn inherit(call: &mut OpenCall, parent: &OpenCall, open: &OpenCalls) {
     call.owner = parent.owner.clone();
     call.target = parent.target;
     call.target.choice = Some(StreamChoice::Inherited);
@@ -54,13 +102,12 @@ pub(super) fn inherit(call: &mut OpenCall, parent: &OpenCall, open: &OpenCalls) 
 #[inline]
 fn is_alive(loan: Loan, on: ThreadId, open: &OpenCalls) -> bool {
     let Loan::From(lender) = loan else { return true };
-    open.find(lender).is_some_and(|lender| lender.target.loan == Loan::Own { lent_to: Some(on) })
+    open.get(lender).is_some_and(|lender| lender.target.loan == Loan::Own { lent_to: Some(on) })
 }
 
 /// The thread's default stream, or else a guess, unless the call's values are known to be on the host.
-/// It may call the driver.
 #[inline(never)]
-pub(super) fn use_default_or_guess(call: &mut OpenCall, thread: &ThreadState, stays_on_host: bool) {
+fn use_default_or_guess(call: &mut OpenCall, thread: &ThreadState, stays_on_host: bool) {
     let (target, owner) = default_or_guess(thread, stays_on_host);
     call.target = target;
     call.owner = owner;
@@ -108,11 +155,8 @@ fn guessed(thread: &ThreadState) -> Result<(Target, Option<StreamOwner>), Driver
 
 /// Compares a stream that a call has named with those of the calls around it. An enclosing call that
 /// guessed another stream loses it: the thread's own record would miss that if its task has moved.
-pub(super) fn check_enclosing(
-    call: &OpenCall,
-    open: &mut OpenCalls,
-    buffer_at: Option<&'static Site>,
-) {
+#[inline(never)]
+fn check_enclosing(call: &OpenCall, open: &mut OpenCalls, buffer_at: Option<&'static Site>) {
     let Ok(named) = call.target.stream else { return };
     open.search(call.parent, |OpenCall { key, target, .. }| {
         let differs = target.stream.is_ok_and(|stream| stream != named);

@@ -41,9 +41,9 @@ pub(crate) fn collect_inside(call: CallHandle, _: &Inside) -> usize {
 
 /// Makes the calls inside an open, uncounted call those of a new measurement.
 pub(crate) fn begin_measurement(call: CallHandle, _: &Inside) -> MeasurementId {
-    let outer = call.recorder.lock().open.get(call.key).map(|call| call.path);
+    let outer = call.recorder.lock().open.get_mut(call.key).map(|call| call.path);
     let id = store::begin_measurement(outer.unwrap_or(CallPath::ROOT), clock::now());
-    if let Some(call) = call.recorder.lock().open.get(call.key) {
+    if let Some(call) = call.recorder.lock().open.get_mut(call.key) {
         call.path.measurement = Some(id);
     }
     id

@@ -10,13 +10,11 @@ use super::{
     open::{Kind, OpenCall, OpenCalls, Running, State},
     recorder::{CallHandle, Calls, Recorder},
     sources, switch,
-    target::Target,
     thread::{Inside, ThreadState},
 };
 use crate::{
-    call::{Named, NamedBy, Options},
+    call::{Named, Options},
     config::config,
-    driver,
     registry::{LabelId, Site},
     report::Untimed,
     source::{clock, kernels},
@@ -48,8 +46,9 @@ pub(crate) unsafe fn enter(
     inside: &Inside,
 ) -> Option<CallHandle> {
     let thread = inside.thread();
-    let (is_counted, CallHandle { recorder, key: top }) = (site.is_admitted(), thread.top());
-    let (mut calls, mut call) = begin(thread, recorder, top, kind, site, stream);
+    let is_counted = site.is_admitted();
+    let CallHandle { recorder, key: top } = thread.top();
+    let (mut calls, mut call) = choice::new_call(thread, recorder, top, kind, site, stream);
     // Checked again under the lock, so that no span slips in behind a shutdown.
     if !switch::is_on() {
         return turn_away(recorder, calls, call);
@@ -93,54 +92,6 @@ pub(crate) unsafe fn enter(
         }
     }
     Some(handle)
-}
-
-/// Locks the recorder, and gives a call that has its parent and its stream, and is not yet open. The
-/// stream is the first of these: the named one, the parent's, the thread's default, a guess.
-#[inline]
-fn begin(
-    thread: &ThreadState,
-    recorder: &'static Recorder,
-    top: CallKey,
-    kind: Kind,
-    site: &'static Site,
-    stream: &mut Named<'_>,
-) -> (MutexGuard<'static, Calls>, Box<OpenCall>) {
-    let has_driver = driver::present().is_ok();
-    let context = match stream {
-        Named::Stream(held) if has_driver => thread.name_stream(&held.stream),
-        _ => None,
-    };
-    let id = thread.id();
-    let mut calls = recorder.lock();
-    let mut call = calls.open.take_spare();
-    let parent = calls.open.innermost(top);
-    call.kind = kind;
-    call.thread = id;
-    call.begin_inside(parent);
-    match stream {
-        _ if !has_driver => call.target = Target::NO_DEVICE,
-        Named::Stream(held) => {
-            choice::use_named(&mut call, held, context);
-            if call.parent != CallKey::ROOT {
-                let buffer_at = (held.named_by == NamedBy::Buffer).then_some(site);
-                choice::check_enclosing(&call, &mut calls.open, buffer_at);
-            }
-        }
-        _ if parent.target.can_be_inherited() => choice::inherit(&mut call, parent, &calls.open),
-        _ => {
-            let stays_on_host = matches!(stream, Named::Host) || parent.target.stays_on_host;
-            drop(calls);
-            choice::use_default_or_guess(&mut call, thread, stays_on_host);
-            calls = recorder.lock();
-            // Another thread may have closed the parent meanwhile.
-            call.begin_inside(calls.open.innermost(top));
-            if call.target.is_named() {
-                choice::check_enclosing(&call, &mut calls.open, None);
-            }
-        }
-    }
-    (calls, call)
 }
 
 /// Gives up a call that may not be opened.
@@ -218,6 +169,7 @@ fn count(
     host_ns
 }
 
+/// Takes back a report's count of the call as open, and notes a panic that began inside it.
 #[inline(always)]
 fn note_how_it_ended(samples: &mut Samples, call: &mut OpenCall) {
     if call.was_seen_open {

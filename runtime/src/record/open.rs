@@ -184,12 +184,12 @@ impl OpenCalls {
     }
 
     #[inline]
-    pub fn find(&self, key: CallKey) -> Option<&OpenCall> {
+    pub fn get(&self, key: CallKey) -> Option<&OpenCall> {
         self.slots[index_of(key)].as_deref().filter(|call| call.key == key)
     }
 
     #[inline]
-    pub fn get(&mut self, key: CallKey) -> Option<&mut OpenCall> {
+    pub fn get_mut(&mut self, key: CallKey) -> Option<&mut OpenCall> {
         self.slots[index_of(key)].as_deref_mut().filter(|call| call.key == key)
     }
 
@@ -206,7 +206,7 @@ impl OpenCalls {
     ) -> Option<T> {
         for _ in 0..MAX_SEARCH {
             (innermost != CallKey::ROOT).then_some(())?;
-            let call = self.get(innermost)?;
+            let call = self.get_mut(innermost)?;
             if let Some(found) = visit(call) {
                 return Some(found);
             }
@@ -218,7 +218,7 @@ impl OpenCalls {
     /// Gives the innermost open call of the stack whose top is `top`.
     #[inline]
     pub fn innermost(&self, top: CallKey) -> &OpenCall {
-        self.find(top).unwrap_or_else(|| self.below_ended(top))
+        self.get(top).unwrap_or_else(|| self.below_ended(top))
     }
 
     #[cold]
@@ -275,7 +275,7 @@ impl OpenCalls {
     /// Takes the top of this thread's stack off it, and adds `covered_ns` to its parent's inner time.
     #[inline]
     pub fn pop(&mut self, call: &OpenCall, covered_ns: u64) {
-        if let Some(parent) = self.get(call.parent) {
+        if let Some(parent) = self.get_mut(call.parent) {
             parent.inner_host_ns = parent.inner_host_ns.saturating_add(covered_ns);
             parent.above = Above::Top;
         }
@@ -284,7 +284,7 @@ impl OpenCalls {
     /// The same for any other call: a task's, or one that ends out of order or on another thread.
     /// Gives the call that lay on it, if that now lies on its parent.
     pub fn unlink(&mut self, call: &OpenCall, covered_ns: u64) -> Option<CallKey> {
-        if let Some(parent) = self.get(call.parent) {
+        if let Some(parent) = self.get_mut(call.parent) {
             parent.inner_host_ns = parent.inner_host_ns.saturating_add(covered_ns);
             match call.kind {
                 Kind::Function => parent.above = Above::Top,
@@ -294,7 +294,7 @@ impl OpenCalls {
         }
         match (call.kind, call.above) {
             (Kind::Free, Above::Top) => _ = self.ended_tops.insert(call.key, call.parent),
-            (Kind::Free, Above::Call(inner)) => match self.get(inner) {
+            (Kind::Free, Above::Call(inner)) => match self.get_mut(inner) {
                 Some(open) => {
                     open.parent = call.parent;
                     return Some(inner);
@@ -313,11 +313,11 @@ impl OpenCalls {
         if key == CallKey::ROOT {
             return;
         }
-        while let Some(&mut OpenCall { above: Above::Call(inner), .. }) = self.get(key) {
+        while let Some(&mut OpenCall { above: Above::Call(inner), .. }) = self.get_mut(key) {
             key = inner;
         }
         let top = self.forget_ended(key).unwrap_or(key);
-        if let Some(call) = self.get(top) {
+        if let Some(call) = self.get_mut(top) {
             call.above = Above::Abandoned;
         }
     }

@@ -12,7 +12,7 @@ use crate::{
     config::config,
     registry::{LabelId, Site},
     report::Untimed,
-    stats::{CallPath, MAX_NODES, RowKey, StandsFor, Step, Turn, store},
+    stats::{CallKey, CallPath, MAX_NODES, RowKey, StandsFor, Step, Turn, store},
 };
 
 /// A path's first timed calls are all in the sample that tells who waited for whom. Then it thins
@@ -60,10 +60,9 @@ impl Sampler {
         if let Some(why) = call.skip {
             return Err(why);
         }
-        let default_every = || Some(config().every).filter(|&every| every > 1);
-        let every = if is_outermost { options.every.or_else(default_every) } else { options.every };
+        let every = options.every.unwrap_or_else(|| if is_outermost { config().every } else { 1 });
         // A recursion is timed whole or not at all, as a step is.
-        if every.is_some_and(|every| !call.path.repeats_row && !site.turns.is_sampled(every)) {
+        if every > 1 && !call.path.repeats_row && !site.turns.is_sampled(every) {
             return Err(call.skip_for(Untimed::SampledOut));
         }
         if call.target.context.is_none() {
@@ -72,7 +71,7 @@ impl Sampler {
 
         let mut stands_for: Option<StandsFor> = None;
         if budget::share().is_some() {
-            if every.is_some() || call.path.measurement.is_some() {
+            if options.every.is_some() || every > 1 || call.path.measurement.is_some() {
                 budget::charge();
             } else {
                 // Unlike `every`, a budget leaves the calls inside their own chance.
@@ -100,8 +99,7 @@ impl Sampler {
         path.resets = store::resets();
         path.measurement = measurement;
         if path.node == CallPath::OFF_TREE {
-            let is_repeat = |outer: &mut OpenCall| (outer.path.row == path.row).then_some(());
-            path.repeats_row = open.search(call.parent, is_repeat).is_some();
+            path.repeats_row = is_inside_row(open, call.parent, path.row);
         }
         index
     }
@@ -131,6 +129,12 @@ impl Sampler {
         self.hints.as_flattened_mut()[step.hash_of_bits(10)] = index as u32;
         (index, &self.known[index])
     }
+}
+
+/// Whether any call from `innermost` outwards has this row. In the tree, the path knows that itself.
+#[cold]
+fn is_inside_row(open: &mut OpenCalls, innermost: CallKey, row: u32) -> bool {
+    open.search(innermost, |outer| (outer.path.row == row).then_some(())).is_some()
 }
 
 impl KnownPath {

@@ -29,13 +29,21 @@ use crate::{
 /// Starts to measure a call that has no device. It makes no driver call, and so keeps the lock.
 #[inline]
 pub(super) fn start_on_host(call: &mut OpenCall, open: &mut OpenCalls, options: &Options) {
-    let mut memory: Option<MemoryWatch> = None;
-    if kernels::is_on() && wants_memory(options) {
-        let all = DeviceMemory::of_all_devices();
-        memory = all.watch(watches(open, call.parent, all));
-    }
     let timer = Err(call.target.stream.err().unwrap_or(Untimed::NoDevice));
-    call.state = State::Measured(Running { started_ns: clock::now(), timer, memory });
+    call.state = State::Measured(Running { started_ns: clock::now(), timer, memory: None });
+    if kernels::is_on() && wants_memory(options) {
+        watch_all_devices(call, open);
+    }
+}
+
+/// Only the kernels mode knows of memory without a context.
+#[cold]
+fn watch_all_devices(call: &mut OpenCall, open: &mut OpenCalls) {
+    let all = DeviceMemory::of_all_devices();
+    let watch = all.watch(watches(open, call.parent, all));
+    if let Some(running) = call.running() {
+        running.memory = watch;
+    }
 }
 
 /// Reads the memory and records the start event of a call that has just been opened. Until that is
@@ -109,7 +117,7 @@ pub(super) unsafe fn stop(
     host_ns: Option<u64>,
     end_on: Option<StreamId>,
 ) -> MutexGuard<'static, Calls> {
-    let OpenCall { state: State::Measured(running), owner, path, parent, .. } = call else {
+    let OpenCall { state: State::Measured(running), owner, path, parent, target, .. } = call else {
         return calls;
     };
     let (path, started_ns) = (*path, running.started_ns);
@@ -137,7 +145,9 @@ pub(super) unsafe fn stop(
         used.filter(|_| host_ns.is_some() && recorded != Some(Err(Untimed::Captured)))
     {
         samples.push((path, Sample::Memory(used)));
-        if let Some(device) = used.device.filter(|_| config().keeps_timeline) {
+        if let Some(&TrackedContext { device, .. }) =
+            target.context.filter(|_| config().keeps_timeline)
+        {
             for (at_ns, used_bytes) in [(started_ns, used.at_entry), (clock::now(), used.at_exit)] {
                 samples.push((path, Sample::MemoryAt { device, at_ns, used_bytes }));
             }

@@ -281,7 +281,7 @@ impl TaskStack {
         self.top = with(|thread| thread.top.replace(self.top));
         if self.lends_stream
             && !switch::is_halted()
-            && let Some(call) = self.own.recorder.lock().open.get(self.own.key)
+            && let Some(call) = self.own.recorder.lock().open.get_mut(self.own.key)
             && let Loan::Own { lent_to } = &mut call.target.loan
         {
             *lent_to = thread;

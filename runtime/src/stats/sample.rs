@@ -11,6 +11,7 @@ pub(crate) type Samples = Vec<(CallPath, Sample)>;
 
 /// A call is in one `Skipped`, or gives one `Exited`. Then, unless that has a reason, it gives one `Timed` or `Untimed`.
 /// Until it has, it counts as unfinished.
+#[repr(u8)]
 pub(crate) enum Sample {
     /// A report found the call open.
     SeenOpen(Option<StreamChoice>),
@@ -158,14 +159,19 @@ pub(crate) struct Workload {
 /// The bytes in use on a device during one call.
 #[derive(Clone, Copy)]
 pub(crate) struct MemoryUse {
-    /// Absent if the bytes are those of all devices.
-    pub device: Option<u32>,
     pub at_entry: u64,
     pub at_exit: u64,
     pub peak: u64,
-    /// The report's name for where the readings came from.
-    pub source: &'static str,
+    pub read_from: ReadFrom,
     pub overlapped: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ReadFrom {
+    Pool,
+    Allocations,
+    Device,
+    Custom,
 }
 
 impl MemoryUse {

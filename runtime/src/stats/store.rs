@@ -64,13 +64,14 @@ impl Store {
         let resets = resets();
         for (path, sample) in samples.iter() {
             let is_current = path.resets == resets;
-            // Nearly every sample is of the first two kinds, and each gets its own copy of `add`.
+            // Nearly every sample is of the first three kinds, and each gets its own copy of `add`.
             match sample {
                 Sample::Exited { .. } if is_current => {
                     self.activity.add_exits(1);
                     self.totals.add(path, sample);
                 }
                 Sample::Timed(_) if is_current => self.totals.add(path, sample),
+                Sample::Memory(_) if is_current => self.totals.add(path, sample),
                 _ => self.add_other(path, sample, is_current),
             }
             if path.measurement.is_some() {

@@ -4,7 +4,7 @@ use super::{
     distribution::{Distribution, Sums},
     estimates::{EstimatedTotals, NodeEstimate},
     path::CallPath,
-    sample::{MemoryUse, Sample},
+    sample::{MemoryUse, ReadFrom, Sample},
 };
 use crate::report::{Function, Memory, StreamChoice, TreeNode, Untimed, Waits, Work};
 
@@ -25,7 +25,7 @@ impl Totals {
             CallPath::OFF_TREE => &mut self.off_tree,
             node => grown_to(&mut self.nodes, node.into()),
         };
-        // Nearly every sample is of these two kinds, which is worth keeping the rest out of the loop.
+        // Nearly every sample is of these three kinds, so the others are kept out of line.
         match sample {
             Sample::Exited { choice, host, untimed } => {
                 row.exited += 1;
@@ -42,6 +42,10 @@ impl Totals {
             Sample::Timed(call) => {
                 row.gpu.get_or_insert_default().add(*call, path.repeats_row);
                 node.gpu.add(*call, path.repeats_node);
+            }
+            Sample::Memory(used) => {
+                row.add_memory(*used);
+                node.add_memory(*used, path.repeats_node);
             }
             rarer => add_rarer(row, node, path, rarer),
         }
@@ -75,10 +79,6 @@ fn add_rarer(row: &mut Row, node: &mut Node, path: &CallPath, sample: &Sample) {
         Sample::Worked(workload, ns) => {
             add_work(&mut row.flops, workload.flops, ns);
             add_work(&mut row.bytes, workload.bytes, ns);
-        }
-        Sample::Memory(used) => {
-            row.add_memory(used);
-            node.add_memory(used, path.repeats_node);
         }
         Sample::StandsFor { others, gpu_ns, host_ns } => {
             row.is_under_budget = true;
@@ -120,7 +120,7 @@ pub(super) struct Row {
     untimed: [u64; Untimed::ALL.len()],
     host: Option<Distribution>,
     gpu: Option<Distribution>,
-    memory: Option<Memory>,
+    memory: Option<(ReadFrom, Memory)>,
     flops: Option<Work>,
     bytes: Option<Work>,
     waits: Option<Waits>,
@@ -138,11 +138,12 @@ impl Row {
         }
     }
 
+    #[inline]
     fn add_memory(&mut self, used: MemoryUse) {
         // Figures from two sources do not add up, so the later source starts afresh.
         let memory = match &mut self.memory {
-            Some(memory) if memory.source == used.source => memory,
-            other => other.insert(Memory { source: used.source.to_owned(), ..Memory::default() }),
+            Some((read_from, memory)) if *read_from == used.read_from => memory,
+            other => &mut other.insert((used.read_from, blank_memory(used.read_from))).1,
         };
         memory.count += 1;
         memory.peak_bytes = memory.peak_bytes.max(used.peak);
@@ -168,7 +169,7 @@ impl Row {
             untimed: untimed.map(|(reason, calls)| (reason.key().to_owned(), calls)).collect(),
             gpu,
             host: self.host.as_ref().map(Distribution::sums),
-            memory: self.memory.clone(),
+            memory: self.memory.clone().map(|(_, memory)| memory),
             flops: self.flops,
             bytes: self.bytes,
             waits: self.waits,
@@ -176,6 +177,17 @@ impl Row {
             ..Function::default()
         }
     }
+}
+
+#[cold]
+fn blank_memory(read_from: ReadFrom) -> Memory {
+    let source = match read_from {
+        ReadFrom::Pool => "pool",
+        ReadFrom::Allocations => "allocations",
+        ReadFrom::Device => "device",
+        ReadFrom::Custom => "custom",
+    };
+    Memory { source: source.to_owned(), ..Memory::default() }
 }
 
 fn add_work(sum: &mut Option<Work>, amount: Option<f64>, ns: u64) {
@@ -202,6 +214,7 @@ pub(super) struct Node {
 }
 
 impl Node {
+    #[inline]
     fn add_memory(&mut self, used: MemoryUse, is_recursive: bool) {
         if used.growth() > 0 {
             self.peak_bytes = self.peak_bytes.max(used.peak);

@@ -19,8 +19,6 @@ use crate::{
     sync::{LOCK_LIMIT, Mutex, lock, lock_within},
 };
 
-const ALL_DEVICES: u32 = u32::MAX;
-
 struct Devices {
     all: Vec<&'static DeviceMemory>,
     custom: Option<Arc<dyn MemorySource>>,
@@ -80,7 +78,7 @@ impl DeviceMemory {
 
     /// For a call that began without a context, such as `main`. Only the kernels mode can read it.
     pub fn of_all_devices() -> &'static Self {
-        Self::of(ALL_DEVICES)
+        Self::of(u32::MAX)
     }
 
     /// Starts to watch a call that `enclosing` watched calls on this device are around.
@@ -120,11 +118,10 @@ impl MemoryWatch {
         let reading = reader.read(context.as_deref(), pool);
         peaks.raise(reading.map_or(0, |reading| reading.peak_bytes));
         Some(MemoryUse {
-            device: Some(self.on.device).filter(|&device| device != ALL_DEVICES),
             peak: peaks.exit(self.entry),
             at_entry: self.used_at_entry,
             at_exit: reading?.used_bytes,
-            source: reader.name(),
+            read_from: reader.reads_from(),
             overlapped: *overlaps != self.overlaps_at_entry,
         })
     }

@@ -14,6 +14,7 @@ use crate::{
         incidents::{self, noted},
         kernels::{self, allocations},
     },
+    stats::ReadFrom,
 };
 
 pub(super) enum Reader {
@@ -37,13 +38,13 @@ impl Reader {
         }
     }
 
-    /// The report's name for it.
-    pub fn name(&self) -> &'static str {
+    #[inline]
+    pub fn reads_from(&self) -> ReadFrom {
         match self {
-            Self::Pool => "pool",
-            Self::Allocations => "allocations",
-            Self::WholeDevice => "device",
-            Self::Custom { .. } => "custom",
+            Self::Pool => ReadFrom::Pool,
+            Self::Allocations => ReadFrom::Allocations,
+            Self::WholeDevice => ReadFrom::Device,
+            Self::Custom { .. } => ReadFrom::Custom,
         }
     }
 
