@@ -83,27 +83,29 @@ impl Call {
 #[inline(always)]
 pub fn run(call: Call, mut body: impl FnMut(&mut State, &Thread) -> Status) -> i32 {
     let charge = Charge::start(call);
-    let code = THREAD.with(|thread| {
-        thread.call.set(call);
-        process::refuse_forked_child();
-        let mut state = state::lock();
-        state.clock.host_ns = charge.map(|charge| charge.entered_ns);
-        state.counters.calls[call as usize] += 1;
-        let mut admitted = admit(&mut state, thread, call);
-        loop {
-            match admitted.and_then(|()| body(&mut state, thread)) {
-                Ok(()) => return 0,
-                Err(Stop::Error(code)) => return code,
-                Err(Stop::Wait(until)) => {
-                    let remaining_ns = until.saturating_sub(state.clock.now());
-                    drop(state);
-                    clock::pause(remaining_ns);
-                    state = state::lock();
-                    admitted = check_phase(&state, call);
-                }
+    // SAFETY: it has no destructor, so it lasts as long as this thread. In a closure of `with`, the
+    // body is not inlined, and a call that is not charged costs half as much again.
+    let thread: &Thread = unsafe { &*THREAD.with(std::ptr::from_ref) };
+    thread.call.set(call);
+    process::refuse_forked_child();
+    let mut state = state::lock();
+    state.clock.host_ns = charge.map(|charge| charge.entered_ns);
+    state.counters.calls[call as usize] += 1;
+    let mut admitted = admit(&mut state, thread, call);
+    let code = loop {
+        match admitted.and_then(|()| body(&mut state, thread)) {
+            Ok(()) => break 0,
+            Err(Stop::Error(code)) => break code,
+            Err(Stop::Wait(until)) => {
+                let remaining_ns = until.saturating_sub(state.clock.now());
+                drop(state);
+                clock::pause(remaining_ns);
+                state = state::lock();
+                admitted = check_phase(&state, call);
             }
         }
-    });
+    };
+    drop(state);
     if let Some(charge) = charge {
         charge.pay();
     }
@@ -140,20 +142,20 @@ macro_rules! entry_points {
     ) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($arg: $ty),*) -> i32 {
-            let mut run = || {
-                $crate::call::run($crate::call::Call::$name, |$state, $thread| {
-                    let _ = (&$state, &$thread);
-                    $body
-                })
-            };
-            if !$crate::tool::is_attached() {
-                return run();
-            }
             /// CUPTI shows a call's arguments as such a struct.
             #[repr(C)]
             struct Parameters { $($arg: $ty),* }
-            let parameters = Parameters { $($arg),* };
-            $crate::tool::around($crate::call::Call::$name, (&raw const parameters).cast(), &mut run)
+            let (call, parameters) = ($crate::call::Call::$name, Parameters { $($arg),* });
+            let parameters = (&raw const parameters).cast();
+            let context = $crate::tool::is_attached().then(|| $crate::tool::enter(call, parameters));
+            let result = $crate::call::run(call, #[inline(always)] move |$state, $thread| {
+                let _ = (&$state, &$thread);
+                $body
+            });
+            if let Some(context) = context {
+                $crate::tool::exit(call, parameters, context, result);
+            }
+            result
         }
     )*};
 }

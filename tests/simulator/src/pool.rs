@@ -92,7 +92,7 @@ impl State {
         require(self.settings.pools, NOT_SUPPORTED)
     }
 
-    #[inline]
+    #[inline(always)]
     fn pool_for_attribute(&mut self, thread: &Thread, pool: Handle) -> Status<&mut Pool> {
         require(pool != 0, INVALID_VALUE)?;
         self.check_capture_mode(thread)?;

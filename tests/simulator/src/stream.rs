@@ -102,7 +102,7 @@ impl State {
     }
 
     /// The stream that `handle` means on this thread, if its context can take work.
-    #[inline]
+    #[inline(always)]
     pub fn resolve(&mut self, thread: &Thread, handle: Handle) -> Status<Handle> {
         if handle > PER_THREAD {
             let context = self.streams.get(handle).context;

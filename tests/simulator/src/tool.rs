@@ -19,10 +19,9 @@ pub fn is_attached() -> bool {
     TOOL.get().is_some()
 }
 
-/// Runs a driver call between the tool's two callbacks.
+/// Makes the tool's callback before a driver call, and gives the context that it was told of.
 #[cold]
-pub fn around(call: Call, parameters: *const u8, run: &mut dyn FnMut() -> i32) -> i32 {
-    let Some(tool) = TOOL.get() else { return run() };
+pub fn enter(call: Call, parameters: *const u8) -> Handle {
     THREAD.with(|thread| {
         thread.call.set(call);
         process::refuse_forked_child();
@@ -30,13 +29,18 @@ pub fn around(call: Call, parameters: *const u8, run: &mut dyn FnMut() -> i32) -
             process::violation(format_args!("a CUPTI callback may not call CUDA"));
         }
         let context = thread.context().unwrap_or(0);
-        let call = ApiCall { index: call as usize, parameters, context };
-        (tool.entered)(&call);
-        let result = run();
-        thread.notices.take().iter().for_each(tool.notice);
-        (tool.exited)(&call, result);
-        result
+        TOOL.get()
+            .inspect(|tool| (tool.entered)(&ApiCall { index: call as usize, parameters, context }));
+        context
     })
+}
+
+/// Tells the tool what the call did, and makes the callback after it.
+#[cold]
+pub fn exit(call: Call, parameters: *const u8, context: Handle, result: i32) {
+    let Some(tool) = TOOL.get() else { return };
+    THREAD.with(|thread| thread.notices.take()).iter().for_each(tool.notice);
+    (tool.exited)(&ApiCall { index: call as usize, parameters, context }, result);
 }
 
 /// Keeps a notice until the call's lock is released.
