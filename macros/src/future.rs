@@ -77,7 +77,8 @@ fn run_from_inside(
     code: &TokenStream,
 ) -> TokenStream {
     let private = &site.private;
-    let [timed, task, pinned, handover] = ["timed", "task", "block", "handover"].map(hidden);
+    let [timed, task, pinned, handover, value] =
+        ["timed", "task", "block", "handover", "value"].map(hidden);
     quote! {
         let #handover = &#private::Handover::empty();
         let mut #timed;
@@ -87,7 +88,10 @@ fn run_from_inside(
             #private::Handover::give(#handover, #task).await;
             #code
         });
-        #timed = #private::Task::run(#private::Handover::start(#handover, &mut #pinned), #pinned);
+        #timed = match #private::Handover::start(#handover, #pinned.as_mut()).await {
+            ::core::result::Result::Ok(#task) => #private::Task::run(#task, #pinned),
+            ::core::result::Result::Err(#value) => return #value,
+        };
         (&mut #timed).await
     }
 }

@@ -3,25 +3,21 @@
 //! A pattern such as `Batch { stream, .. }` has to be matched in that block, or what it leaves over
 //! would drop out of order. Options and probes that use its variables can only run there.
 
-use std::{
-    future::poll_fn,
-    pin::Pin,
-    task::{Context, Poll, Waker},
-};
+use std::{future::poll_fn, pin::Pin, task::Poll};
 
 use super::task::Task;
 use crate::sync::{Mutex, lock};
 
-pub struct Handover<'a>(Mutex<Task<'a>>);
+pub struct Handover<'a>(Mutex<Option<Task<'a>>>);
 
 impl<'a> Handover<'a> {
     pub fn empty() -> Self {
-        Self(Mutex::new(Task::__inactive()))
+        Self(Mutex::new(None))
     }
 
-    /// The block's first `.await`, which returns control to [`Handover::start`].
+    /// Pauses the block once, which returns control to [`Handover::start`].
     pub fn give(&self, task: Task<'a>) -> impl Future<Output = ()> + use<> {
-        self.swap(task);
+        *lock(&self.0) = Some(task);
         let mut has_paused = false;
         poll_fn(move |_| match std::mem::replace(&mut has_paused, true) {
             true => Poll::Ready(()),
@@ -29,13 +25,17 @@ impl<'a> Handover<'a> {
         })
     }
 
-    /// Runs the block up to [`Handover::give`], and returns the span to run the rest of it under.
-    pub fn start<F: Future>(&self, block: &mut Pin<&mut F>) -> Task<'a> {
-        let _paused = block.as_mut().poll(&mut Context::from_waker(Waker::noop()));
-        self.swap(Task::__inactive())
-    }
-
-    fn swap(&self, task: Task<'a>) -> Task<'a> {
-        std::mem::replace(&mut lock(&self.0), task)
+    /// Runs the block up to [`Handover::give`], and gives the span to run the rest of it under. If an
+    /// option returns from the block before that, as `?` can, it gives the block's value instead.
+    pub fn start<F: Future>(
+        &self,
+        mut block: Pin<&mut F>,
+    ) -> impl Future<Output = Result<Task<'a>, F::Output>> {
+        poll_fn(move |context| match block.as_mut().poll(context) {
+            Poll::Ready(value) => Poll::Ready(Err(value)),
+            Poll::Pending => {
+                lock(&self.0).take().map_or(Poll::Pending, |task| Poll::Ready(Ok(task)))
+            }
+        })
     }
 }

@@ -4,7 +4,10 @@ use std::cell::Cell;
 
 use gpu_timed::{gpu_timed, gpu_timed as renamed, span};
 
-use crate::{calls, rows, shapes::block_on};
+use crate::{
+    calls, rows,
+    shapes::{block_on, pause},
+};
 
 fn labels(name: &str) -> Vec<(String, u64)> {
     let label = |row: gpu_timed::report::Function| (row.label.unwrap_or_default(), row.calls);
@@ -28,6 +31,33 @@ fn a_label_splits_the_row() {
     assert_eq!(labels("labelled"), [("decode".into(), 2), ("prefill".into(), 1)]);
     assert_eq!(block_on(later((2, 3))), 4);
     assert_eq!(labels("labelled later"), [("2x3".into(), 1)]);
+}
+
+#[test]
+fn an_option_that_uses_a_pattern_may_return_early() {
+    #[gpu_timed(name = "returns early", label = layer?)]
+    async fn step((layer, _): (Option<u8>, u8)) -> Option<u8> {
+        Some(7)
+    }
+
+    assert_eq!([None, Some(1)].map(|layer| block_on(step((layer, 0)))), [None, Some(7)]);
+    assert_eq!(labels("returns early"), [("1".into(), 1)]);
+}
+
+#[test]
+fn an_option_that_uses_a_pattern_may_await() {
+    async fn later(rows: u8) -> u8 {
+        pause().await;
+        rows
+    }
+
+    #[gpu_timed(name = "awaits", flops = later(rows).await)]
+    async fn step((rows, _): (u8, u8)) -> u8 {
+        rows
+    }
+
+    assert_eq!(block_on(step((3, 0))), 3);
+    assert_eq!(rows("awaits")[0].host.as_ref().map(|host| host.count), Some(1));
 }
 
 #[test]
