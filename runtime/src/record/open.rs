@@ -327,3 +327,89 @@ impl OpenCalls {
 fn index_of(key: CallKey) -> usize {
     key.0 as usize & ((1 << INDEX_BITS) - 1)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    /// A thread's stack, with the calls that ought to be in it, the innermost last.
+    struct Stack {
+        top: CallKey,
+        expected: Vec<CallKey>,
+    }
+
+    impl Stack {
+        fn enter(&mut self, open: &mut OpenCalls, kind: Kind) {
+            let mut call = open.take_spare();
+            call.kind = kind;
+            call.begin_inside(open.innermost(self.top));
+            let top = std::mem::replace(&mut self.top, call.key);
+            self.expected.push(call.key);
+            open.push(call, top);
+        }
+
+        /// Closes a call. Only a free guard can end `elsewhere`, and a function abandons those inside it.
+        fn exit(&mut self, open: &mut OpenCalls, index: usize, elsewhere: bool) -> Vec<CallKey> {
+            let call = open.take(self.expected.remove(index)).unwrap();
+            let is_function = call.kind == Kind::Function;
+            if self.top == call.key && (is_function || !elsewhere) {
+                open.pop(&call, 0);
+                self.top = call.parent;
+            } else {
+                open.unlink(&call, 0);
+                self.top = if is_function { call.parent } else { self.top };
+            }
+            open.give_back(call);
+            if is_function { self.expected.split_off(index) } else { Vec::new() }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn calls_that_end_in_any_order_leave_their_stack_whole_and_nothing_behind(
+            steps in prop::collection::vec((0..5, any::<bool>(), any::<usize>()), 1..200),
+        ) {
+            let mut open = OpenCalls::default();
+            let mut stack = Stack { top: CallKey::ROOT, expected: Vec::new() };
+            let mut abandoned = Vec::new();
+            for (step, elsewhere, which) in steps {
+                match step {
+                    0 => stack.enter(&mut open, Kind::Function),
+                    1 | 2 => stack.enter(&mut open, Kind::Free),
+                    _ if stack.expected.is_empty() => {}
+                    _ => {
+                        let index = which % stack.expected.len();
+                        let is_function = |key: &CallKey| open[*key].kind == Kind::Function;
+                        // A function cannot end before one that it has called.
+                        let last_function = stack.expected.iter().rposition(is_function);
+                        let index = last_function.filter(|_| is_function(&stack.expected[index])).unwrap_or(index);
+                        abandoned.extend(stack.exit(&mut open, index, elsewhere));
+                    }
+                }
+                let mut found = Vec::new();
+                open.search(open.innermost(stack.top).key, |call| {
+                    found.insert(0, call.key);
+                    None::<()>
+                });
+                prop_assert_eq!(&found, &stack.expected);
+                prop_assert!(open.ended_tops.keys().all(|&key| key == stack.top));
+            }
+            for key in abandoned {
+                let call = open.take(key).unwrap();
+                open.unlink(&call, 0);
+                open.give_back(call);
+            }
+            open.abandon(stack.top);
+            prop_assert!(open.ended_tops.is_empty());
+            prop_assert_eq!(open.all().count(), 1 + stack.expected.len());
+        }
+    }
+}

@@ -101,6 +101,21 @@ fn behind_a_stalled_device_calls_overflow_and_never_wait() {
 }
 
 #[apply(case)]
+fn past_32_768_open_calls_a_call_is_counted_as_overflow_until_there_is_room() {
+    let outcome = Scenario::new(|| {
+        let mut open = Vec::from_iter((0..32_770).map(|_| span!("open")));
+        drop(span!("late"));
+        open.truncate(32_767);
+        drop(span!("late"));
+        while open.pop().is_some() {}
+    })
+    .driver(Driver::Absent)
+    .run();
+    assert_eq!(outcome.row("open").counts(), (0, vec![("no_device", 32_768), ("overflow", 2)]));
+    assert_eq!(outcome.row("late").counts(), (0, vec![("no_device", 1), ("overflow", 1)]));
+}
+
+#[apply(case)]
 fn one_stuck_stream_does_not_hold_up_the_others() {
     let outcome = Scenario::new(|| {
         let gpu = Gpu::new();

@@ -63,6 +63,18 @@ fn a_guess_never_uses_a_stream_that_was_only_lent() {
 }
 
 #[apply(case)]
+fn a_stream_that_was_lent_and_then_shared_can_be_guessed() {
+    let outcome = Scenario::new(|| {
+        let gpu = Gpu::new();
+        drop(span!("lent", stream = &*gpu.stream));
+        empty(&gpu);
+        unnamed(&gpu, 100);
+    })
+    .run();
+    assert_eq!(outcome.row("unnamed").counts(), (1, vec![]));
+}
+
+#[apply(case)]
 fn a_guess_in_a_context_that_cannot_be_kept_alive_is_unsupported() {
     let program = || {
         let gpu = Gpu::in_created_context();

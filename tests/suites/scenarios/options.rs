@@ -1,7 +1,7 @@
 //! The options and switches that split rows and control cost.
 
 use gpu_timed::{gpu_timed, span};
-use gpu_timed_tests::{Gpu, Rows, Scenario, Setting, apply, case, simulator};
+use gpu_timed_tests::{Driver, Gpu, Rows, Scenario, Setting, apply, case, simulator};
 
 use crate::support::{Figures, empty, kernel, on_host, unnamed};
 
@@ -58,6 +58,25 @@ fn children_follow_their_parent_into_warm_up_and_out_of_the_sample() {
         assert_eq!(row.host_count(), 10, "{name}");
         outcome.assert_time_with_records(name, row.gpu_total(), us, us / 300, records);
     }
+}
+
+#[apply(case)]
+fn a_run_of_skipped_calls_is_split_by_reason_by_a_reset_and_by_a_measurement() {
+    fn skipped(calls: u32) {
+        (0..calls).for_each(|_| drop(span!("skipped", skip_first = 10, every = 1_000)));
+    }
+    let outcome = Scenario::new(|| {
+        skipped(3);
+        gpu_timed::reset();
+        skipped(2);
+        let ((), measured) = gpu_timed::measure(|| skipped(1));
+        assert_eq!(measured.row("skipped").counts(), (0, vec![("warmup", 1)]));
+        skipped(105);
+    })
+    .driver(Driver::Absent)
+    .run();
+    let untimed = vec![("no_device", 1), ("sampled_out", 100), ("warmup", 7)];
+    assert_eq!(outcome.row("skipped").counts(), (0, untimed));
 }
 
 #[apply(case)]
