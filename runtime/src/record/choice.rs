@@ -158,15 +158,25 @@ fn guessed(thread: &ThreadState) -> Result<(Target, Option<StreamOwner>), Driver
 #[inline(never)]
 fn check_enclosing(call: &OpenCall, open: &mut OpenCalls, buffer_at: Option<&'static Site>) {
     let Ok(named) = call.target.stream else { return };
-    open.search(call.parent, |OpenCall { key, target, .. }| {
-        let differs = target.stream.is_ok_and(|stream| stream != named);
-        if differs && !target.is_named() {
-            target.stream = Err(Untimed::NoStream);
-        } else if let Some(site) = buffer_at.filter(|_| differs && *key == call.parent) {
-            incidents::buffer_disagreed(site);
-        }
-        target.is_named().then_some(())
-    });
+    let differs = |outer: &OpenCall| outer.target.stream.is_ok_and(|stream| stream != named);
+    let parent = open.innermost(call.parent);
+    if let Some(site) = buffer_at.filter(|_| parent.target.is_named() && differs(parent)) {
+        incidents::buffer_disagreed(site);
+    }
+    // A search is bounded, so each wrong guess starts another. No guess is found wrong twice.
+    let mut next = Some(call.parent);
+    while let Some(innermost) = next {
+        let correct = |outer: &mut OpenCall| {
+            if outer.target.is_named() {
+                return Some(None);
+            }
+            differs(outer).then(|| {
+                outer.target.stream = Err(Untimed::NoStream);
+                Some(outer.parent)
+            })
+        };
+        next = open.search(innermost, correct).flatten();
+    }
 }
 
 /// Gives the stream to record a call's end on, or why the one that was chosen at entry cannot give

@@ -18,7 +18,7 @@ use crate::{
     registry::{LabelId, Site},
     report::Untimed,
     source::{clock, kernels},
-    stats::{CallKey, Durations, Sample, Samples, Turn},
+    stats::{CallKey, Durations, Sample, Samples, Weights},
     sync::MutexGuard,
 };
 
@@ -55,10 +55,10 @@ pub(crate) unsafe fn enter(
     }
 
     let Calls { open, sampler, samples, .. } = &mut *calls;
-    let mut turn: Option<Turn> = None;
+    let mut weights: Option<Weights> = None;
     if is_counted {
         match sampler.plan(&mut call, open, site, label, options) {
-            Ok(its_turn) => turn = Some(its_turn),
+            Ok(its_weights) => weights = Some(its_weights),
             Err(why) => call.state = State::Skipped(why),
         }
         if let Some(name) = options.clues.other_stream {
@@ -78,17 +78,17 @@ pub(crate) unsafe fn enter(
     if kind != Kind::Task {
         thread.top.set(Some(handle));
     }
-    match (turn, call.target.context) {
+    match (weights, call.target.context) {
         (None, _) => open.push(call, top),
         (Some(_), None) => {
             sources::start_on_host(&mut call, open, options);
             open.push(call, top);
         }
-        (Some(turn), Some(context)) => {
+        (Some(weights), Some(context)) => {
             open.push(call, top);
             // SAFETY: the call owns its stream, or it is lent to this very call, or by a call that is
             // running on this thread.
-            unsafe { sources::start(handle, calls, context, turn, options) };
+            unsafe { sources::start(handle, calls, context, weights, options) };
         }
     }
     Some(handle)
@@ -101,7 +101,7 @@ fn turn_away(
     calls: MutexGuard<Calls>,
     call: Box<OpenCall>,
 ) -> Option<CallHandle> {
-    recorder.finish_exit(calls, call);
+    recorder.recycle_and_unlock(calls, call);
     None
 }
 
@@ -120,11 +120,11 @@ pub(crate) fn exit(CallHandle { recorder, key }: CallHandle, ending: Ending, ins
         (
             &State::Measured(Running { started_ns, timer: Err(why), memory: None }),
             Ending::Returned,
-        ) => count(&mut calls.samples, &mut call, Some(started_ns), Some(why)),
+        ) => count_exit(&mut calls.samples, &mut call, Some(started_ns), Some(why)),
         _ => return stop_and_exit(inside.thread(), recorder, calls, call, ending),
     };
     leave_stack(inside.thread(), recorder, &mut calls, &call, host_ns);
-    recorder.finish_exit(calls, call);
+    recorder.recycle_and_unlock(calls, call);
 }
 
 /// Closes a call that may have more to stop than the host's clock.
@@ -136,22 +136,24 @@ fn stop_and_exit(
     mut call: Box<OpenCall>,
     ending: Ending,
 ) {
-    let State::Measured(running) = &call.state else { return };
+    let State::Measured(running) = &call.state else {
+        unreachable!("`exit` has closed the others")
+    };
     let end_on = match (ending, &running.timer) {
         (Ending::Dropped(why), _) | (_, &Err(why)) => Err(why),
         _ => choice::stream_at_exit(thread, &calls.open, &call, ending == Ending::Moved),
     };
     let started_ns = (!matches!(ending, Ending::Dropped(_))).then_some(running.started_ns);
-    let host_ns = count(&mut calls.samples, &mut call, started_ns, end_on.err());
+    let host_ns = count_exit(&mut calls.samples, &mut call, started_ns, end_on.err());
     leave_stack(thread, recorder, &mut calls, &call, host_ns);
     // SAFETY: `stream_at_exit` gives the call's stream only if it is still alive.
     let calls = unsafe { sources::stop(recorder, calls, &mut call, host_ns, end_on.ok()) };
-    recorder.finish_exit(calls, call);
+    recorder.recycle_and_unlock(calls, call);
 }
 
 /// Counts a call that is closing, and gives its host time if it has a start.
 #[inline(always)]
-fn count(
+fn count_exit(
     samples: &mut Samples,
     call: &mut OpenCall,
     started_ns: Option<u64>,
@@ -238,7 +240,7 @@ fn make_sibling(Calls { open, sampler, samples, .. }: &mut Calls, key: CallKey) 
 /// callers.
 #[cold]
 fn set_kernel_stack(call: &mut OpenCall, open: &OpenCalls, is_counted: bool) {
-    let callers = open[call.parent].stack;
+    let callers = open.innermost(call.parent).stack;
     let is_warm_up = [call.skip, call.own_skip].contains(&Some(Untimed::Warmup));
     call.stack =
         if is_counted && !is_warm_up { kernels::push(callers, call.path) } else { callers };

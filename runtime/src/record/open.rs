@@ -3,10 +3,7 @@
 //! The calls of a thread form a stack, and so do those of each task. Every stack starts at the root,
 //! a call that is always open and never counted, so every call has a parent.
 
-use std::{
-    num::NonZeroU64,
-    ops::{Index, IndexMut},
-};
+use std::num::NonZeroU64;
 
 use rustc_hash::FxHashMap;
 
@@ -22,7 +19,7 @@ use crate::{
 const MAX_OPEN: usize = 32_768;
 /// The most enclosing calls that a search looks at, so that depth does not add to a call's cost.
 const MAX_SEARCH: usize = 300;
-/// A key is a slot's index, below the number of times that the slot was used.
+/// The low bits of a key are the index of its slot. The rest count the slot's uses.
 const INDEX_BITS: u32 = 20;
 
 /// How far a guard can be trusted to end where it began.
@@ -36,8 +33,8 @@ pub(crate) enum Kind {
     Task,
 }
 
-/// It is always boxed and used again, and is filled in where it lies, which costs far less than
-/// making one. An entry and an exit hold the box, and in between it is in its slot.
+/// A call between its entry and its exit. Its box is used again and filled in where it lies, which
+/// saves allocating and copying.
 pub(super) struct OpenCall {
     pub key: CallKey,
     /// The call that it began inside. That may have ended since, if this one is a task's or leaked.
@@ -144,13 +141,12 @@ enum Above {
     Call(CallKey),
 }
 
-/// Index it with a key that is known to be open, and use [`get`](Self::get) for any other.
 pub(super) struct OpenCalls {
     slots: Vec<Option<Box<OpenCall>>>,
     /// Each is `Filtered`, has no owner, and has the key that its next use will have.
     #[expect(clippy::vec_box, reason = "the boxes move to the slots and back")]
     spare: Vec<Box<OpenCall>>,
-    /// The parents of the calls that ended elsewhere, and that a thread or task still has as its top.
+    /// Maps a call that has ended elsewhere, and is still a thread's or a task's top, to its parent.
     ended_tops: FxHashMap<CallKey, CallKey>,
 }
 
@@ -161,23 +157,8 @@ impl Default for OpenCalls {
     }
 }
 
-impl Index<CallKey> for OpenCalls {
-    type Output = OpenCall;
-
-    #[inline]
-    fn index(&self, key: CallKey) -> &OpenCall {
-        self.slots[index_of(key)].as_ref().expect("the call is open")
-    }
-}
-
-impl IndexMut<CallKey> for OpenCalls {
-    #[inline]
-    fn index_mut(&mut self, key: CallKey) -> &mut OpenCall {
-        self.slots[index_of(key)].as_mut().expect("the call is open")
-    }
-}
-
 impl OpenCalls {
+    /// Whether the call that is being entered is one too many. The root does not count.
     #[inline]
     pub fn are_too_many(&self) -> bool {
         self.slots.len() - self.spare.len() - 1 > MAX_OPEN
@@ -251,7 +232,9 @@ impl OpenCalls {
     #[inline(always)]
     pub fn push(&mut self, mut call: Box<OpenCall>, top: CallKey) {
         if call.kind != Kind::Task {
-            self[call.parent].above = Above::Call(call.key);
+            if let Some(parent) = self.get_mut(call.parent) {
+                parent.above = Above::Call(call.key);
+            }
             if call.parent != top {
                 self.forget_ended(top);
             }
@@ -266,7 +249,7 @@ impl OpenCalls {
         self.ended_tops.remove(&top)
     }
 
-    /// Takes a call out of its slot. [`pop`](Self::pop) or [`unlink`](Self::unlink) must follow.
+    /// Takes a call out of its slot. To close it, [`pop`](Self::pop) or [`unlink`](Self::unlink) it next.
     #[inline]
     pub fn take(&mut self, key: CallKey) -> Option<Box<OpenCall>> {
         self.slots[index_of(key)].take_if(|call| call.key == key)
@@ -387,7 +370,7 @@ mod tests {
                     _ if stack.expected.is_empty() => {}
                     _ => {
                         let index = which % stack.expected.len();
-                        let is_function = |key: &CallKey| open[*key].kind == Kind::Function;
+                        let is_function = |key: &CallKey| open.get(*key).unwrap().kind == Kind::Function;
                         // A function cannot end before one that it has called.
                         let last_function = stack.expected.iter().rposition(is_function);
                         let index = last_function.filter(|_| is_function(&stack.expected[index])).unwrap_or(index);

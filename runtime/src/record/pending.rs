@@ -13,7 +13,7 @@ use crate::{
         events::{EventTimer, Timers},
         incidents::driver_failed,
     },
-    stats::{CallKey, Durations, Queue, Sample, Samples},
+    stats::{CallKey, Durations, GpuTime, Queue, Sample, Samples},
 };
 
 /// The most queues that one reading visits, and the most calls that it takes from each. They bound
@@ -21,14 +21,14 @@ use crate::{
 const READ_LIMIT: usize = 64;
 const MAX_SPARE_QUEUES: usize = 8;
 
-/// A call that has ended is known by its timer.
+/// A call that has ended. What is known of it is in its timer's `call`.
 type PendingCall = Box<EventTimer>;
 
 /// Calls wait by stream, so that a slow stream holds up no other. A call is queued after the calls
 /// inside it, and so is read after them.
 #[derive(Default)]
 pub(super) struct PendingCalls {
-    /// None is empty.
+    /// No queue here is empty.
     waiting: FxHashMap<Queue, VecDeque<PendingCall>>,
     /// The keys of `waiting`, in the order in which they will be read.
     turns: VecDeque<Queue>,
@@ -48,7 +48,7 @@ pub(super) struct Results {
 
 impl PendingCalls {
     /// Moves each of `ended` to its queue.
-    pub fn take(&mut self, ended: &mut Timers) {
+    pub fn enqueue(&mut self, ended: &mut Timers) {
         let mut ended = ended.drain(..).peekable();
         while let Some(queue) = ended.peek().map(|timer| timer.call.queue) {
             let calls = self.waiting.entry(queue).or_insert_with(|| {
@@ -117,10 +117,10 @@ fn read_front(
     let context = calls.front().map(|timer| timer.context().clone());
     let current = context.as_ref().map(|context| context.enter()).transpose()?;
     for timer in calls.iter_mut().take(READ_LIMIT) {
-        if timer.call.gpu_ns.is_some() {
+        if timer.call.gpu_time != GpuTime::NoEnd {
             last = Some(count);
             let Some(time) = timer.read(relaxed)? else { break };
-            timer.call.gpu_ns = Some(time);
+            timer.call.gpu_time = GpuTime::Read(time);
         }
         count += 1;
     }
@@ -134,7 +134,9 @@ fn read_front(
 impl Results {
     #[cold]
     fn add_untimed(&mut self, mut timer: PendingCall, reason: Untimed) {
-        timer.call.gpu_ns = timer.call.gpu_ns.and(Some(Err(reason)));
+        if timer.call.gpu_time != GpuTime::NoEnd {
+            timer.call.gpu_time = GpuTime::Read(Err(reason));
+        }
         self.add(timer, None);
     }
 
@@ -145,10 +147,10 @@ impl Results {
             if call.has_inner { self.inner_ns.remove(&call.key).unwrap_or(0) } else { 0 };
         // A call without a time of its own hands on the time of the calls inside it.
         let mut covered_ns = inner_ns;
-        match call.gpu_ns {
-            None => {}
-            Some(Err(reason)) => self.samples.push((call.path, Sample::Untimed(reason))),
-            Some(Ok(gpu_ns)) => {
+        match call.gpu_time {
+            GpuTime::NoEnd | GpuTime::Unread => {}
+            GpuTime::Read(Err(reason)) => self.samples.push((call.path, Sample::Untimed(reason))),
+            GpuTime::Read(Ok(gpu_ns)) => {
                 covered_ns = gpu_ns;
                 self.add_timed(&timer, Durations::new(gpu_ns, inner_ns), relaxed);
             }
@@ -169,11 +171,11 @@ impl Results {
         if call.workload.flops.is_some() || call.workload.bytes.is_some() {
             add(Sample::Worked(call.workload, gpu_ns));
         }
-        if let Some(others) = call.turn.stands_for {
+        if let Some(others) = call.weights.stands_for {
             add(self.left_out.estimate(call.path, others, [gpu_ns, call.host_ns]));
         }
         let start_ns = relaxed.and_then(|relaxed| timer.place(relaxed));
-        if let Some(reached_ns) = start_ns.filter(|_| call.turn.waits_weight > 0) {
+        if let Some(reached_ns) = start_ns.filter(|_| call.weights.in_waits > 0) {
             add(Sample::Waited(call.waits(reached_ns, gpu_ns)));
         }
         if config().keeps_timeline {

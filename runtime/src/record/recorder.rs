@@ -26,8 +26,8 @@ use crate::{
 const CALLS_IN_BATCH: usize = 32;
 /// The samples that are worth a visit to the store when no events are due.
 const SAMPLES_IN_BATCH: usize = 128;
-/// Bounded so that batches still fill, since a budget needs to know how many calls there are.
-const SKIPPED_IN_SAMPLE: u64 = 32;
+/// The same for skipped calls, which share samples. A budget needs to know how many there are.
+const SKIPPED_IN_BATCH: u32 = 512;
 /// With this many samples kept back, a thread waits its turn rather than keep more.
 const MAX_SAMPLES: usize = 16_384;
 const MAX_TIMERS_AT_HAND: usize = 192;
@@ -56,7 +56,9 @@ pub(super) struct Calls {
     pub open: OpenCalls,
     pub sampler: Sampler,
     pub samples: Samples,
-    /// By node, where in `samples` the latest `Skipped` may be.
+    /// The calls that the `Skipped` among `samples` stand for.
+    skipped: u32,
+    /// The index in `samples` of the last `Skipped`, by node modulo 32. It may be stale.
     latest_skipped: [u8; 32],
     /// The timers of the calls that have ended since the last reading.
     pub ended: Timers,
@@ -72,11 +74,11 @@ impl Calls {
     /// Counts a call that was not measured, if possible in a sample that is queued already.
     #[inline(always)]
     pub fn count_skipped(&mut self, call: &OpenCall, reason: Untimed) {
+        self.skipped = self.skipped.saturating_add(1);
         let latest = &mut self.latest_skipped[usize::from(call.path.node) % 32];
         if let Some((path, Sample::Skipped { choice, why, calls })) =
             self.samples.get_mut(usize::from(*latest))
             && (&*path, *choice, *why) == (&call.path, call.target.choice, reason)
-            && *calls < SKIPPED_IN_SAMPLE
         {
             *calls += 1;
         } else {
@@ -157,12 +159,15 @@ impl Recorder {
         (calls, outcome, was_shut_down)
     }
 
-    /// Puts a closed call away and unlocks, and hands over if a batch is complete.
+    /// Keeps a call's box for the next and unlocks, and hands over if a batch is complete.
     #[inline(always)]
-    pub fn finish_exit(&self, mut calls: MutexGuard<'_, Calls>, mut call: Box<OpenCall>) {
+    pub fn recycle_and_unlock(&self, mut calls: MutexGuard<'_, Calls>, mut call: Box<OpenCall>) {
         let _dropped_outside_the_lock = call.owner.take();
         calls.open.give_back(call);
-        if calls.ended.len() >= CALLS_IN_BATCH || calls.samples.len() >= SAMPLES_IN_BATCH {
+        if calls.ended.len() >= CALLS_IN_BATCH
+            || calls.samples.len() >= SAMPLES_IN_BATCH
+            || calls.skipped >= SKIPPED_IN_BATCH
+        {
             self.hand_over_batch(calls);
         } else {
             drop(calls);
@@ -201,7 +206,7 @@ pub(super) fn take_from(
     with_ended: bool,
 ) {
     if with_ended {
-        pending.take(&mut calls.ended);
+        pending.enqueue(&mut calls.ended);
     }
     let results = &mut pending.results;
     if results.samples.is_empty() {
@@ -209,6 +214,7 @@ pub(super) fn take_from(
     } else {
         results.samples.append(&mut calls.samples);
     }
+    calls.skipped = 0;
     calls.timers.refill(&mut results.freed_timers);
     drop(calls);
     results.freed_timers.drain(..).for_each(TimerPool::give_back);

@@ -12,7 +12,7 @@ use crate::{
     config::config,
     registry::{LabelId, Site},
     report::Untimed,
-    stats::{CallKey, CallPath, MAX_NODES, RowKey, StandsFor, Step, Turn, store},
+    stats::{CallKey, CallPath, MAX_NODES, RowKey, StandsFor, Step, Weights, store},
 };
 
 /// A path's first timed calls are all in the sample that tells who waited for whom. Then it thins
@@ -40,7 +40,7 @@ struct KnownPath {
 }
 
 impl Sampler {
-    /// Gives a call that has just been opened its path, and says why it is not measured, if it is not.
+    /// Gives a counted call its path, and then its weights, or the reason why it is not measured.
     #[inline]
     pub fn plan(
         &mut self,
@@ -49,7 +49,7 @@ impl Sampler {
         site: &'static Site,
         label: LabelId,
         options: &Options,
-    ) -> Result<Turn, Untimed> {
+    ) -> Result<Weights, Untimed> {
         let is_outermost = call.path.node == CallPath::ROOT.node;
         let device = call.target.context.map(|context| context.device);
         let known = self.descend(call, open, RowKey { site, label, device });
@@ -66,7 +66,7 @@ impl Sampler {
             return Err(call.skip_for(Untimed::SampledOut));
         }
         if call.target.context.is_none() {
-            return Ok(Turn::default());
+            return Ok(Weights::default());
         }
 
         let mut stands_for: Option<StandsFor> = None;
@@ -80,11 +80,11 @@ impl Sampler {
             }
         }
         let calls = stands_for.map_or(1, |stands_for| stands_for.calls);
-        let waits_weight = self.known[known].sample_waits(&mut self.random).saturating_mul(calls);
-        Ok(Turn { stands_for, waits_weight })
+        let in_waits = self.known[known].sample_waits(&mut self.random).saturating_mul(calls);
+        Ok(Weights { stands_for, in_waits })
     }
 
-    /// Takes a call's path from its parent's down to `row`, and gives the index of what is known of it.
+    /// Changes a call's path from its parent's to that of `row` inside it. Gives its index in `known`.
     #[inline]
     pub fn descend(&mut self, call: &mut OpenCall, open: &mut OpenCalls, row: RowKey) -> usize {
         let path = &mut call.path;
@@ -92,7 +92,7 @@ impl Sampler {
         let hint = self.hints.as_flattened()[step.hash_of_bits(10)] as usize;
         let (index, known) = match self.known.get(hint) {
             Some(known) if known.step == step => (hint, known),
-            _ => self.search(path.node, row.site, row.label, row.device),
+            _ => self.search(path.node, row),
         };
         let measurement = path.measurement;
         *path = known.path;
@@ -105,19 +105,12 @@ impl Sampler {
     }
 
     #[cold]
-    fn search(
-        &mut self,
-        node: u16,
-        site: &'static Site,
-        label: LabelId,
-        device: Option<u32>,
-    ) -> (usize, &KnownPath) {
+    fn search(&mut self, node: u16, row: RowKey) -> (usize, &KnownPath) {
         // Steps that leave the tree are not bounded by its size.
         if self.known.len() == 4 * MAX_NODES {
             self.known = Vec::new();
             self.indices = FxHashMap::default();
         }
-        let row = RowKey { site, label, device };
         let step = row.step_from(node);
         let index = *self.indices.entry(step).or_insert_with(|| {
             let path = CallPath::below(node, row);

@@ -1,7 +1,7 @@
 //! The part of an entry and of an exit that uses the sources of figures: the clock, events and memory.
 //!
-//! Each lets go of the recorder's lock once, and owns all that it uses meanwhile. That is the place
-//! for another source to start and stop.
+//! `start` and `stop` each let go of the recorder's lock once, and own all that they use meanwhile.
+//! That is the place for another source to start and stop.
 
 use std::{mem, ptr};
 
@@ -22,7 +22,7 @@ use crate::{
         kernels,
         memory::{DeviceMemory, MemoryWatch},
     },
-    stats::{CallKey, Sample, TimedCall, Turn, Workload},
+    stats::{CallKey, GpuTime, Sample, TimedCall, Weights, Workload},
     sync::MutexGuard,
 };
 
@@ -57,25 +57,25 @@ pub(super) unsafe fn start(
     CallHandle { recorder, key }: CallHandle,
     mut calls: MutexGuard<'static, Calls>,
     context: &'static TrackedContext,
-    turn: Turn,
+    weights: Weights,
     options: &Options,
 ) {
-    let call = &mut calls.open[key];
+    let Some(call) = calls.open.get_mut(key) else { return };
     call.state = State::Skipped(Untimed::Unfinished);
     let (owner, queue, parent) = (call.owner.take(), call.queue(), call.parent);
     let at_hand = queue.ok().and_then(|_| calls.timers.take(&context.timers));
     let watches = wants_memory(options).then(|| watches(&mut calls.open, parent, context.memory));
-    let wants_probe = costs::wants_probe(turn.stands_for.is_some(), calls.ended_count);
+    let wants_probe = costs::wants_probe(weights.stands_for.is_some(), calls.ended_count);
 
     let mut memory: Option<MemoryWatch> = None;
     let (mut calls, timer, was_shut_down) = recorder.unlocked(calls, || {
-        let began_ns = turn.stands_for.map(|_| clock::now());
+        let began_ns = weights.stands_for.map(|_| clock::now());
         let mut watch_memory = || memory = watches.and_then(|count| context.memory.watch(count));
         let find_timer = || at_hand.map_or_else(|| recorder::find_timer(&context.timers), Ok);
         let found = queue.and_then(|queue| Ok((queue, find_timer()?)));
         let (queue, mut timer) = found.inspect_err(|_| watch_memory())?;
         let workload = Workload { flops: options.flops, bytes: options.bytes };
-        timer.call = TimedCall { key, queue, workload, turn, ..TimedCall::BLANK };
+        timer.call = TimedCall { key, queue, workload, weights, ..TimedCall::BLANK };
         timer.prepare(wants_probe);
         // The memory is read before the start event, to keep the reading out of the GPU time.
         let before_record = || {
@@ -93,8 +93,7 @@ pub(super) unsafe fn start(
         Ok(timer)
     });
 
-    if !was_shut_down {
-        let call = &mut calls.open[key];
+    if let Some(call) = calls.open.get_mut(key).filter(|_| !was_shut_down) {
         call.owner = owner;
         call.state = State::Measured(Running { started_ns: clock::now(), timer, memory });
     }
@@ -118,7 +117,7 @@ pub(super) unsafe fn stop(
     end_on: Option<StreamId>,
 ) -> MutexGuard<'static, Calls> {
     let OpenCall { state: State::Measured(running), owner, path, parent, target, .. } = call else {
-        return calls;
+        unreachable!("only a measured call is stopped");
     };
     let (path, started_ns) = (*path, running.started_ns);
     let mut timer = mem::replace(&mut running.timer, Err(Untimed::Unfinished)).ok();
@@ -158,7 +157,7 @@ pub(super) unsafe fn stop(
         call.path = path;
         call.entered_ns = started_ns;
         call.host_ns = host_ns.unwrap_or(0);
-        call.gpu_ns = (recorded == Some(Ok(()))).then_some(Err(Untimed::Unfinished));
+        call.gpu_time = if recorded == Some(Ok(())) { GpuTime::Unread } else { GpuTime::NoEnd };
         call.order = *ended_count;
         call.outer = open.search(*parent, |outer| {
             outer.timer().filter(|outer| outer.call.queue == call.queue)?.call.has_inner = true;

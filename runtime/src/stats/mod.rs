@@ -11,8 +11,8 @@ mod totals;
 
 pub(crate) use path::{CallPath, MAX_DEPTH, MAX_NODES, RowKey, Step};
 pub(crate) use sample::{
-    CallKey, Durations, MemoryUse, Queue, ReadFrom, Sample, Samples, StandsFor, ThreadId,
-    TimedCall, Turn, Workload,
+    CallKey, Durations, GpuTime, MemoryUse, Queue, ReadFrom, Sample, Samples, StandsFor, ThreadId,
+    TimedCall, Weights, Workload,
 };
 pub(crate) use tables::Wanted;
 pub(crate) use totals::grown_to;

@@ -85,7 +85,7 @@ pub(crate) struct TimedCall {
     pub key: CallKey,
     pub queue: Queue,
     pub workload: Workload,
-    pub turn: Turn,
+    pub weights: Weights,
     /// The calls that a budget let be timed inside it.
     pub timed_inside: u32,
     /// Whether a call inside it has it as its `outer`.
@@ -98,8 +98,15 @@ pub(crate) struct TimedCall {
     pub order: u64,
     pub entered_ns: u64,
     pub host_ns: u64,
-    /// Absent if the end was not recorded. It then only hands the time of its inner calls outwards.
-    pub gpu_ns: Option<Result<u64, Untimed>>,
+    pub gpu_time: GpuTime,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum GpuTime {
+    /// The end was not recorded. The call only hands the time of its inner calls outwards.
+    NoEnd,
+    Unread,
+    Read(Result<u64, Untimed>),
 }
 
 impl TimedCall {
@@ -107,7 +114,7 @@ impl TimedCall {
         key: CallKey::ROOT,
         queue: Queue { stream: StreamId { stream: 0, context: 0 }, thread: None },
         workload: Workload { flops: None, bytes: None },
-        turn: Turn { stands_for: None, waits_weight: 0 },
+        weights: Weights { stands_for: None, in_waits: 0 },
         timed_inside: 0,
         has_inner: false,
         path: CallPath::ROOT,
@@ -115,14 +122,14 @@ impl TimedCall {
         order: 0,
         entered_ns: 0,
         host_ns: 0,
-        gpu_ns: None,
+        gpu_time: GpuTime::NoEnd,
     };
 
     /// Compares the host's time in the call with when the stream reached its start. The stream can
     /// have waited for this thread only from then until the host left.
     pub fn waits(&self, reached_ns: u64, gpu_ns: u64) -> Waits {
         let before_ns = reached_ns.saturating_sub(self.entered_ns);
-        let weighted = |ns: u64| ns.saturating_mul(self.turn.waits_weight.into());
+        let weighted = |ns: u64| ns.saturating_mul(self.weights.in_waits.into());
         Waits {
             gpu_ns: weighted(gpu_ns),
             idle_bound_ns: weighted(self.host_ns.saturating_sub(before_ns).min(gpu_ns)),
@@ -132,12 +139,12 @@ impl TimedCall {
     }
 }
 
-/// The samples that a call which is to be measured is in.
+/// How many calls a measured one stands for.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Turn {
+pub(crate) struct Weights {
     pub stands_for: Option<StandsFor>,
     /// In the sample that tells who waited for whom, the calls that it stands for. Otherwise 0.
-    pub waits_weight: u32,
+    pub in_waits: u32,
 }
 
 /// The calls that one timed under a budget stands for.
