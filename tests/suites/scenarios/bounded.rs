@@ -103,10 +103,11 @@ fn behind_a_stalled_device_calls_overflow_and_never_wait() {
 #[apply(case)]
 fn past_32_768_open_calls_a_call_is_counted_as_overflow_until_there_is_room() {
     let outcome = Scenario::new(|| {
+        let late = || drop(span!("late"));
         let mut open = Vec::from_iter((0..32_770).map(|_| span!("open")));
-        drop(span!("late"));
+        late();
         open.truncate(32_767);
-        drop(span!("late"));
+        late();
         while open.pop().is_some() {}
     })
     .driver(Driver::Absent)
