@@ -1,5 +1,6 @@
 //! `gpu-timed show`.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -12,7 +13,7 @@ use crate::report::render::formats::{Format, render, render_view};
 use crate::report::render::screen::Screen;
 use crate::report::render::{tables, terminal, text};
 use crate::report::sum::labels::roll_up;
-use crate::report::view::{Selection, SortKey, View};
+use crate::report::view::{SortKey, View};
 use crate::report::{Note, Report, TreeNode};
 
 #[derive(clap::Args)]
@@ -82,19 +83,15 @@ impl Look {
         let filter = Filter::new(&self.filter);
         let rolled = self.merge_labels.then(|| roll_up(original, 1));
         let report = rolled.as_ref().unwrap_or(original);
-        let selection = Selection {
-            sort: self.sort.unwrap_or_default(),
-            top: self.top.map(NonZeroUsize::get),
-            keep: &|function| filter.keeps(function),
-        };
+        let top = self.top.map(NonZeroUsize::get);
         let mut view = View::new(report);
         view.original = original;
-        view.select(&selection);
+        view.select(self.sort.unwrap_or_default(), top, |function| filter.keeps(function));
         let selects = self.sort.is_some() || self.top.is_some() || !self.filter.is_empty();
         match self.format {
             Shape::Table => render_view(&view, Format::Text),
             Shape::Tree => {
-                view.path_limit = selection.top.unwrap_or(usize::MAX);
+                view.path_limit = top.unwrap_or(usize::MAX);
                 text::page(&view, Vec::from_iter(tables::call_tree(&view).map(terminal::table)))
             }
             Shape::Md => render_view(&view, Format::Markdown),
@@ -121,8 +118,13 @@ fn variable<T: Default + FromStr<Err: fmt::Display>>(name: &str) -> T {
 
 /// A report of the selected rows, with the call paths that pass through those alone.
 fn selected_report(view: &View) -> Report {
-    let mut rows: Vec<Option<usize>> = vec![None; view.report.functions.len()];
-    view.rows.iter().enumerate().for_each(|(place, row)| rows[row.index] = Some(place));
+    let all = &view.report.functions;
+    // A span that was open at a reset has no calls, but the paths below it pass through its row.
+    let on_paths = BTreeSet::from_iter(view.paths.0.iter().map(|path| path.node.function));
+    let idle = on_paths.into_iter().filter(|&row| view.passed_filter[row] && !all[row].ran());
+    let kept = Vec::from_iter(view.rows.iter().map(|row| row.index).chain(idle));
+    let mut rows: Vec<Option<usize>> = vec![None; all.len()];
+    kept.iter().enumerate().for_each(|(place, &row)| rows[row] = Some(place));
     let mut tree: Vec<TreeNode> = Vec::new();
     let mut nodes: Vec<Option<usize>> = Vec::new();
     for path in &view.paths.0 {
@@ -132,7 +134,7 @@ fn selected_report(view: &View) -> Report {
             tree.len() - 1
         }));
     }
-    let functions = view.rows.iter().map(|row| row.function.clone()).collect();
+    let functions = kept.iter().map(|&row| all[row].clone()).collect();
     let kernels = view.report.kernels_moved(|row| *rows.get(row)?);
     let mut report = Report { functions, tree, kernels, ..view.report.clone() };
     if view.hidden_rows > 0 {

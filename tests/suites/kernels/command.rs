@@ -94,6 +94,28 @@ fn rows_are_sorted_by_kernel_time_unless_another_key_is_given() {
 }
 
 #[apply(case)]
+fn the_column_that_orders_the_rows_stays_however_long_the_names_are() {
+    let outcome = traced(step).simulated().run();
+    save(&outcome, "report.json", |it| row(it, "wait")["name"] = json!("w".repeat(90)));
+    for (key, heading) in [("p95", "p95"), ("self", "stream self")] {
+        let (text, _) = command_in(&outcome, &["show", "report.json", "--sort", key]);
+        let headings = text.lines().find(|line| line.starts_with("function")).unwrap();
+        assert!(headings.contains(heading), "{text}");
+    }
+}
+
+#[apply(case)]
+fn a_row_that_is_only_cut_keeps_its_kernels_beside_a_filter() {
+    let outcome = traced(step).simulated().run();
+    let lists_kernels = |filter: &str| {
+        let arguments =
+            ["show", "report.json", "--sort", "total", "--top", "1", "--filter", filter];
+        command_in(&outcome, &arguments).0.contains("launched in")
+    };
+    assert_eq!(["-wait", "-kernel"].map(lists_kernels), [true, false]);
+}
+
+#[apply(case)]
 fn a_merge_adds_the_figures_up_and_a_bad_index_is_refused() {
     let outcome = traced(step).simulated().run();
     save(&outcome, "other.json", |it| it["process"]["pid"] = json!(1));

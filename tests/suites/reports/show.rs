@@ -60,6 +60,20 @@ fn a_filter_keeps_shares_and_the_paths_to_what_it_keeps() {
 }
 
 #[apply(case)]
+fn sorted_json_keeps_the_paths_below_a_span_that_was_open_at_a_reset() {
+    let forgotten = host_row("app::main", &[MS]).with(json!({ "calls": 0, "host": null }));
+    let mut made = nested(&[(None, forgotten), (Some(0), gpu_row("app::step", &[MS; 3]))]);
+    made["functions"][0]["untimed"] = json!({});
+    let sorted = Desk::new().save("a.json", &made).json("a.json --sort name");
+    let path = |node: &serde_json::Value| {
+        let row = &sorted["functions"][node["function"].as_u64().unwrap() as usize];
+        json!([row["name"], node["parent"]])
+    };
+    let paths = Vec::from_iter(sorted["tree"].as_array().unwrap().iter().map(path));
+    assert_eq!(paths, [json!(["app::main", null]), json!(["app::step", 0])]);
+}
+
+#[apply(case)]
 fn csv_leaves_absent_figures_empty() {
     let output = desk().stdout("show a.json --format csv --filter load");
     let mut reader = csv::Reader::from_reader(output.as_bytes());

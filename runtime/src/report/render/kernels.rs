@@ -69,15 +69,6 @@ pub(super) fn busy_percent(load: Load) -> String {
     }
 }
 
-/// The indices of the rows that a filter has let through. A row that was only cut still counts.
-fn wanted_rows(view: &View) -> HashSet<usize> {
-    let cut: usize = view.cuts.iter().flatten().map(|cut| cut.rows).sum();
-    match view.hidden_rows > cut {
-        true => view.rows.iter().map(|row| row.index).collect(),
-        false => (0..view.report.functions.len()).collect(),
-    }
-}
-
 fn title_of_longest(title: &str, shown: usize, all: usize) -> String {
     match shown < all {
         true => format!("{title}: the longest {shown} of {}", units::count(all as u64)),
@@ -85,12 +76,13 @@ fn title_of_longest(title: &str, shown: usize, all: usize) -> String {
     }
 }
 
-/// The kernels of the wanted rows, the longest first, each with its row.
+/// The kernels of the rows that passed the filter, the longest first, each with its row.
 pub(super) fn listed<'a>(view: &View<'a>) -> Vec<(&'a Kernel, Option<&'a Function>)> {
-    let wanted = wanted_rows(view);
     let report = view.report;
     let all = report.kernels.iter().flatten();
-    let kept = all.filter(|kernel| kernel.function.is_none_or(|row| wanted.contains(&row)));
+    let kept = all.filter(|kernel| {
+        kernel.function.is_none_or(|row| view.passed_filter.get(row) == Some(&true))
+    });
     let mut kernels =
         Vec::from_iter(kept.map(|it| (it, it.function.map(|row| &report.functions[row]))));
     kernels.sort_by_key(|(kernel, _)| Reverse(kernel.total_ns));
@@ -141,8 +133,7 @@ fn brief_name(view: &View, function: &Function) -> String {
 
 /// The functions that themselves wait or copy, those that hold up the host longest first.
 pub(super) fn waits_and_copies(view: &View) -> Option<Sheet> {
-    let wanted = wanted_rows(view);
-    let rows = view.report.functions.iter().enumerate().filter(|(at, _)| wanted.contains(at));
+    let rows = view.report.functions.iter().enumerate().filter(|&(at, _)| view.passed_filter[at]);
     let rows = rows.filter_map(|(_, row)| Some((Some(row), row.self_launched?)));
     let mut all: Vec<(Option<&Function>, Launched)> =
         rows.chain(view.report.outside_spans.map(|work| (None, work))).collect();

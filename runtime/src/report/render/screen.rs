@@ -5,7 +5,7 @@ use std::str::FromStr;
 use super::text;
 use crate::report::Report;
 use crate::report::sum::labels::roll_up_to_fit;
-use crate::report::view::{Selection, SortKey, View};
+use crate::report::view::{SortKey, View};
 
 /// The lines that a screen has beside the rows: headings, the call tree and the notes.
 const OTHER_LINES: usize = 30;
@@ -51,7 +51,7 @@ pub(super) fn render(report: &Report, Screen { sort, top: Top(top) }: Screen) ->
     let rolled = top.map(|rows| roll_up_to_fit(report, rows));
     let mut view = View::new(rolled.as_ref().unwrap_or(report));
     view.original = report;
-    view.select(&Selection { sort, top, keep: &|_| true });
+    view.select(sort, top, |_| true);
     let Some(rows) = top else { return text::render(&view) };
     view.to_see_all = Some(TO_SEE_ALL);
     view.detail_limit = DETAIL_LINES;

@@ -70,9 +70,6 @@ fn functions(view: &View, clock: Clock) -> Option<Sheet> {
         let name = format!("({})", units::counted(cut.rows, "more row"));
         sheet.push_row(Name::new(&name, None), &figures);
     }
-    // A column that orders the rows is never dropped.
-    let sorted_by = |column: &&mut Column| column.heading.parse() == Ok(view.sorted_by);
-    sheet.columns.iter_mut().filter(sorted_by).for_each(|column| column.spare = None);
     Some(sheet)
 }
 
@@ -109,7 +106,11 @@ fn columns_of(view: &View, rows: &[&Row], clock: Clock) -> Vec<Column> {
         column("GB/s", &|row| Some(units::number(row.function.bytes_per_s? / 1e9)))
             .map(Column::rate),
     ];
-    columns.into_iter().flatten().collect()
+    let mut columns = Vec::from_iter(columns.into_iter().flatten());
+    // A column that orders the rows is never dropped.
+    let sorted_by = |column: &&mut Column| column.heading.parse() == Ok(view.sorted_by);
+    columns.iter_mut().filter(sorted_by).for_each(|column| column.spare = None);
+    columns
 }
 
 fn marked_name(view: &View, row: &Row) -> Name {

@@ -21,5 +21,4 @@ pub(crate) use namesakes::{Distinction, Namesakes};
 pub(crate) use paths::{Path, Paths};
 pub(crate) use ranks::{Slowest, process_name};
 pub(crate) use rows::{Cut, Row, View};
-pub(crate) use selection::Selection;
 pub(crate) use sort_key::SortKey;

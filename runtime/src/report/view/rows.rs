@@ -27,6 +27,8 @@ pub(crate) struct View<'a> {
     pub(crate) to_see_all: Option<&'static str>,
     /// The rows that ran, but were filtered out or cut.
     pub(crate) hidden_rows: usize,
+    /// For each of the report's rows, whether a filter has let it through. It may still be cut.
+    pub(crate) passed_filter: Vec<bool>,
     /// The time inside spans, which shares are parts of.
     whole_ns: [u64; 2],
     /// The time of all kernels, in spans or not.
@@ -114,6 +116,7 @@ impl<'a> View<'a> {
             cuts: [None; 2],
             to_see_all: None,
             hidden_rows: 0,
+            passed_filter: vec![true; report.functions.len()],
             whole_ns,
             whole_kernel_ns: report.all_launched().kernel_ns,
         }

@@ -5,12 +5,6 @@ use std::cmp::Reverse;
 use super::{Clock, Cut, Row, SortKey, View};
 use crate::report::{Function, Report};
 
-pub(crate) struct Selection<'a> {
-    pub sort: SortKey,
-    pub top: Option<usize>,
-    pub keep: &'a dyn Fn(&Function) -> bool,
-}
-
 impl SortKey {
     fn figure(self, row: &Row) -> Option<i128> {
         let (clock, function) = (row.clock(), row.function);
@@ -35,12 +29,11 @@ impl<'a> View<'a> {
     pub fn rolled_up(&self, report: &'a Report) -> Self {
         let mut view = View::new(report);
         view.original = self.original;
-        view.select(&Selection { sort: self.sorted_by, top: None, keep: &|_| true });
+        view.select(self.sorted_by, None, |_| true);
         view
     }
 
-    pub fn select(&mut self, selection: &Selection) {
-        let Selection { sort, top, keep } = *selection;
+    pub fn select(&mut self, sort: SortKey, top: Option<usize>, keep: impl Fn(&Function) -> bool) {
         let before = self.rows.len();
         let sort = match sort {
             SortKey::Leading if self.report.is_of_kernels_mode() => SortKey::Kernels,
@@ -48,7 +41,8 @@ impl<'a> View<'a> {
             chosen => chosen,
         };
         self.sorted_by = sort;
-        self.rows.retain(|row| keep(row.function));
+        self.passed_filter = self.report.functions.iter().map(&keep).collect();
+        self.rows.retain(|row| self.passed_filter[row.index]);
         self.paths.0.iter_mut().for_each(|path| path.wanted &= keep(path.function));
         match sort {
             SortKey::Name => self.rows.sort_by_key(|row| (&row.function.name, &row.function.label)),
