@@ -68,6 +68,22 @@ fn the_log_has_the_arguments_the_machine_the_seed_and_every_entry() {
 }
 
 #[apply(case)]
+fn a_limit_on_file_size_sends_the_log_to_stderr_and_kills_nothing() {
+    let outcome = Scenario::new(|| {
+        let run = Run::start("runs").unwrap();
+        run.log("x".repeat(2_000));
+        let limit = libc::rlimit { rlim_cur: 2_000, rlim_max: 2_000 };
+        // SAFETY: the pointer is to a limit.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &limit) }, 0);
+        run.log("past the limit");
+    })
+    .driver(Driver::Absent)
+    .env("GPU_TIMED_OUTPUT", "none")
+    .run();
+    assert!(outcome.stderr.contains("past the limit"), "{}", outcome.stderr);
+}
+
+#[apply(case)]
 fn the_seed_is_the_callers_or_the_variables_or_by_chance() {
     let program = |given: Option<u64>| {
         let [first, second] = [(); 2].map(|()| Run::start_with_seed("runs", given).unwrap());

@@ -13,7 +13,7 @@ use std::{
 use super::log;
 use crate::{
     Report, atomic_file, machine,
-    os::{console, interruption::Interrupted},
+    os::{console, interruption::Interrupted, signals},
     report::{
         Machine, Note,
         render::{Format, render},
@@ -73,7 +73,7 @@ fn finish_all() {
         return console::warn_briefly(UNFINISHED, "the start of another was interrupted");
     };
     for run in runs.iter().filter(|run| run.folder.path().exists()) {
-        if let Err(error) = run.finish() {
+        if let Err(error) = signals::without_write_signals(|| run.finish()) {
             console::warn(&format!("cannot finish {}: {error}", run.folder.path().display()));
         }
     }

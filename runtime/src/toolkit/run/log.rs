@@ -9,6 +9,7 @@ use std::{
 };
 
 use crate::{
+    os::{console, signals},
     report::{Machine, render::escape::printable},
     run_folder::LOG,
 };
@@ -31,10 +32,7 @@ pub(super) fn entry(folder: &Path, text: &str) {
     // Only the first line of an entry starts at the margin.
     let text = text.trim_end_matches('\n').replace('\n', "\n    ");
     if let Err(error) = append(folder, &format!("{} {text}\n", timestamp(SystemTime::now()))) {
-        crate::os::console::warn(&format!(
-            "cannot write {}: {error}: {text}",
-            folder.join(LOG).display()
-        ));
+        console::warn(&format!("cannot write {}: {error}: {text}", folder.join(LOG).display()));
     }
 }
 
@@ -49,7 +47,8 @@ pub(super) fn timestamp(time: SystemTime) -> String {
 /// One unbuffered write for each entry: threads do not interleave, a kill loses nothing, and a run
 /// holds no descriptor.
 fn append(folder: &Path, text: &str) -> io::Result<()> {
-    File::options().create(true).append(true).open(folder.join(LOG))?.write_all(text.as_bytes())
+    let mut file = File::options().create(true).append(true).open(folder.join(LOG))?;
+    signals::without_write_signals(|| file.write_all(text.as_bytes()))
 }
 
 /// As a POSIX shell would need it, so that the command can be pasted.
