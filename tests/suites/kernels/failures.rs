@@ -228,6 +228,25 @@ fn a_forked_child_never_touches_cupti() {
     assert_kernels(&outcome, outcome.row("kernel").all(), 1, 20_000);
 }
 
+#[apply(case)]
+fn a_forked_child_knows_that_the_mode_has_started_cuda() {
+    traced(|| {
+        drop(span!("before any context"));
+        // SAFETY: the child calls only gpu-timed, which is what is tested, and then exits.
+        let child = unsafe { libc::fork() };
+        if child == 0 {
+            let refusal = gpu_timed::memory::stats(0).map(drop).map_err(|error| error.kind());
+            std::process::exit(i32::from(refusal != Err(gpu_timed::ErrorKind::Forked)));
+        }
+        let mut status = -1;
+        // SAFETY: the pointer is to an integer.
+        unsafe { libc::waitpid(child, &mut status, 0) };
+        assert_eq!(status, 0);
+    })
+    .simulated()
+    .run();
+}
+
 fn resident_bytes() -> u64 {
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();

@@ -39,6 +39,7 @@ impl Session {
         driver::present().map_err(Unavailable::NoDriver)?;
         // SAFETY: 0 is the only valid value of the flags.
         unsafe { driver::api::cuInit(0) }.map_err(Unavailable::Driver)?;
+        driver::process::claim();
         let (driver_major, _) = driver::device::driver_version().map_err(Unavailable::Driver)?;
 
         let (library, file) = library::open(file, driver_major)?;
