@@ -143,9 +143,7 @@ functions! {
 
 /// Runs a call that has one out-parameter, and gives its value.
 #[inline]
-pub(super) fn out<T: Default>(
-    call: impl FnOnce(*mut T) -> Result<(), DriverError>,
-) -> Result<T, DriverError> {
+pub(super) fn out<T: Default, E>(call: impl FnOnce(*mut T) -> Result<(), E>) -> Result<T, E> {
     let mut value = T::default();
     call(&raw mut value).map(|()| value)
 }

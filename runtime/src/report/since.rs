@@ -191,9 +191,7 @@ fn subtract_tree(tree: &mut [TreeNode], earlier: &[TreeNode], rows: &[Option<usi
 }
 
 fn subtract_node(node: &mut TreeNode, before: &TreeNode) {
-    let less = |ns: Option<u64>, before: Option<u64>, count: u64| {
-        Some(ns?.saturating_sub(before.unwrap_or(0))).filter(|_| count > 0)
-    };
+    let less = |ns, before, count: u64| subtract_known(ns, before).filter(|_| count > 0);
     node.calls = node.calls.saturating_sub(before.calls);
     node.sampled_out = node.sampled_out.saturating_sub(before.sampled_out);
     node.gpu_count = node.gpu_count.saturating_sub(before.gpu_count);

@@ -99,7 +99,7 @@ impl Recent {
 }
 
 /// Adds an entry, and gives the number that were dropped to make room for it.
-fn push_and_drop_oldest<T>(entries: &mut VecDeque<T>, entry: T) -> u64 {
+pub(crate) fn push_and_drop_oldest<T>(entries: &mut VecDeque<T>, entry: T) -> u64 {
     let is_full = entries.len() == MAX_ENTRIES;
     if is_full {
         entries.pop_front();

@@ -8,6 +8,7 @@ use std::{
 use libloading::Library;
 
 use crate::driver::api::Handle;
+pub(super) use crate::driver::api::out;
 
 pub(super) type Callback = unsafe extern "system" fn(*mut c_void, u32, u32, *const u8);
 pub(super) type BufferRequested = unsafe extern "system" fn(*mut *mut u8, *mut usize, *mut usize);
@@ -93,14 +94,6 @@ functions! {
 
 /// Set before subscribing, so a callback always finds it.
 pub(super) static API: std::sync::OnceLock<Api> = std::sync::OnceLock::new();
-
-/// Runs a call that has one out-parameter, and gives its value.
-pub(super) fn out<T: Default>(
-    call: impl FnOnce(*mut T) -> Result<(), CuptiError>,
-) -> Result<T, CuptiError> {
-    let mut value = T::default();
-    call(&raw mut value).map(|()| value)
-}
 
 /// Reads a field of one of CUPTI's structs.
 ///

@@ -5,28 +5,22 @@ use std::collections::BTreeMap;
 use super::times::TimesSum;
 use crate::report::derived::add_known;
 use crate::report::view::Clock;
-use crate::report::{Function, Launched, Memory, StreamChoice, Waits, Work};
+use crate::report::{Function, Launched, Memory, Work};
 
 pub(crate) struct RowSum<'a> {
     /// The row whose file and line come first.
     pub site: &'a Function,
+    /// Holds the figures that need nothing else in order to be added up.
+    sum: Function,
     /// The lowest and the highest device.
     devices: Option<(u32, u32)>,
-    stream: Option<StreamChoice>,
-    merged_labels: Option<usize>,
-    calls: u64,
     untimed: BTreeMap<&'a str, u64>,
     gpu: TimesSum,
     host: TimesSum,
-    memory: Option<Memory>,
     /// Wide, since a signed sum that saturates depends on its order.
     retained_bytes: i128,
     flops: Vec<Work>,
     bytes: Vec<Work>,
-    launched: Option<Launched>,
-    self_launched: Option<Launched>,
-    busy_ns: Option<u64>,
-    waits: Option<Waits>,
     argument_types: &'a [String],
     other_stream: Option<&'a String>,
 }
@@ -35,21 +29,14 @@ impl<'a> RowSum<'a> {
     pub fn new(site: &'a Function) -> Self {
         Self {
             site,
+            sum: Function::default(),
             devices: None,
-            stream: None,
-            merged_labels: None,
-            calls: 0,
             untimed: BTreeMap::new(),
             gpu: TimesSum::default(),
             host: TimesSum::default(),
-            memory: None,
             retained_bytes: 0,
             flops: Vec::new(),
             bytes: Vec::new(),
-            launched: None,
-            self_launched: None,
-            busy_ns: None,
-            waits: None,
             argument_types: &[],
             other_stream: None,
         }
@@ -61,9 +48,9 @@ impl<'a> RowSum<'a> {
             let (lowest, highest) = self.devices.unwrap_or((device, device));
             self.devices = Some((lowest.min(device), highest.max(device)));
         }
-        self.merged_labels = self.merged_labels.max(row.merged_labels);
-        self.stream = self.stream.max(row.stream);
-        self.calls = self.calls.saturating_add(row.calls);
+        self.sum.merged_labels = self.sum.merged_labels.max(row.merged_labels);
+        self.sum.stream = self.sum.stream.max(row.stream);
+        self.sum.calls = self.sum.calls.saturating_add(row.calls);
         for (reason, &calls) in &row.untimed {
             let sum = self.untimed.entry(reason).or_default();
             *sum = sum.saturating_add(calls);
@@ -74,11 +61,11 @@ impl<'a> RowSum<'a> {
             }
         }
         row.memory.iter().for_each(|memory| self.add_memory(memory));
-        self.launched = Launched::sum_known(self.launched, row.launched);
-        self.self_launched = Launched::sum_known(self.self_launched, row.self_launched);
-        self.busy_ns = add_known(self.busy_ns, row.busy_ns);
-        let waits = self.waits.into_iter().chain(row.waits);
-        self.waits = waits.reduce(|sum, waits| sum.zip(waits, u64::saturating_add));
+        self.sum.launched = Launched::sum_known(self.sum.launched, row.launched);
+        self.sum.self_launched = Launched::sum_known(self.sum.self_launched, row.self_launched);
+        self.sum.busy_ns = add_known(self.sum.busy_ns, row.busy_ns);
+        let waits = self.sum.waits.into_iter().chain(row.waits);
+        self.sum.waits = waits.reduce(|sum, waits| sum.zip(waits, u64::saturating_add));
         self.argument_types = self.argument_types.max(&row.argument_types);
         self.other_stream = self.other_stream.max(row.other_stream.as_ref());
 
@@ -91,7 +78,9 @@ impl<'a> RowSum<'a> {
     }
 
     fn add_memory(&mut self, memory: &Memory) {
-        let sum = (self.memory)
+        let sum = self
+            .sum
+            .memory
             .get_or_insert_with(|| Memory { source: memory.source.clone(), ..Memory::default() });
         // One lower bound makes the merged peak a lower bound.
         if (memory.source == "device", &memory.source) > (sum.source == "device", &sum.source) {
@@ -113,25 +102,18 @@ impl<'a> RowSum<'a> {
             file: self.site.file.clone(),
             line: self.site.line,
             in_impl: self.site.in_impl.clone(),
-            merged_labels: self.merged_labels,
             device: self.devices.filter(|(lowest, highest)| lowest == highest).map(|it| it.0),
-            stream: self.stream,
-            calls: self.calls,
             untimed: self.untimed.into_iter().map(|(why, calls)| (why.to_owned(), calls)).collect(),
             gpu: self.gpu.finish(),
             host: self.host.finish(),
-            memory: self.memory.map(|memory| Memory { retained_bytes, ..memory }),
+            memory: self.sum.memory.map(|memory| Memory { retained_bytes, ..memory }),
             flops_per_s: flops.and_then(Work::per_second),
             bytes_per_s: bytes.and_then(Work::per_second),
             flops,
             bytes,
-            launched: self.launched,
-            self_launched: self.self_launched,
-            busy_ns: self.busy_ns,
-            waits: self.waits,
             argument_types: self.argument_types.to_vec(),
             other_stream: self.other_stream.cloned(),
-            ..Function::default()
+            ..self.sum
         }
     }
 }

@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use super::list::grown_to;
 use crate::{
     driver::cupti::Allocation,
     memory_source::MemoryReading,
+    stats::grown_to,
     sync::{Mutex, lock},
 };
 

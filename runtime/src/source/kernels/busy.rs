@@ -4,10 +4,8 @@
 //! the older half is counted each time that it fills. One that comes later still is counted in
 //! full, apart from what it shares with the row's latest stretch of work.
 
-use super::{
-    list::grown_to,
-    stacks::{Frames, Stack},
-};
+use super::stacks::{Frames, Stack};
+use crate::stats::grown_to;
 
 const WINDOW: usize = 1 << 16;
 

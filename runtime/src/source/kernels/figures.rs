@@ -1,11 +1,14 @@
 //! Spreads the sums of each stack over its rows and nodes, and writes them into a report.
 
-use super::{list::grown_to, stacks::Frame, state::Waits, totals::Totals};
-use crate::report::{
-    Kernel, Launched, Note, Report,
-    timeline::{DeviceWork, LaunchPoint},
-};
+use super::{stacks::Frame, state::Waits, totals::Totals};
 use crate::stats::Wanted;
+use crate::{
+    report::{
+        Kernel, Launched, Note, Report,
+        timeline::{DeviceWork, LaunchPoint},
+    },
+    stats::grown_to,
+};
 
 /// The mode's part of a report, with rows and nodes by the store's numbers.
 #[derive(Default)]

@@ -7,16 +7,11 @@ const MOST_LIVE: usize = 200_000;
 const MOST_DESTROYED: usize = 50_000;
 
 /// By CUPTI's node id, which is never used twice.
+#[derive(Default)]
 pub(super) struct Graphs {
-    live: Recent<u64, Stack>,
+    live: Recent<u64, Stack, MOST_LIVE>,
     /// Kept apart, so that a program that captures all the time does not push its live nodes out.
-    destroyed: Recent<u64, Stack>,
-}
-
-impl Default for Graphs {
-    fn default() -> Self {
-        Self { live: Recent::new(MOST_LIVE), destroyed: Recent::new(MOST_DESTROYED) }
-    }
+    destroyed: Recent<u64, Stack, MOST_DESTROYED>,
 }
 
 impl Graphs {

@@ -22,27 +22,15 @@ impl Launch {
 }
 
 /// Launches by correlation id.
+#[derive(Default)]
 pub(super) struct Launches {
     waiting: Waiting,
-    answered_replays: Recent<u32, Launch>,
-    answered_others: Recent<u32, Launch>,
+    answered_replays: Recent<u32, Launch, MOST_REPLAYS>,
+    answered_others: Recent<u32, Launch, MOST_OTHERS>,
     has_heard: bool,
     has_replayed: bool,
     /// The launches that were owed a record when they had to make room.
     pub given_up: u64,
-}
-
-impl Default for Launches {
-    fn default() -> Self {
-        Self {
-            waiting: Waiting::new(),
-            answered_replays: Recent::new(MOST_REPLAYS),
-            answered_others: Recent::new(MOST_OTHERS),
-            has_heard: false,
-            has_replayed: false,
-            given_up: 0,
-        }
-    }
 }
 
 impl Launches {

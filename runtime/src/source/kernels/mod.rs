@@ -11,7 +11,6 @@ mod graphs;
 mod launch_log;
 mod launches;
 mod lifecycle;
-mod list;
 mod listener;
 mod names;
 mod recent;

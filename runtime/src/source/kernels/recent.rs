@@ -4,25 +4,26 @@ use std::{hash::Hash, mem};
 
 use rustc_hash::FxHashMap;
 
-/// Holds at least the `limit` newest entries, and at most twice as many.
-pub(super) struct Recent<K, V> {
+/// Holds at least the `LIMIT` newest entries, and at most twice as many.
+pub(super) struct Recent<K, V, const LIMIT: usize> {
     young: FxHashMap<K, V>,
     old: FxHashMap<K, V>,
-    limit: usize,
 }
 
-impl<K: Hash + Eq, V: Copy> Recent<K, V> {
-    pub fn new(limit: usize) -> Self {
-        Self { young: FxHashMap::default(), old: FxHashMap::default(), limit }
+impl<K, V, const LIMIT: usize> Default for Recent<K, V, LIMIT> {
+    fn default() -> Self {
+        Self { young: FxHashMap::default(), old: FxHashMap::default() }
     }
+}
 
+impl<K: Hash + Eq, V: Copy, const LIMIT: usize> Recent<K, V, LIMIT> {
     pub fn insert(&mut self, key: K, value: V) {
         self.insert_or_forget(key, value, |_| {});
     }
 
     /// Calls `forgotten` for each entry that makes room.
     pub fn insert_or_forget(&mut self, key: K, value: V, forgotten: impl FnMut(V)) {
-        if self.young.len() >= self.limit {
+        if self.young.len() >= LIMIT {
             self.old.drain().map(|(_, value)| value).for_each(forgotten);
             mem::swap(&mut self.young, &mut self.old);
         }
@@ -58,7 +59,7 @@ mod tests {
 
     #[test]
     fn an_entry_in_use_outlives_any_number_of_others() {
-        let mut map: Recent<u32, u32> = Recent::new(4);
+        let mut map: Recent<u32, u32, 4> = Recent::default();
         map.insert(0, 7);
         let mut forgotten = 0;
         for key in 1..100 {

@@ -7,13 +7,13 @@ use std::sync::{LazyLock, OnceLock};
 use super::{
     graphs::Graphs,
     launch_log::LaunchLog,
-    list::grown_to,
     stacks::{Stack, Stacks},
     totals::Totals,
 };
 use crate::{
     driver::cupti::Record,
     source::clock,
+    stats::grown_to,
     sync::{Mutex, MutexGuard, lock},
 };
 

@@ -6,9 +6,9 @@ use super::names::{NameId, Names};
 use crate::{
     driver::cupti::Transfer,
     report::timeline::{DeviceWork, LaunchPoint},
+    stats::timeline::push_and_drop_oldest,
 };
 
-const MOST_ENTRIES: usize = 200_000;
 const MOST_READINGS: usize = 4_096;
 
 #[derive(Clone, Copy)]
@@ -42,11 +42,7 @@ pub(super) struct WorkTimeline {
 
 impl WorkTimeline {
     pub fn push(&mut self, entry: Entry) {
-        if self.entries.len() == MOST_ENTRIES {
-            self.entries.pop_front();
-            self.dropped += 1;
-        }
-        self.entries.push_back(entry);
+        self.dropped += push_and_drop_oldest(&mut self.entries, entry);
     }
 
     pub fn clear(&mut self) {

@@ -6,7 +6,6 @@ use super::{
     busy::{Busy, Interval},
     launch_log::{Change, Launch},
     launches::Launches,
-    list::grown_to,
     names::{NameId, Names},
     stacks::{Frames, Stack},
     timeline::{Entry, Subject, WorkTimeline},
@@ -14,6 +13,7 @@ use super::{
 use crate::{
     driver::cupti::{Record, Transfer, WorkKind},
     report::Launched,
+    stats::grown_to,
 };
 
 /// Beyond this many pairs of a kernel and a row, a new kernel joins its row's "other kernels".

@@ -11,14 +11,16 @@ const MOST_OVERTAKEN: usize = 50_000;
 
 pub(super) struct Waiting {
     ring: Vec<Option<(u32, Launch)>>,
-    overtaken: Recent<u32, Launch>,
+    overtaken: Recent<u32, Launch, MOST_OVERTAKEN>,
+}
+
+impl Default for Waiting {
+    fn default() -> Self {
+        Self { ring: vec![None; RING], overtaken: Recent::default() }
+    }
 }
 
 impl Waiting {
-    pub fn new() -> Self {
-        Self { ring: vec![None; RING], overtaken: Recent::new(MOST_OVERTAKEN) }
-    }
-
     /// Calls `forgotten` for each launch that makes room.
     pub fn insert(&mut self, id: u32, launch: Launch, forgotten: impl FnMut(Launch)) {
         let before = self.ring[id as usize % RING].replace((id, launch));

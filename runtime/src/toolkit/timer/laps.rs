@@ -11,6 +11,7 @@ use crate::{
 /// How many laps may be on the device beyond a window's worth. A stream's queue holds half as many.
 const MOST_BEYOND_WINDOW: usize = 1024;
 
+#[derive(Default)]
 pub(super) struct Laps {
     pub finished: Window,
     pub untimed: u64,
@@ -31,15 +32,7 @@ struct Pending {
 
 impl Laps {
     pub fn new(window: usize) -> Self {
-        Self {
-            finished: Window::new(window),
-            untimed: 0,
-            error: None,
-            ended: 0,
-            pending: VecDeque::new(),
-            context: None,
-            spare: Vec::new(),
-        }
+        Self { finished: Window::new(window), ..Self::default() }
     }
 
     pub fn add(&mut self, time: Duration) {

@@ -4,6 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 const NS_PER_S: u128 = 1_000_000_000;
 
+#[derive(Default)]
 pub(super) struct Window {
     size: usize,
     /// Each lap's number and time, by number. The device can finish one after a later lap.
