@@ -105,7 +105,7 @@ fn is_alive(loan: Loan, on: ThreadId, open: &OpenCalls) -> bool {
     open.get(lender).is_some_and(|lender| lender.target.loan == Loan::Own { lent_to: Some(on) })
 }
 
-/// The thread's default stream, or else a guess, unless the call's values are known to be on the host.
+/// Gives a call the thread's default stream, or else a guess, unless its values are on the host.
 #[inline(never)]
 fn use_default_or_guess(call: &mut OpenCall, thread: &ThreadState, stays_on_host: bool) {
     let (target, owner) = default_or_guess(thread, stays_on_host);
@@ -180,7 +180,7 @@ fn check_enclosing(call: &OpenCall, open: &mut OpenCalls, buffer_at: Option<&'st
 }
 
 /// Gives the stream to record a call's end on, or why the one that was chosen at entry cannot give
-/// a true time after all. `has_moved` says that it has run on another thread, and come back.
+/// a true time after all. `has_moved` says that it has run on another thread in between.
 #[inline]
 pub(super) fn stream_at_exit(
     thread: &ThreadState,

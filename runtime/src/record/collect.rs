@@ -151,8 +151,9 @@ pub(crate) fn release(_: &Inside) {
             lock_within(&recorder.calls, LOCK_LIMIT).map(|mut it| mem::take(&mut it.timers));
     }
     memory::release_all();
-    contexts::release_all();
+    // In this order, since a thread learns its last stream again only once its context is released.
     guess::forget_on_every_thread();
+    contexts::release_all();
 }
 
 /// Leaves an open call with its host time alone, and gives what it held of CUDA.

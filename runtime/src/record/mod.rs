@@ -5,6 +5,7 @@
 //! Locks are taken in this order: a recorder's pending calls, its open calls, the rest. Nothing that
 //! can block, such as a driver call or the program's own code, runs under the second.
 
+mod at_hand;
 pub(crate) mod budget;
 mod choice;
 pub(crate) mod collect;

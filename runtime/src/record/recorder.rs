@@ -10,6 +10,7 @@ use std::{
 };
 
 use super::{
+    at_hand::TimersAtHand,
     open::{OpenCall, OpenCalls},
     pending::PendingCalls,
     sampling::Sampler,
@@ -30,7 +31,6 @@ const SAMPLES_IN_BATCH: usize = 128;
 const SKIPPED_IN_BATCH: u32 = 512;
 /// With this many samples kept back, a thread waits its turn rather than keep more.
 const MAX_SAMPLES: usize = 16_384;
-const MAX_TIMERS_AT_HAND: usize = 192;
 
 static FIRST: OnceLock<&'static Recorder> = OnceLock::new();
 
@@ -231,8 +231,10 @@ pub(super) fn read_all(
         if shares_timers { mem::take(&mut calls.timers) } else { TimersAtHand::default() };
     take_from(calls, pending, true);
     pending.read_all();
-    let at_hand = at_hand.0.into_iter().flat_map(|(_, timers)| timers);
-    at_hand.chain(pending.results.freed_timers.drain(..)).for_each(TimerPool::give_back);
+    at_hand
+        .into_timers()
+        .chain(pending.results.freed_timers.drain(..))
+        .for_each(TimerPool::give_back);
 }
 
 /// Finds a timer for a recorder that has none at hand. Before their number grows much, it frees
@@ -256,42 +258,4 @@ pub(super) fn find_timer(pool: &'static TimerPool) -> Result<Box<EventTimer>, Un
         }
     }
     pool.take_spare().map_or_else(|| pool.create(), Ok)
-}
-
-/// A recorder's idle timers, by context, which it can take without a shared lock.
-#[derive(Default)]
-pub(super) struct TimersAtHand(Vec<(&'static TimerPool, Timers)>);
-
-impl TimersAtHand {
-    #[inline]
-    pub fn take(&mut self, pool: &'static TimerPool) -> Option<Box<EventTimer>> {
-        self.of(pool).pop()
-    }
-
-    /// Takes as many of `timers` as there is room for.
-    fn refill(&mut self, timers: &mut Timers) {
-        while let Some(pool) = timers.last().map(|timer| timer.pool) {
-            let at_hand = self.of(pool);
-            let room = MAX_TIMERS_AT_HAND - at_hand.len();
-            let count =
-                timers.iter().rev().take(room).take_while(|it| ptr::eq(it.pool, pool)).count();
-            if count == 0 {
-                return;
-            }
-            at_hand.extend(timers.drain(timers.len() - count..));
-        }
-    }
-
-    #[inline]
-    fn of(&mut self, pool: &'static TimerPool) -> &mut Timers {
-        let known = self.0.iter().position(|&(known, _)| ptr::eq(known, pool));
-        let index = known.unwrap_or_else(|| self.add(pool));
-        &mut self.0[index].1
-    }
-
-    #[cold]
-    fn add(&mut self, pool: &'static TimerPool) -> usize {
-        self.0.push((pool, Vec::with_capacity(MAX_TIMERS_AT_HAND)));
-        self.0.len() - 1
-    }
 }
