@@ -48,9 +48,12 @@ pub(super) fn new_call(
         _ if !has_driver => call.target = Target::NO_DEVICE,
         Named::Stream(held) => {
             use_named(&mut call, held, context);
-            if call.parent != CallKey::ROOT {
-                let buffer_at = (held.named_by == NamedBy::Buffer).then_some(site);
-                check_enclosing(&call, &mut calls.open, buffer_at);
+            let is_buffer = held.named_by == NamedBy::Buffer;
+            if is_buffer && parent.target.is_named() && parent.target.differs_from(&call.target) {
+                incidents::buffer_disagreed(site);
+            }
+            if call.parent != CallKey::ROOT && !parent.target.is_named() {
+                cancel_wrong_guesses(&call, &mut calls.open);
             }
         }
         _ if parent.target.can_be_inherited() => inherit(&mut call, parent, &calls.open),
@@ -62,7 +65,7 @@ pub(super) fn new_call(
             // Another thread may have closed the parent meanwhile.
             call.begin_inside(calls.open.innermost(top));
             if call.target.is_named() {
-                check_enclosing(&call, &mut calls.open, None);
+                cancel_wrong_guesses(&call, &mut calls.open);
             }
         }
     }
@@ -153,29 +156,20 @@ fn guessed(thread: &ThreadState) -> Result<(Target, Option<StreamOwner>), Driver
     Ok((Target { choice, context, stream, ..Target::NO_DEVICE }, owner))
 }
 
-/// Compares a stream that a call has named with those of the calls around it. An enclosing call that
-/// guessed another stream loses it: the thread's own record would miss that if its task has moved.
+/// Takes the stream from each enclosing call that guessed another than this call has named. The
+/// thread's own record would miss that if the task has moved.
 #[inline(never)]
-fn check_enclosing(call: &OpenCall, open: &mut OpenCalls, buffer_at: Option<&'static Site>) {
-    let Ok(named) = call.target.stream else { return };
-    let differs = |outer: &OpenCall| outer.target.stream.is_ok_and(|stream| stream != named);
-    let parent = open.innermost(call.parent);
-    if let Some(site) = buffer_at.filter(|_| parent.target.is_named() && differs(parent)) {
-        incidents::buffer_disagreed(site);
-    }
+fn cancel_wrong_guesses(call: &OpenCall, open: &mut OpenCalls) {
+    let ends_search = |outer: &mut OpenCall| {
+        (outer.target.is_named() || outer.target.differs_from(&call.target)).then_some(outer.key)
+    };
     // A search is bounded, so each wrong guess starts another. No guess is found wrong twice.
-    let mut next = Some(call.parent);
-    while let Some(innermost) = next {
-        let correct = |outer: &mut OpenCall| {
-            if outer.target.is_named() {
-                return Some(None);
-            }
-            differs(outer).then(|| {
-                outer.target.stream = Err(Untimed::NoStream);
-                Some(outer.parent)
-            })
-        };
-        next = open.search(innermost, correct).flatten();
+    let mut next = call.parent;
+    while let Some(key) = open.search(next, ends_search)
+        && let Some(wrong) = open.get_mut(key).filter(|outer| !outer.target.is_named())
+    {
+        wrong.target.stream = Err(Untimed::NoStream);
+        next = wrong.parent;
     }
 }
 

@@ -45,6 +45,12 @@ impl Target {
         self.choice.is_some_and(|choice| choice != StreamChoice::Guessed)
     }
 
+    /// Whether both have a stream, and not the same one.
+    #[inline]
+    pub fn differs_from(&self, other: &Self) -> bool {
+        matches!((self.stream, other.stream), (Ok(own), Ok(others)) if own != others)
+    }
+
     /// A stream that was only guessed is guessed again inside, so that those rows are marked too. A
     /// call that was open at a shutdown has lost its stream.
     #[inline]
