@@ -5,9 +5,17 @@ use std::{
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
+use super::{DriverError, api};
+
 /// The id of the process in which we found CUDA running.
 static OWNER: AtomicU32 = AtomicU32::new(NOT_CLAIMED);
 const NOT_CLAIMED: u32 = 0;
+
+/// Starts CUDA, which creates no context. A child that is forked afterwards cannot use it.
+pub(crate) fn start_cuda() -> Result<(), DriverError> {
+    // SAFETY: the flags must be 0.
+    unsafe { api::cuInit(0) }.inspect(|()| claim())
+}
 
 /// Notes that CUDA runs in this process.
 pub(super) fn claim() {

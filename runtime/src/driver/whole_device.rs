@@ -4,7 +4,7 @@ use super::{
     Context, DriverError, Relaxed,
     api::{self, out},
     context::{Keeper, current_device, current_memory_info, primary_is_active, retain_primary},
-    device, process,
+    device,
     stream::LEGACY,
 };
 
@@ -13,12 +13,6 @@ impl Context {
     pub(super) fn primary(device: std::ffi::c_int) -> Result<Self, DriverError> {
         Ok(Self { raw: retain_primary(device)?, device, keeper: Keeper::Retained })
     }
-}
-
-/// Starts CUDA, which creates no context. A child that is forked afterwards cannot use it.
-pub(crate) fn start() -> Result<(), DriverError> {
-    // SAFETY: the flags must be 0.
-    unsafe { api::cuInit(0) }.inspect(|()| process::claim())
 }
 
 /// The device's free and total bytes. They can only be read in a context, so where the program has

@@ -2,7 +2,7 @@
 
 use super::{Error, ErrorKind};
 use crate::{
-    driver::{self, device, process, whole_device},
+    driver::{self, device, process},
     report::render::units::counted,
 };
 
@@ -18,7 +18,7 @@ pub(super) fn check() -> Result<(), Error> {
 /// Starts CUDA, and gives the number of devices.
 pub(super) fn start() -> Result<usize, Error> {
     check()?;
-    whole_device::start()?;
+    process::start_cuda()?;
     Ok(device::count()? as usize)
 }
 

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use crate::{
     Report, Stream,
     call::{Call, Named},
-    driver::{self, DriverError, Lab, Pool, StreamRef, device, whole_device},
+    driver::{self, DriverError, Lab, Pool, StreamRef, device},
     registry::{Site, SiteName},
     report::{Function, render::units::counted},
     span::private::Guard,
@@ -40,7 +40,7 @@ pub(super) struct Rig {
 
 impl Rig {
     pub fn new(device: u32) -> Result<Self, Unanswered> {
-        whole_device::start()?;
+        driver::process::start_cuda()?;
         let count = device::count()?;
         if device >= count {
             let seen = counted(count as usize, "device");

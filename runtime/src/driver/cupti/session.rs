@@ -37,9 +37,7 @@ impl Session {
         }
         // Without a working driver, some versions crash as soon as they are asked anything.
         driver::present().map_err(Unavailable::NoDriver)?;
-        // SAFETY: 0 is the only valid value of the flags.
-        unsafe { driver::api::cuInit(0) }.map_err(Unavailable::Driver)?;
-        driver::process::claim();
+        driver::process::start_cuda().map_err(Unavailable::Driver)?;
         let (driver_major, _) = driver::device::driver_version().map_err(Unavailable::Driver)?;
 
         let (library, file) = library::open(file, driver_major)?;
