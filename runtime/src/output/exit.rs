@@ -4,12 +4,11 @@ use std::{panic::catch_unwind, process, sync::OnceLock, thread, time::Duration};
 
 use super::{
     interval,
-    snapshot::{self, Snapshot, Wait, snapshot},
+    snapshot::{self, Snapshot, Wait, snapshot_for_outputs},
     targets::Reach,
     writer::WRITER,
 };
 use crate::{
-    config::config,
     os::{console, copies, interruption::Interrupted, library},
     record::{self, Inside, collect, switch},
     report::Note,
@@ -41,7 +40,9 @@ extern "C" fn at_exit() {
     // A panic here would abort, and replace the program's exit status.
     let _ = catch_unwind(|| match (Interrupted::find(), Inside::enter()) {
         (None, Some(inside)) => {
-            write_last(LONGEST_REPORT, Wait::ForGpu, &inside, || whole(Wait::ForGpu, &inside));
+            write_last(LONGEST_REPORT, Wait::ForGpu, &inside, || {
+                snapshot_for_outputs(Wait::ForGpu, &inside)
+            });
             if library::is_unloading() {
                 // The process goes on, and may load the library again and again.
                 collect::release(&inside);
@@ -59,10 +60,6 @@ extern "C" fn at_exit() {
         }
     });
     record::thread::halt();
-}
-
-fn whole(wait: Wait, inside: &Inside) -> Option<Snapshot> {
-    snapshot(wait, config().keeps_timeline, inside)
 }
 
 /// Writes what `take` gives, unless an earlier report has said it all.
@@ -95,7 +92,8 @@ fn write_what_can_be_read() {
     let inside = &Inside::regardless();
     write_last(LONGEST_BRIEF_REPORT, Wait::Briefly, inside, || {
         // `std::thread` will do: this thread may allocate, and the process is ending.
-        let reader = thread::Builder::new().spawn(|| whole(Wait::Briefly, &Inside::regardless()));
+        let reader = thread::Builder::new()
+            .spawn(|| snapshot_for_outputs(Wait::Briefly, &Inside::regardless()));
         let has_answered = |reader: &thread::JoinHandle<_>| {
             poll(LONGEST_BRIEF_REPORT, || reader.is_finished().then_some(())).is_some()
         };
@@ -104,7 +102,7 @@ fn write_what_can_be_read() {
             Some(snapshot) => (snapshot?, ""),
             None => {
                 let lost = " The driver no longer answered, so the last GPU times are missing too.";
-                (whole(Wait::WithoutDriver, inside)?, lost)
+                (snapshot_for_outputs(Wait::WithoutDriver, inside)?, lost)
             }
         };
         let text = format!(

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    snapshot::{Snapshot, Wait, snapshot},
+    snapshot::{Snapshot, Wait, snapshot_for_outputs},
     targets::Reach,
     writer::WRITER,
 };
@@ -73,8 +73,7 @@ fn rewrite_until_stopped() {
         }
         let start = Instant::now();
         if writer.check_interval()
-            && let Some(Snapshot { mut report, .. }) =
-                snapshot(Wait::No, config().keeps_timeline, inside)
+            && let Some(Snapshot { mut report, .. }) = snapshot_for_outputs(Wait::No, inside)
         {
             if interval == Interval::Auto {
                 let text = "The program was still running when this was written. Its last calls are missing.";

@@ -89,7 +89,7 @@ pub(crate) fn report(inside: &Inside) {
     start(inside);
     if config().enabled {
         let mut writer = lock(&WRITER);
-        let snapshot = snapshot::snapshot(Wait::ForGpu, config().keeps_timeline, inside);
+        let snapshot = snapshot::snapshot_for_outputs(Wait::ForGpu, inside);
         writer.write(snapshot, Reach::Everywhere);
     }
 }

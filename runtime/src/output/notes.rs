@@ -48,7 +48,7 @@ impl Notes<'_> {
     }
 
     fn count(&self, reason: Untimed) -> u64 {
-        self.rows.iter().filter_map(|row| row.untimed.get(reason.key())).sum()
+        self.rows.iter().map(|row| row.untimed_for(reason)).sum()
     }
 
     /// Adds "3 calls had no GPU time: `why`", if there were any.

@@ -71,8 +71,13 @@ fn without_figures() -> Report {
     Report { notes: vec![note], ..Report::default() }
 }
 
+/// With the timeline, if one of the outputs shows it.
+pub(super) fn snapshot_for_outputs(wait: Wait, inside: &Inside) -> Option<Snapshot> {
+    snapshot(wait, config().keeps_timeline, inside)
+}
+
 /// Gives `None` rather than a report that is empty only because the figures are locked.
-pub(super) fn snapshot(wait: Wait, with_timeline: bool, inside: &Inside) -> Option<Snapshot> {
+fn snapshot(wait: Wait, with_timeline: bool, inside: &Inside) -> Option<Snapshot> {
     let (gpu_limit, lock_limit) = (wait.for_gpu(), wait.for_lock());
     // Events and CUPTI's records share one wait.
     let flush = match wait {

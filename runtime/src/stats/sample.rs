@@ -9,8 +9,8 @@ use crate::{
 /// Samples in the order in which they were taken, each with the call that it is of.
 pub(crate) type Samples = Vec<(CallPath, Sample)>;
 
-/// A call is in one `Skipped`, or gives one `Exited`. Then, unless that has a reason, it gives one `Timed` or `Untimed`.
-/// Until it has, it counts as unfinished.
+/// A call is in one `Skipped`, or gives one `Exited`. Then, unless that has a reason, it gives one
+/// `Timed` or `Untimed`. Until it has, it counts as unfinished.
 #[repr(u8)]
 pub(crate) enum Sample {
     /// A report found the call open.

@@ -91,7 +91,7 @@ fn cells(view: &View, row: &Row) -> Vec<String> {
         cell(function.flops_per_s),
         cell(function.bytes_per_s),
         function.untimed.values().copied().fold(0, u64::saturating_add).to_string(),
-        function.untimed.get(Untimed::SampledOut.key()).unwrap_or(&0).to_string(),
+        function.untimed_for(Untimed::SampledOut).to_string(),
         Vec::from_iter(row.marks.iter().map(|mark| mark.name())).join(" + "),
         cell(slowest.as_ref().map(|slowest| process_name(slowest.member))),
         cell(slowest.and_then(|slowest| slowest.ratio())),

@@ -50,7 +50,7 @@ impl Clock {
 
     pub fn estimate(self, function: &Function) -> Option<Estimate> {
         let times = self.times(function)?;
-        let sampled_out = function.untimed.get(Untimed::SampledOut.key()).copied().unwrap_or(0);
+        let sampled_out = function.untimed_for(Untimed::SampledOut);
         let scaled = Estimate::new(times.total_ns, Some(times.self_ns), times.count, sampled_out);
         Some(scaled.or_recorded(times.estimated))
     }

@@ -41,9 +41,11 @@ impl<'a> View<'a> {
             chosen => chosen,
         };
         self.sorted_by = sort;
-        self.passed_filter = self.report.functions.iter().map(&keep).collect();
+        self.passed_filter = self.report.functions.iter().map(keep).collect();
         self.rows.retain(|row| self.passed_filter[row.index]);
-        self.paths.0.iter_mut().for_each(|path| path.wanted &= keep(path.function));
+        for path in &mut self.paths.0 {
+            path.wanted &= self.passed_filter[path.node.function];
+        }
         match sort {
             SortKey::Name => self.rows.sort_by_key(|row| (&row.function.name, &row.function.label)),
             SortKey::Calls
