@@ -146,3 +146,8 @@ impl Rows for Report {
         }
     }
 }
+
+/// How many times a report was printed in `text`, judged by its title line.
+pub fn tables(text: &str) -> usize {
+    text.lines().filter(|line| line.starts_with("gpu-timed") && line.contains("wall time")).count()
+}

@@ -10,9 +10,9 @@ use std::{
 };
 
 use gpu_timed::span;
-use gpu_timed_tests::{Driver, Outcome, Scenario, apply, case};
+use gpu_timed_tests::{Driver, Outcome, Scenario, apply, case, tables};
 
-use crate::support::{on_host, tables};
+use crate::support::on_host;
 
 fn run(scenario: Scenario) -> Outcome {
     scenario.driver(Driver::Absent).limit(Duration::from_secs(60)).run()

@@ -5,10 +5,10 @@ use std::{cell::Cell, fs, hint::black_box, ptr, thread, time::Duration};
 
 use gpu_timed::{MemoryReading, MemorySource, Report, Run, span};
 use gpu_timed_tests::{
-    Driver, Gpu, Outcome, Rows, Running, Scenario, Setting, apply, case, simulator,
+    Driver, Gpu, Outcome, Rows, Running, Scenario, Setting, apply, case, simulator, tables,
 };
 
-use crate::support::{ON_ALLOCATION, kernel, on_host, tables};
+use crate::support::{ON_ALLOCATION, kernel, on_host};
 
 const STATUS: i32 = 7;
 

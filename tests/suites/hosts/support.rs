@@ -46,8 +46,3 @@ pub fn report_in(outcome: &Outcome, file: &str) -> Report {
     report.assert_balanced();
     report
 }
-
-/// How many times a report was printed in `text`, judged by its title line.
-pub fn tables(text: &str) -> usize {
-    text.lines().filter(|line| line.starts_with("gpu-timed") && line.contains("wall time")).count()
-}

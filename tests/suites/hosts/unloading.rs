@@ -10,12 +10,11 @@ use std::{
     time::Duration,
 };
 
-use gpu_timed_tests::{Gpu, Rows, Scenario, apply, case, cupti_stand_in, simulator};
-
-use crate::{
-    plugin::Plugin,
-    support::{report_in, tables},
+use gpu_timed_tests::{
+    Gpu, Rows, Scenario, apply, case, cupti_stand_in, in_forked_child, simulator, tables,
 };
+
+use crate::{plugin::Plugin, support::report_in};
 
 fn has_interval_thread() -> bool {
     let mut threads = fs::read_dir("/proc/self/task").unwrap().map(|it| it.unwrap().path());
@@ -69,15 +68,7 @@ fn it_reports_as_it_goes_and_gives_back_its_events_and_its_context() {
         assert!(plugin.unload() && fs::exists("report.json").unwrap());
         assert_eq!(["live_events", "live_contexts"].map(|of| simulator::counters()[of]), [0, 0]);
         // Its fork handlers have gone too.
-        // SAFETY: the child only exits.
-        unsafe {
-            let (child, mut status) = (libc::fork(), -1);
-            if child == 0 {
-                libc::exit(0);
-            }
-            libc::waitpid(child, &raw mut status, 0);
-            assert_eq!(status, 0);
-        }
+        in_forked_child(|| ());
     })
     .simulated()
     .run();

@@ -4,7 +4,8 @@ use std::{ffi::c_void, fs, ptr, thread, time::Duration};
 
 use gpu_timed::span;
 use gpu_timed_tests::{
-    Driver, Gpu, Lasting, MIB, Outcome, Rows, Scenario, Setting, apply, case, figure, simulator,
+    Driver, Gpu, Lasting, MIB, Outcome, Rows, Scenario, Setting, apply, case, figure,
+    in_forked_child, peak_resident_bytes, simulator,
 };
 
 use crate::support::{Work, assert_kernels, kernel, start, traced};
@@ -210,19 +211,12 @@ fn a_forked_child_never_touches_cupti() {
     let outcome = traced(|| {
         let gpu = start();
         kernel(&gpu, 20_000);
-        // SAFETY: the child calls only gpu-timed, which is what is tested, and then exits.
-        let child = unsafe { libc::fork() };
-        if child == 0 {
+        in_forked_child(|| {
             drop(span!("child"));
             drop(gpu_timed::snapshot());
             gpu_timed::reset();
             gpu_timed::shutdown();
-            std::process::exit(0);
-        }
-        let mut status = -1;
-        // SAFETY: the pointer is to an integer.
-        unsafe { libc::waitpid(child, &mut status, 0) };
-        assert_eq!(status, 0);
+        });
     })
     .run();
     assert_kernels(&outcome, outcome.row("kernel").all(), 1, 20_000);
@@ -232,25 +226,13 @@ fn a_forked_child_never_touches_cupti() {
 fn a_forked_child_knows_that_the_mode_has_started_cuda() {
     traced(|| {
         drop(span!("before any context"));
-        // SAFETY: the child calls only gpu-timed, which is what is tested, and then exits.
-        let child = unsafe { libc::fork() };
-        if child == 0 {
+        in_forked_child(|| {
             let refusal = gpu_timed::memory::stats(0).map(drop).map_err(|error| error.kind());
-            std::process::exit(i32::from(refusal != Err(gpu_timed::ErrorKind::Forked)));
-        }
-        let mut status = -1;
-        // SAFETY: the pointer is to an integer.
-        unsafe { libc::waitpid(child, &mut status, 0) };
-        assert_eq!(status, 0);
+            assert_eq!(refusal, Err(gpu_timed::ErrorKind::Forked));
+        });
     })
     .simulated()
     .run();
-}
-
-fn resident_bytes() -> u64 {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
 }
 
 #[apply(case)]
@@ -263,7 +245,7 @@ fn two_million_launches_lose_no_kernel_and_take_no_more_memory() {
                 let _span = span!("step", stream = gpu.stream);
                 (0..100).for_each(|_| gpu.spin_us(1));
             }
-            resident_bytes()
+            peak_resident_bytes()
         };
         let early = steps(2_000);
         let growth = steps(18_000) - early;

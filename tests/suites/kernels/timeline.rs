@@ -3,7 +3,7 @@
 use std::{fs, thread};
 
 use gpu_timed::span;
-use gpu_timed_tests::{apply, case, figure};
+use gpu_timed_tests::{apply, case, figure, peak_resident_bytes};
 use serde_json::Value;
 
 use crate::support::{kernel, start, traced};
@@ -63,18 +63,14 @@ fn each_kernel_is_on_the_hosts_clock_and_is_linked_to_the_thread_that_launched_i
 
 #[apply(case)]
 fn writing_a_timeline_takes_less_memory_than_its_file() {
-    fn peak_bytes() -> u64 {
-        let status = fs::read_to_string("/proc/self/status").unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
-    }
     let program = || {
         let gpu = start();
         let _in_use = gpu.alloc_mib(1);
         (0..100_000).for_each(|_| kernel(&gpu, 0));
-        let before = peak_bytes();
+        let before = peak_resident_bytes();
         gpu_timed::report();
-        let [taken, size] = [peak_bytes() - before, fs::metadata("a.trace.json").unwrap().len()];
+        let [taken, size] =
+            [peak_resident_bytes() - before, fs::metadata("a.trace.json").unwrap().len()];
         figure(format_args!("writing a trace of {} MiB took {} MiB", size >> 20, taken >> 20));
         assert!(taken < size);
     };

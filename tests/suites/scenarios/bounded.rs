@@ -1,17 +1,13 @@
 //! Memory and events stay bounded however many calls and threads there are.
 
-use std::{fs, thread};
+use std::thread;
 
 use gpu_timed::span;
-use gpu_timed_tests::{Driver, Gpu, Rows, Scenario, Setting, apply, case, figure, simulator};
+use gpu_timed_tests::{
+    Driver, Gpu, Rows, Scenario, Setting, apply, case, figure, resident_kib, simulator,
+};
 
 use crate::support::{Figures, empty, kernel};
-
-fn resident_kib() -> i64 {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
-    line.trim_end_matches("kB").trim().parse().unwrap()
-}
 
 #[apply(case)]
 fn resident_memory_does_not_grow_with_calls() {

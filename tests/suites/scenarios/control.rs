@@ -11,9 +11,9 @@ use std::{
 
 use cudarc::driver::sys;
 use gpu_timed::span;
-use gpu_timed_tests::{Gpu, Rows, Scenario, Setting, apply, case, simulator};
+use gpu_timed_tests::{Gpu, Rows, Scenario, Setting, apply, case, simulator, tables};
 
-use crate::support::{Figures, empty, kernel, on_host, start_work, tables, unnamed};
+use crate::support::{Figures, empty, kernel, on_host, start_work, unnamed};
 
 #[apply(case)]
 fn a_device_reset_is_safe_after_shutdown() {

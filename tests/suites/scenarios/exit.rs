@@ -3,9 +3,9 @@
 use std::{sync::mpsc, thread, time::Duration};
 
 use gpu_timed::span;
-use gpu_timed_tests::{Gpu, Rows, Scenario, apply, case, simulator};
+use gpu_timed_tests::{Gpu, Rows, Scenario, apply, case, simulator, tables};
 
-use crate::support::{Figures, assert_one_whole_table, empty, kernel, on_host, start_work, tables};
+use crate::support::{Figures, assert_one_whole_table, empty, kernel, on_host, start_work};
 
 #[apply(case)]
 fn the_table_follows_a_return_from_main_with_the_context_dropped() {

@@ -6,9 +6,10 @@ use gpu_timed::{Report, span};
 use gpu_timed_tests::{
     Driver, Gpu, Lasting, Rows, Scenario, Setting, apply, case,
     simulator::{self, shielded},
+    tables,
 };
 
-use crate::support::{Figures, empty, kernel, tables};
+use crate::support::{Figures, empty, kernel};
 
 const STATUS: i32 = 5;
 const ROUNDS: u64 = 3;

@@ -3,26 +3,9 @@
 use std::thread;
 
 use gpu_timed::span;
-use gpu_timed_tests::{Gpu, Scenario, apply, case};
+use gpu_timed_tests::{Gpu, Scenario, apply, case, in_forked_child, tables};
 
-use crate::support::{assert_one_whole_table, empty, start_work, tables};
-
-/// Runs `child` in a forked process, which then exits through its handlers.
-fn in_forked_child(child: impl FnOnce()) {
-    // SAFETY: the child only runs spans and exits, which is what is being tested. The alarm turns
-    // a deadlock into a failure.
-    unsafe {
-        let pid = libc::fork();
-        if pid == 0 {
-            libc::alarm(30);
-            child();
-            libc::exit(0);
-        }
-        let mut status = -1;
-        libc::waitpid(pid, &mut status, 0);
-        assert_eq!(status, 0, "the child's wait status");
-    }
-}
+use crate::support::{assert_one_whole_table, empty, start_work};
 
 #[apply(case)]
 fn a_forked_child_leaves_cuda_and_its_parents_table_alone() {

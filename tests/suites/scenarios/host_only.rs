@@ -7,11 +7,11 @@ use std::{
 };
 
 use gpu_timed::{Report, gpu_timed, span};
-use gpu_timed_tests::{Driver, Rows, Scenario, apply, case};
+use gpu_timed_tests::{Driver, Rows, Scenario, apply, case, tables};
 use proptest::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::support::{Figures, check_property, on_host, tables};
+use crate::support::{Figures, check_property, on_host};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Kind {

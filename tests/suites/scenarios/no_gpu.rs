@@ -1,8 +1,8 @@
 //! Programs that have no driver, no device, or no use for either.
 
-use gpu_timed_tests::{Driver, Gpu, Outcome, Rows, Scenario, Setting, apply, case};
+use gpu_timed_tests::{Driver, Gpu, Outcome, Rows, Scenario, Setting, apply, case, tables};
 
-use crate::support::{Figures, kernel, on_host, tables};
+use crate::support::{Figures, kernel, on_host};
 
 fn never_uses_cuda() {
     (0..3).for_each(|_| on_host());

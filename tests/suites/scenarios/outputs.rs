@@ -2,9 +2,9 @@
 
 use std::{fs, os::unix::process::ExitStatusExt, path::Path, thread, time::Duration};
 
-use gpu_timed_tests::{Gpu, Rows, Scenario, apply, case};
+use gpu_timed_tests::{Gpu, Rows, Scenario, apply, case, tables};
 
-use crate::support::{Figures, kernel, tables, try_report};
+use crate::support::{Figures, kernel, try_report};
 
 fn one_call() {
     kernel(&Gpu::new(), 100);

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use gpu_timed::{gpu_timed, report::Function};
-use gpu_timed_tests::{Gpu, MIB, Scenario};
+use gpu_timed_tests::{Gpu, MIB, Scenario, tables};
 use proptest::{
     prop_assert,
     strategy::Strategy,
@@ -91,11 +91,6 @@ impl Figures for Function {
 pub fn assert_records(made: i64, of_spans: i64, during: std::time::Duration) {
     let anchors = during.as_millis() as i64 / 20 + 1;
     assert!((of_spans..=of_spans + anchors).contains(&made), "{made} records in {during:?}");
-}
-
-/// How many times a report was printed in `text`, judged by its title line.
-pub fn tables(text: &str) -> usize {
-    text.lines().filter(|line| line.starts_with("gpu-timed") && line.contains("wall time")).count()
 }
 
 /// The report in a file that another process may not have written yet.

@@ -16,10 +16,10 @@ use gpu_timed::{
     memory,
 };
 use gpu_timed_tests::{
-    Driver, Gpu, Lasting, MIB, Scenario, Setting, apply, case, figure, simulator,
+    Driver, Gpu, Lasting, MIB, Scenario, Setting, apply, case, figure, in_forked_child, simulator,
 };
 
-use crate::support::{assert_us, captured, in_forked_child};
+use crate::support::{assert_us, captured};
 
 const MS: Duration = Duration::from_millis(1);
 

@@ -4,9 +4,11 @@ use std::ptr::null_mut;
 
 use cudarc::driver::{result, sys};
 use gpu_timed::{ErrorKind, device, machine_info, memory, report::Machine, span};
-use gpu_timed_tests::{Driver, Gpu, MIB, Rows, Scenario, Setting, apply, case, figure, simulator};
+use gpu_timed_tests::{
+    Driver, Gpu, MIB, Rows, Scenario, Setting, apply, case, figure, in_forked_child, simulator,
+};
 
-use crate::support::{SPANS_RECORD, captured, in_forked_child};
+use crate::support::{SPANS_RECORD, captured};
 
 const CHUNK: u64 = 32 * MIB;
 

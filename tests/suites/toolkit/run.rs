@@ -11,9 +11,9 @@ use std::{
 };
 
 use gpu_timed::{Report, Run, span};
-use gpu_timed_tests::{Driver, Gpu, Outcome, Rows, Scenario, apply, case, figure};
+use gpu_timed_tests::{Driver, Gpu, Outcome, Rows, Scenario, apply, case, figure, in_forked_child};
 
-use crate::support::{SPANS_RECORD, in_forked_child};
+use crate::support::SPANS_RECORD;
 
 fn list(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()

@@ -1,6 +1,6 @@
 //! What the toolkit's tests share.
 
-use std::{panic::AssertUnwindSafe, time::Duration};
+use std::time::Duration;
 
 use cudarc::driver::{CudaGraph, sys};
 use gpu_timed_tests::{Gpu, simulator};
@@ -23,18 +23,4 @@ pub fn captured(gpu: &Gpu, work: impl FnOnce()) -> CudaGraph {
     gpu.spin_us(1);
     work();
     gpu.stream.end_capture(sys::CUgraphInstantiate_flags(0)).unwrap().unwrap()
-}
-
-/// Runs `work` in a forked child, which must pass its assertions and exit normally.
-#[track_caller]
-pub fn in_forked_child(work: impl FnOnce()) {
-    // SAFETY: a scenario's program has one thread.
-    let child = unsafe { libc::fork() };
-    if child == 0 {
-        std::process::exit(std::panic::catch_unwind(AssertUnwindSafe(work)).is_err().into());
-    }
-    let mut status = -1;
-    // SAFETY: the pointer is to an integer.
-    unsafe { libc::waitpid(child, &raw mut status, 0) };
-    assert_eq!(status, 0, "the child failed");
 }

@@ -4,9 +4,11 @@ use std::{panic::AssertUnwindSafe, sync::Arc, thread, time::Duration};
 
 use cudarc::driver::{CudaStream, result};
 use gpu_timed::{ErrorKind, Lap, Stream, Timer};
-use gpu_timed_tests::{Driver, Gpu, Lasting, Scenario, Setting, apply, case, figure, simulator};
+use gpu_timed_tests::{
+    Driver, Gpu, Lasting, Scenario, Setting, apply, case, figure, in_forked_child, simulator,
+};
 
-use crate::support::{assert_us, captured, in_forked_child};
+use crate::support::{assert_us, captured};
 
 const _: () = {
     const fn can_cross_threads<T: Send + Sync>() {}
