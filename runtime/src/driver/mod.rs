@@ -26,16 +26,12 @@ cfg_if! {
         pub(crate) mod ambient;
         pub(crate) mod cupti;
         #[cfg(feature = "cli")]
-        mod experiment;
+        pub(crate) mod experiments;
         pub(crate) mod nvtx;
         mod owned_stream;
-        #[cfg(feature = "cli")]
-        pub(crate) mod tracing_experiment;
 
         pub(crate) use context::current_context;
         pub(crate) use event::Negative;
-        #[cfg(feature = "cli")]
-        pub(crate) use experiment::{Lab, without_relaxing};
         pub(crate) use owned_stream::OwnedStream;
     }
 }

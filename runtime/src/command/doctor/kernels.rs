@@ -15,7 +15,7 @@ use crate::{
     driver::{
         DriverError, StreamRef,
         cupti::Session,
-        tracing_experiment::{DirectBuffer, Graph, in_short_lived_context},
+        experiments::{DirectBuffer, Graph, in_short_lived_context},
     },
     registry::Site,
     report::{Launched, Report, render::units},

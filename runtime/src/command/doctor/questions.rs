@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::rig::{Answer, MIB, MS, Rig};
 use crate::{
-    driver::{DriverError, Relaxed, without_relaxing},
+    driver::{DriverError, Relaxed, experiments::without_relaxing},
     sync::poll,
 };
 

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use crate::{
     Report, Stream,
     call::{Call, Named},
-    driver::{self, DriverError, Lab, Pool, StreamRef, device},
+    driver::{self, DriverError, Pool, StreamRef, device, experiments::Lab},
     registry::{Site, SiteName},
     report::{Function, render::units::counted},
     span::private::Guard,

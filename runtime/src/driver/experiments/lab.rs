@@ -1,5 +1,4 @@
-//! What only `gpu-timed doctor` does with the driver: kernels, pool buffers, captures, and calls
-//! made without the usual care, to see what happens.
+//! Kernels, pool buffers, captures, and calls made without the usual care, to see what happens.
 
 use std::{
     ffi::{CStr, c_int},
@@ -8,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{
+use crate::driver::{
     Context, DriverError, Event, OwnedStream, Relaxed, StreamRef,
     api::{self, Handle, out},
     device,

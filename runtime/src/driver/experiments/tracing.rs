@@ -1,11 +1,10 @@
-//! What only `gpu-timed doctor --kernels` does with the driver: graphs, a context of its own, memory
-//! outside the pool, and a call into cuBLAS.
+//! For the kernels mode: graphs, a context of our own, memory outside the pool, and a call into cuBLAS.
 
 use std::{ffi::c_int, ptr};
 
 use libloading::Library;
 
-use super::{
+use crate::driver::{
     DriverError, StreamRef,
     api::{self, Handle, out},
     device,
