@@ -1,7 +1,7 @@
 //! The figures that follow from a row's sums.
 
 use super::model::Part;
-use super::{Estimated, Function, Times, Untimed, Waits, Work};
+use super::{Estimated, EstimatedSums, Function, Times, Untimed, Waits, Work};
 
 /// One attribute or `span!` of one build.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,10 +49,27 @@ impl Times {
             let estimate = self.histogram.percentile(percent).unwrap_or(self.mean_ns);
             estimate.max(self.min_ns).min(self.max_ns)
         });
+        if let Some(it) = self.estimated.as_mut().filter(|estimated| estimated.count > 0) {
+            it.mean_ns = it.sum_ns / it.count;
+            [it.p50_ns, it.p95_ns, it.p99_ns] = [50, 95, 99].map(|percent| {
+                let estimate = it.histogram.percentile(percent).unwrap_or(it.mean_ns);
+                estimate.max(self.min_ns).min(self.max_ns)
+            });
+        }
     }
 }
 
 impl Estimated {
+    pub(crate) fn sums(&self) -> EstimatedSums {
+        EstimatedSums { total_ns: self.total_ns, self_ns: self.self_ns }
+    }
+}
+
+impl EstimatedSums {
+    pub fn alone(self) -> Estimated {
+        Estimated { total_ns: self.total_ns, self_ns: self.self_ns, ..Estimated::default() }
+    }
+
     pub fn plus(self, other: Self) -> Self {
         Self {
             total_ns: self.total_ns.saturating_add(other.total_ns),

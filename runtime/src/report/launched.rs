@@ -58,3 +58,15 @@ pub struct Kernel {
     /// The sum of its lengths.
     pub total_ns: u64,
 }
+
+/// The work that the figures lack, since CUPTI has given no record of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Unrecorded {
+    /// The launches whose records are lost for good, or came without times.
+    pub missing: u64,
+    /// The launches whose records may still come, for a later report.
+    pub late: u64,
+    /// Whether CUPTI has stopped with an error. The launches since then are not even counted.
+    pub has_failed: bool,
+}

@@ -3,11 +3,13 @@
 // Each module imports only from those before it: timeline, launched, model, histogram, untimed,
 // derived, launched_sums, view, sum, render, since, methods.
 
-mod launched;
+mod estimated;
+pub(crate) mod launched;
 pub(crate) mod model;
 #[cfg_attr(not(recording), expect(dead_code, reason = "only the recorder makes tracks"))]
 pub(crate) mod timeline;
 
+pub use estimated::Estimated;
 pub use launched::{Kernel, Launched};
 pub use model::{
     Device, Function, Machine, Memory, Note, Process, Report, StreamChoice, Times, TreeNode,
@@ -26,7 +28,8 @@ cfg_if! {
         mod untimed;
         pub(crate) mod view;
 
-        pub(crate) use model::{Estimated, Histogram, Waits, Work};
+        pub(crate) use estimated::{EstimatedSums, Histogram};
+        pub(crate) use model::{Waits, Work};
         pub(crate) use untimed::Untimed;
     } else {
         mod off;

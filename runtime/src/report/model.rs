@@ -7,7 +7,8 @@ use gpu_timed_macros::{NoSerde as Deserialize, NoSerde as Serialize};
 #[cfg(feature = "_output")]
 use serde::{Deserialize, Serialize};
 
-use super::launched::{Kernel, Launched};
+use super::estimated::{Estimated, EstimatedSums, Histogram};
+use super::launched::{Kernel, Launched, Unrecorded};
 use super::timeline::Timeline;
 
 /// Everything that a process measured. [`snapshot`](crate::snapshot) returns one.
@@ -42,6 +43,9 @@ pub struct Report {
     /// In the kernels mode, each kernel under each innermost row, the longest first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kernels: Option<Vec<Kernel>>,
+    /// In the kernels mode, the work that its figures lack, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unrecorded: Option<Unrecorded>,
     /// The processes behind a merged report, by rank. Empty in one process's own report.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) processes: Vec<Member>,
@@ -88,6 +92,7 @@ impl Default for Report {
             notes: Vec::new(),
             outside_spans: None,
             kernels: None,
+            unrecorded: None,
             processes: Vec::new(),
             timeline: None,
             resets: 0,
@@ -316,23 +321,10 @@ pub struct Times {
     /// The sum of every call, recursive ones too: the mean's numerator.
     pub(crate) sum_ns: u64,
     pub(crate) histogram: Histogram,
+    /// Under a budget, the figures as they would be had every call been timed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) estimated: Option<Estimated>,
+    pub estimated: Option<Estimated>,
 }
-
-/// Under a budget, the sums as they would be had every call been timed. Calls are not sampled
-/// evenly then, so these do not follow from the counts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Estimated {
-    pub total_ns: u64,
-    pub self_ns: u64,
-}
-
-/// The buckets that are not empty, as `(index, count)` in ascending order. The bucket boundaries
-/// are part of the report format.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Histogram(pub Vec<(u16, u64)>);
 
 /// The device memory in use during a row's calls.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -384,6 +376,9 @@ pub struct TreeNode {
     /// The memory use as the calls ended minus that at their entry, summed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retained_bytes: Option<i64>,
+    /// The calls that are open or waiting for the GPU, if any are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) unfinished: Option<u64>,
     /// The calls that a panic unwound, if any did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub panicked: Option<u64>,
@@ -394,9 +389,9 @@ pub struct TreeNode {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub self_kernel_ns: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) gpu_estimated: Option<Estimated>,
+    pub(crate) gpu_estimated: Option<EstimatedSums>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) host_estimated: Option<Estimated>,
+    pub(crate) host_estimated: Option<EstimatedSums>,
 }
 
 /// Something that a reader must know about the figures.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use super::{
-    Estimated, Function, Histogram, Kernel, Launched, Memory, Note, Report, Times, TreeNode,
+    EstimatedSums, Function, Histogram, Kernel, Launched, Memory, Note, Report, Times, TreeNode,
     Untimed, Work,
 };
 
@@ -101,8 +101,13 @@ fn subtract_times(mut times: Times, before: &Times) -> Option<Times> {
     times.total_ns = times.total_ns.saturating_sub(before.total_ns);
     times.self_ns = times.self_ns.saturating_sub(before.self_ns);
     times.sum_ns = times.sum_ns.saturating_sub(before.sum_ns);
-    times.estimated =
-        subtract_estimated(times.estimated, before.estimated, before.total_ns, before.self_ns);
+    times.estimated = subtract_estimated(
+        times.estimated.map(|it| it.sums()),
+        before.estimated.as_ref().map(|it| it.sums()),
+        before.total_ns,
+        before.self_ns,
+    )
+    .map(EstimatedSums::alone);
     let counted: BTreeMap<u16, u64> = before.histogram.0.iter().copied().collect();
     times.histogram.0.retain_mut(|(bucket, calls)| {
         *calls = calls.saturating_sub(counted.get(bucket).copied().unwrap_or(0));
@@ -123,12 +128,12 @@ fn subtract_times(mut times: Times, before: &Times) -> Option<Times> {
 
 /// Before a budget was set, the measured sums were the whole.
 fn subtract_estimated(
-    now: Option<Estimated>,
-    before: Option<Estimated>,
+    now: Option<EstimatedSums>,
+    before: Option<EstimatedSums>,
     total_ns: u64,
     self_ns: u64,
-) -> Option<Estimated> {
-    Some(now?.minus(before.unwrap_or(Estimated { total_ns, self_ns })))
+) -> Option<EstimatedSums> {
+    Some(now?.minus(before.unwrap_or(EstimatedSums { total_ns, self_ns })))
 }
 
 fn subtract_memory(mut memory: Memory, before: &Memory) -> Option<Memory> {

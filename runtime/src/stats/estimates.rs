@@ -5,7 +5,7 @@
 //! The estimate is its total less the estimated totals of the paths inside it.
 
 use super::path::NodeKey;
-use crate::report::{Estimated, Function, TreeNode};
+use crate::report::{EstimatedSums, Function, TreeNode};
 
 /// The estimated totals of a row or a node, on the GPU's clock and the host's.
 pub(super) type EstimatedTotals = [Option<u64>; 2];
@@ -26,11 +26,12 @@ pub(super) fn add_to(
 ) {
     for (clock, is_gpu) in [(0, true), (1, false)] {
         let mut inner_ns: Vec<u64> = vec![0; of_nodes.len()];
-        let mut by_row: Vec<Estimated> = vec![Estimated::default(); rows.len()];
+        let mut by_row: Vec<EstimatedSums> = vec![EstimatedSums::default(); rows.len()];
         for (index, (estimate, key)) in of_nodes.iter().zip(keys).enumerate().rev() {
             let total_ns = estimate.totals[clock];
             if let Some(total_ns) = total_ns {
-                let own = Estimated { total_ns, self_ns: total_ns.saturating_sub(inner_ns[index]) };
+                let own =
+                    EstimatedSums { total_ns, self_ns: total_ns.saturating_sub(inner_ns[index]) };
                 let TreeNode { gpu_estimated, host_estimated, .. } = &mut nodes[index];
                 *if is_gpu { gpu_estimated } else { host_estimated } = Some(own);
                 by_row[key.row as usize] = by_row[key.row as usize].plus(own);
@@ -44,7 +45,7 @@ pub(super) fn add_to(
         }
         for ((row, totals), in_tree) in rows.iter_mut().zip(of_rows).zip(by_row) {
             if let Some(times) = if is_gpu { &mut row.gpu } else { &mut row.host } {
-                times.estimated = totals[clock].map(|total_ns| of_row(total_ns, in_tree));
+                times.estimated = totals[clock].map(|total_ns| of_row(total_ns, in_tree).alone());
             }
         }
     }
@@ -52,11 +53,11 @@ pub(super) fn add_to(
 
 /// A row's paths may add up to more than its total, in a recursion, or to less, if the tree has no
 /// room for some. Those are taken to have the same share of self time.
-fn of_row(total_ns: u64, in_tree: Estimated) -> Estimated {
+fn of_row(total_ns: u64, in_tree: EstimatedSums) -> EstimatedSums {
     let self_ns = match in_tree.total_ns {
         0 => total_ns,
         more if more >= total_ns => in_tree.self_ns.min(total_ns),
         less => (total_ns as f64 * in_tree.self_ns as f64 / less as f64) as u64,
     };
-    Estimated { total_ns, self_ns }
+    EstimatedSums { total_ns, self_ns }
 }

@@ -37,6 +37,7 @@ impl Totals {
                 }
                 if let Some(reason) = *untimed {
                     row.untimed[reason as usize] += 1;
+                    node.add_untimed(reason, 1);
                 }
             }
             Sample::Timed(call) => {
@@ -69,13 +70,17 @@ fn add_rarer(row: &mut Row, node: &mut Node, path: &CallPath, sample: &Sample) {
             node.exited += calls;
             row.note_choice(choice);
             row.untimed[why as usize] += calls;
+            node.add_untimed(why, calls);
             if why == Untimed::SampledOut {
                 node.sampled_out += calls;
                 row.outermost_sampled_out += if path.repeats_row { 0 } else { calls };
                 node.outermost_sampled_out += if path.repeats_node { 0 } else { calls };
             }
         }
-        Sample::Untimed(reason) => row.untimed[reason as usize] += 1,
+        Sample::Untimed(reason) => {
+            row.untimed[reason as usize] += 1;
+            node.add_untimed(reason, 1);
+        }
         Sample::Worked(workload, ns) => {
             add_work(&mut row.flops, workload.flops, ns);
             add_work(&mut row.bytes, workload.bytes, ns);
@@ -204,6 +209,8 @@ pub(super) struct Node {
     open: u64,
     pub exited: u64,
     sampled_out: u64,
+    /// The calls that are known to have no GPU time. Unfinished ones are not among them.
+    untimed: u64,
     gpu: Sums,
     host: Sums,
     peak_bytes: u64,
@@ -214,6 +221,11 @@ pub(super) struct Node {
 }
 
 impl Node {
+    #[inline]
+    fn add_untimed(&mut self, reason: Untimed, calls: u64) {
+        self.untimed += if reason == Untimed::Unfinished { 0 } else { calls };
+    }
+
     #[inline]
     fn add_memory(&mut self, used: MemoryUse, is_recursive: bool) {
         if used.growth() > 0 {
@@ -233,6 +245,7 @@ impl Node {
     /// Copies out the sums. The indices are left blank.
     pub fn sums(&self) -> TreeNode {
         let [gpu, host] = [self.gpu, self.host].map(|sums| (sums.count > 0).then_some(sums));
+        let unfinished = self.open + self.exited - self.gpu.count - self.untimed;
         TreeNode {
             calls: self.open + self.exited,
             sampled_out: self.sampled_out,
@@ -244,6 +257,7 @@ impl Node {
             host_self_ns: host.map(|sums| sums.self_ns),
             peak_bytes: (self.peak_bytes > 0).then_some(self.peak_bytes),
             retained_bytes: self.retained_bytes,
+            unfinished: (unfinished > 0).then_some(unfinished),
             panicked: (self.panicked > 0).then_some(self.panicked),
             ..TreeNode::default()
         }

@@ -1,7 +1,7 @@
 //! The sum of several sets of durations on one clock.
 
 use crate::report::view::Estimate;
-use crate::report::{Estimated, Histogram, Times};
+use crate::report::{EstimatedSums, Histogram, Times};
 
 #[derive(Default)]
 pub(super) struct TimesSum {
@@ -38,7 +38,7 @@ impl TimesSum {
 
     pub fn finish(mut self) -> Option<Times> {
         self.sum.derive();
-        self.sum.estimated = self.estimated.finish();
+        self.sum.estimated = self.estimated.finish().map(EstimatedSums::alone);
         (self.sum.count > 0).then_some(self.sum)
     }
 }
@@ -46,7 +46,7 @@ impl TimesSum {
 /// Once one part of a sum was recorded under a budget, the sum needs an estimate of every part.
 #[derive(Default)]
 pub(super) struct EstimateSum {
-    sum: Estimated,
+    sum: EstimatedSums,
     is_needed: bool,
 }
 
@@ -58,7 +58,7 @@ impl EstimateSum {
         }
     }
 
-    pub fn finish(&self) -> Option<Estimated> {
+    pub fn finish(&self) -> Option<EstimatedSums> {
         self.is_needed.then_some(self.sum)
     }
 }

@@ -1,6 +1,6 @@
 //! The two clocks, and each one's totals as they would be had no call been sampled out.
 
-use crate::report::{Estimated, Function, Times, TreeNode, Untimed};
+use crate::report::{EstimatedSums, Function, Times, TreeNode, Untimed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Clock {
@@ -52,7 +52,7 @@ impl Clock {
         let times = self.times(function)?;
         let sampled_out = function.untimed_for(Untimed::SampledOut);
         let scaled = Estimate::new(times.total_ns, Some(times.self_ns), times.count, sampled_out);
-        Some(scaled.or_recorded(times.estimated))
+        Some(scaled.or_recorded(times.estimated.as_ref().map(|it| it.sums())))
     }
 
     pub fn estimate_path(self, node: &TreeNode) -> Option<Estimate> {
@@ -83,13 +83,13 @@ impl Estimate {
         }
     }
 
-    fn or_recorded(self, recorded: Option<Estimated>) -> Self {
-        let Some(Estimated { total_ns, self_ns }) = recorded else { return self };
+    fn or_recorded(self, recorded: Option<EstimatedSums>) -> Self {
+        let Some(EstimatedSums { total_ns, self_ns }) = recorded else { return self };
         Self { total_ns, self_ns: Some(self_ns), is_recorded: true, ..self }
     }
 
-    pub fn sums(self) -> Estimated {
-        Estimated { total_ns: self.total_ns, self_ns: self.self_ns.unwrap_or(0) }
+    pub fn sums(self) -> EstimatedSums {
+        EstimatedSums { total_ns: self.total_ns, self_ns: self.self_ns.unwrap_or(0) }
     }
 
     /// Takes from the self time what belongs to children that were sampled out.

@@ -36,6 +36,7 @@ impl Mark {
                 let has_estimated_self = |times: &Times| {
                     times
                         .estimated
+                        .as_ref()
                         .is_some_and(|it| it.self_ns.abs_diff(times.self_ns) > times.total_ns / 100)
                 };
                 function.untimed_for(Untimed::SampledOut) > 0
