@@ -23,7 +23,7 @@ pub(crate) use stream::{StreamId, StreamRef};
 
 cfg_if! {
     if #[cfg(recording)] {
-        pub(crate) mod ambient;
+        mod ambient;
         pub(crate) mod cupti;
         #[cfg(feature = "cli")]
         pub(crate) mod experiments;

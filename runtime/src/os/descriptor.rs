@@ -19,8 +19,6 @@ use std::{
 
 /// How long a full pipe may take nothing.
 const STALL_LIMIT: Duration = Duration::from_secs(5);
-/// A file with one of these in its name is meant for messages.
-const LOG_WORDS: [&[u8]; 4] = [b"log", b"err", b"stderr", b"stdout"];
 
 pub(super) const STDOUT: Descriptor = Descriptor(libc::STDOUT_FILENO);
 pub(super) const STDERR: Descriptor = Descriptor(libc::STDERR_FILENO);
@@ -59,11 +57,7 @@ impl Descriptor {
             return true;
         }
         // `dup2` clears this flag, while Rust, Python and Go set it on all that they open.
-        if self.closes_on_exec() || kind.is_socket() {
-            return false;
-        }
-        // Only the name tells C's `freopen` from its `fclose` and a later `fopen`.
-        !kind.is_file() || self.is_named_as_log()
+        !self.closes_on_exec() && !kind.is_socket()
     }
 
     /// Writes all of `text`, unless the reader takes nothing for [`STALL_LIMIT`].
@@ -119,16 +113,6 @@ impl Descriptor {
     fn closes_on_exec(self) -> bool {
         // SAFETY: this only reads the descriptor's flags.
         unsafe { libc::fcntl(self.0, libc::F_GETFD) == libc::FD_CLOEXEC }
-    }
-
-    fn is_named_as_log(self) -> bool {
-        let link = if self == STDERR { c"/proc/self/fd/2" } else { c"/proc/self/fd/1" };
-        let mut path = [0_u8; 1024];
-        // SAFETY: the length is the buffer's.
-        let length = unsafe { libc::readlink(link.as_ptr(), path.as_mut_ptr().cast(), path.len()) };
-        let path = &path[..length.max(0) as usize];
-        let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-        name.split(|byte| !byte.is_ascii_alphabetic()).any(|word| LOG_WORDS.contains(&word))
     }
 }
 

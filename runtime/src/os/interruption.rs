@@ -44,8 +44,6 @@ mod stack {
 
     use super::Interrupted;
 
-    /// malloc's helpers have no symbols and are reached by tail calls, but lie this near to it.
-    const MALLOC_REACH: usize = 20 << 10;
     /// A damaged stack could lead in a circle.
     const MOST_FRAMES: u32 = 512;
     const CONTINUE: c_int = 0;
@@ -77,21 +75,22 @@ mod stack {
     extern "C" fn visit(frame: *mut c_void, walk: &mut Walk) -> c_int {
         let mut was_interrupted: c_int = 0;
         // SAFETY: the unwinder has passed this frame.
-        let (address, function) = unsafe {
-            (_Unwind_GetIPInfo(frame, &mut was_interrupted), _Unwind_GetRegionStart(frame))
+        let function = unsafe {
+            _Unwind_GetIPInfo(frame, &mut was_interrupted);
+            _Unwind_GetRegionStart(frame)
         };
         walk.frames += 1;
         walk.has_passed_signal |= was_interrupted != 0;
-        walk.is_in_malloc |= walk.has_passed_signal && holds_the_heap(address, function);
+        walk.is_in_malloc |= walk.has_passed_signal && holds_the_heap(function);
         if walk.frames < MOST_FRAMES { CONTINUE } else { STOP }
     }
 
-    fn holds_the_heap(address: usize, function: usize) -> bool {
-        let allocator = [libc::malloc as *const (), libc::free as _, libc::calloc as _];
-        // These take the locks that starting a thread needs.
-        let others = [libc::fork as *const (), libc::pthread_create as _];
-        allocator.iter().any(|entry| entry.addr().abs_diff(address) < MALLOC_REACH)
-            || others.iter().any(|entry| entry.addr() == function)
+    /// Whether the function that starts here takes a lock that starting a thread needs.
+    fn holds_the_heap(function: usize) -> bool {
+        use libc::{calloc, fork, free, malloc, pthread_create, realloc};
+        let known: [*const (); 6] =
+            [malloc as _, calloc as _, realloc as _, free as _, fork as _, pthread_create as _];
+        known.iter().any(|entry| entry.addr() == function)
     }
 }
 

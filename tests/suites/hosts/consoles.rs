@@ -1,7 +1,6 @@
 //! The table reaches a slow stderr whole, gives up on a dead one, and never lands in a data file.
 
 use std::{
-    ffi::CString,
     fs::File,
     io::{self, Write},
     os::fd::{AsRawFd, IntoRawFd},
@@ -72,29 +71,16 @@ fn a_full_pipe_that_nobody_reads_holds_the_exit_up_once_for_five_seconds() {
     }
 }
 
-/// Opens a file as C does, without the close-on-exec flag.
-fn open_as_c_does(name: &str) -> i32 {
-    let name = CString::new(name).unwrap();
-    // SAFETY: the name is a C string.
-    unsafe { libc::open(name.as_ptr(), libc::O_WRONLY | libc::O_CREAT, 0o600) }
-}
-
 #[apply(case)]
 fn a_data_file_that_took_a_closed_descriptor_stays_clean() {
-    let program = |(descriptor, file, as_c): (i32, String, bool)| {
+    let program = |(descriptor, file): (i32, String)| {
         // SAFETY: only the standard library uses it, and that minds no failure.
         unsafe { libc::close(descriptor) };
-        let taken = match as_c {
-            true => open_as_c_does(&file),
-            false => File::create(&file).unwrap().into_raw_fd(),
-        };
-        assert_eq!(taken, descriptor);
+        assert_eq!(File::create(&file).unwrap().into_raw_fd(), descriptor);
         on_host();
     };
-    for (descriptor, file, as_c) in
-        [(2, "data", false), (2, "data.log", false), (2, "data", true), (1, "data", false)]
-    {
-        let scenario = Scenario::with((descriptor, file.to_owned(), as_c), program);
+    for (descriptor, file) in [(2, "data"), (2, "data.log"), (1, "data")] {
+        let scenario = Scenario::with((descriptor, file.to_owned()), program);
         let outputs = scenario.env("GPU_TIMED_OUTPUT", "stdout,stderr,report.json");
         let outcome = run(outputs.env("GPU_TIMED_EVERY", "a bad value, for a warning"));
         assert_eq!((outcome.file(file).as_str(), outcome.row("on_host").calls), ("", 1));
@@ -102,7 +88,7 @@ fn a_data_file_that_took_a_closed_descriptor_stays_clean() {
 }
 
 #[apply(case)]
-fn a_log_that_the_program_redirected_stderr_to_gets_the_table() {
+fn a_file_of_any_name_that_the_program_redirected_stderr_to_gets_the_table() {
     let program = |(file, descriptors): (String, Vec<i32>)| {
         let log = File::create(file).unwrap();
         for descriptor in descriptors {
@@ -111,7 +97,9 @@ fn a_log_that_the_program_redirected_stderr_to_gets_the_table() {
         }
         on_host();
     };
-    for (file, descriptors) in [("server.log", vec![2]), ("all-output", vec![1, 2])] {
+    for (file, descriptors) in
+        [("out.txt", vec![2]), ("slurm-1.out", vec![2]), ("all-output", vec![1, 2])]
+    {
         let outcome = run(Scenario::with((file.to_owned(), descriptors), program));
         assert_eq!(tables(&outcome.file(file)), 1);
     }

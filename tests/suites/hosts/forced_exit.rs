@@ -1,11 +1,12 @@
 //! `exit()` in a signal handler. The process ends with its own status, and leaves a report with a
 //! note or one line that says why not.
 
-use std::{cell::Cell, fs, hint::black_box, ptr, thread, time::Duration};
+use std::{cell::Cell, fs, hint::black_box, process::Command, ptr, thread, time::Duration};
 
 use gpu_timed::{MemoryReading, MemorySource, Report, Run, span};
 use gpu_timed_tests::{
-    Driver, Gpu, Outcome, Rows, Running, Scenario, Setting, apply, case, simulator, tables,
+    Driver, Gpu, Outcome, Rows, Running, Scenario, Setting, annotated_plugin, apply, case,
+    simulator, tables,
 };
 
 use crate::support::{ON_ALLOCATION, kernel, on_host};
@@ -180,6 +181,46 @@ fn a_handler_that_interrupts_malloc_gets_one_line() {
         }
     }
     assert!(excuses > 0, "no signal landed in malloc");
+}
+
+/// In glibc, `memmem` lies a few kilobytes from `malloc`.
+#[apply(case)]
+fn a_handler_that_interrupts_a_neighbour_of_malloc_gets_its_report() {
+    let program = || {
+        let (text, word) = (vec![b'a'; 1 << 22], [vec![b'a'; 300], vec![b'b']].concat());
+        on_host();
+        exit_on_alarm();
+        alarm_after_us(20_000);
+        loop {
+            // SAFETY: each length is that of its slice.
+            black_box(unsafe {
+                libc::memmem(text.as_ptr().cast(), text.len(), word.as_ptr().cast(), word.len())
+            });
+        }
+    };
+    for _ in 0..5 {
+        let outcome = start(Scenario::new(program).driver(Driver::Absent)).wait();
+        assert!(what_is_left(&outcome).is_some());
+    }
+}
+
+/// In such a host, the address of `free` is that of a stub among the host's own code.
+#[apply(case)]
+#[ignore = "needs a C compiler"]
+fn a_host_at_a_fixed_address_that_points_to_free_gets_its_report() {
+    let folder = tempfile::tempdir().unwrap();
+    let (source, host) = (
+        concat!(env!("CARGO_MANIFEST_DIR"), "/suites/hosts/fixed_host.c"),
+        folder.path().join("host"),
+    );
+    let mut compile = Command::new("cc");
+    compile.args(["-fno-pic", "-no-pie", source, "-ldl", "-o"]).arg(&host);
+    assert!(compile.status().unwrap().success());
+    let mut command = Command::new(host);
+    command.arg(annotated_plugin().unwrap());
+    assert!(
+        what_is_left(&start(Scenario::command(command).driver(Driver::Absent)).wait()).is_some()
+    );
 }
 
 #[apply(case)]

@@ -14,8 +14,11 @@ use crate::desk::{Desk, Printed};
 /// Starts `command`, whose program prints a line once it is ready. The program ends, at the latest,
 /// when the child's stdin is dropped.
 pub fn start(mut command: Command) -> Child {
-    // SAFETY: `signal` is async-signal-safe. A shell starts background jobs with SIGINT ignored.
-    unsafe { command.pre_exec(|| Ok(_ = libc::signal(libc::SIGINT, libc::SIG_DFL))) };
+    // A shell starts background jobs with SIGINT ignored, and `nohup` does that to SIGHUP.
+    for signal in [libc::SIGINT, libc::SIGHUP] {
+        // SAFETY: `signal` is async-signal-safe.
+        unsafe { command.pre_exec(move || Ok(_ = libc::signal(signal, libc::SIG_DFL))) };
+    }
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut line = String::new();

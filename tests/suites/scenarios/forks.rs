@@ -1,9 +1,9 @@
 //! A forked child touches no CUDA, takes no lock and writes no report.
 
-use std::thread;
+use std::{ffi::c_void, sync::Barrier, thread, time::Duration};
 
 use gpu_timed::span;
-use gpu_timed_tests::{Gpu, Scenario, apply, case, in_forked_child, tables};
+use gpu_timed_tests::{Gpu, Scenario, apply, case, in_forked_child, simulator, tables};
 
 use crate::support::{assert_one_whole_table, empty, start_work};
 
@@ -52,11 +52,29 @@ fn a_child_forked_while_other_threads_record_does_not_deadlock() {
 }
 
 #[apply(case)]
-fn a_child_forked_after_cuda_started_but_before_any_span_leaves_cuda_alone() {
+fn a_child_forked_before_any_span_records_though_its_parent_had_loaded_the_driver() {
     let outcome = Scenario::new(|| {
-        let gpu = Gpu::new();
-        in_forked_child(|| empty(&gpu));
+        assert!(simulator::is_present());
+        in_forked_child(|| empty(&Gpu::new()));
     })
+    .simulated()
     .run();
-    assert_eq!(outcome.stderr, "");
+    assert_eq!(outcome.row("empty").gpu.unwrap().count, 1);
+}
+
+#[apply(case)]
+fn forking_takes_none_of_the_loaders_locks() {
+    unsafe extern "C" fn stay(_: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> i32 {
+        IS_INSIDE.wait();
+        thread::sleep(Duration::MAX);
+        0
+    }
+    static IS_INSIDE: Barrier = Barrier::new(2);
+    let program = || {
+        // SAFETY: the callback reads nothing.
+        thread::spawn(|| unsafe { libc::dl_iterate_phdr(Some(stay), std::ptr::null_mut()) });
+        IS_INSIDE.wait();
+        in_forked_child(|| in_forked_child(|| ()));
+    };
+    Scenario::new(program).env("GPU_TIMED", "0").limit(Duration::from_secs(30)).run();
 }
