@@ -1,76 +1,41 @@
 //! Reads a JSON report as editors and shells leave it, or says what is wrong with it.
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::{borrow::Cow, fmt};
 
 use serde_json::Value;
 
-use crate::report::{Report, view::Paths};
+use crate::report::{Report, paths::Paths};
 
 const MAX_MIB: u64 = 128;
 const MAX_DEPTH: usize = 128;
 /// Enough to tell a checkpoint from JSON without reading it all.
 const PREVIEW_BYTES: u64 = 4096;
 
-#[derive(Debug)]
-pub(super) enum ReadError {
-    Io(io::Error),
-    Empty,
-    TooLarge,
-    Encoding,
-    NotJson,
-    TooDeep,
-    CutOff,
-    Syntax(serde_json::Error),
-    NotAReport,
-    Newer(f64),
-    Invalid(String),
+const ENCODING: &str = "the text is neither UTF-8 nor UTF-16; save it as UTF-8";
+const NOT_JSON: &str = "not a gpu-timed report: it is not a JSON object";
+const CUT_OFF: &str = "the file is cut off before the end of its JSON";
+
+pub(super) type ReadError = Box<dyn std::error::Error>;
+
+fn invalid(cause: impl fmt::Display) -> ReadError {
+    format!("not a valid report: {cause}").into()
 }
 
-impl fmt::Display for ReadError {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Io(error) => error.fmt(out),
-            Self::Empty => write!(out, "the file is empty"),
-            Self::TooLarge => write!(out, "too large: the limit for a report is {MAX_MIB} MiB"),
-            Self::Encoding => write!(out, "the text is neither UTF-8 nor UTF-16; save it as UTF-8"),
-            Self::NotJson => write!(out, "not a gpu-timed report: it is not a JSON object"),
-            Self::TooDeep => write!(out, "too deeply nested: the limit is {MAX_DEPTH} levels"),
-            Self::CutOff => write!(out, "the file is cut off before the end of its JSON"),
-            Self::Syntax(error) => write!(out, "not valid JSON: {error}"),
-            Self::NotAReport => write!(out, r#"not a gpu-timed report: no "format": "gpu-timed""#),
-            Self::Newer(version) => write!(
-                out,
-                "the report is version {version}, newer than the version {} that this gpu-timed \
-                 reads; update gpu-timed",
-                Report::VERSION
-            ),
-            Self::Invalid(cause) => write!(out, "not a valid report: {cause}"),
-        }
-    }
-}
-
-impl From<io::Error> for ReadError {
-    fn from(error: io::Error) -> Self {
-        Self::Io(error)
-    }
-}
-
-impl From<serde_json::Error> for ReadError {
-    fn from(error: serde_json::Error) -> Self {
-        match error.classify() {
-            serde_json::error::Category::Eof => Self::CutOff,
-            serde_json::error::Category::Data => Self::Invalid(error.to_string()),
-            _ => Self::Syntax(error),
-        }
+fn explain(error: serde_json::Error) -> ReadError {
+    match error.classify() {
+        serde_json::error::Category::Eof => CUT_OFF.into(),
+        serde_json::error::Category::Data => invalid(error),
+        _ => format!("not valid JSON: {error}").into(),
     }
 }
 
 /// `known_len` is the size if there is one, and 0 for a pipe.
 pub(super) fn read(source: impl Read, known_len: u64) -> Result<Report, ReadError> {
     const MAX_BYTES: u64 = MAX_MIB << 20;
+    let too_large = || format!("too large: the limit for a report is {MAX_MIB} MiB").into();
     if known_len > MAX_BYTES {
-        return Err(ReadError::TooLarge);
+        return Err(too_large());
     }
     let mut source = source.take(MAX_BYTES + 1);
     let mut bytes: Vec<u8> = Vec::new();
@@ -78,30 +43,30 @@ pub(super) fn read(source: impl Read, known_len: u64) -> Result<Report, ReadErro
     let is_padding =
         |byte: &&u8| byte.is_ascii_whitespace() || b"\0\xef\xbb\xbf\xfe\xff".contains(byte);
     if bytes.iter().find(|byte| !is_padding(byte)).is_some_and(|byte| !b"{[".contains(byte)) {
-        return Err(ReadError::NotJson);
+        return Err(NOT_JSON.into());
     }
     source.read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_BYTES {
-        return Err(ReadError::TooLarge);
+        return Err(too_large());
     }
     parse(decode(&bytes)?.trim_start_matches('\u{feff}'))
 }
 
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, ReadError> {
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, &'static str> {
     let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, ..] => return Err(ReadError::Encoding),
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, ..] => return Err(ENCODING),
         [0xff, 0xfe, ..] | [_, 0, ..] => u16::from_le_bytes,
         [0xfe, 0xff, ..] | [0, _, ..] => u16::from_be_bytes,
         _ => {
-            return str::from_utf8(bytes).map(Cow::Borrowed).map_err(|error| {
-                error.error_len().map_or(ReadError::CutOff, |_| ReadError::Encoding)
-            });
+            return str::from_utf8(bytes)
+                .map(Cow::Borrowed)
+                .map_err(|error| error.error_len().map_or(CUT_OFF, |_| ENCODING));
         }
     };
     let units = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(unit));
     String::from_utf16(&units).map(Cow::Owned).map_err(|_| match units.last() {
-        Some(0xd800..0xdc00) => ReadError::CutOff,
-        _ => ReadError::Encoding,
+        Some(0xd800..0xdc00) => CUT_OFF,
+        _ => ENCODING,
     })
 }
 
@@ -114,22 +79,26 @@ fn parse(text: &str) -> Result<Report, ReadError> {
     }
 
     if text.trim().is_empty() {
-        return Err(ReadError::Empty);
+        return Err("the file is empty".into());
     } else if is_too_deep(text) {
-        return Err(ReadError::TooDeep);
+        return Err(format!("too deeply nested: the limit is {MAX_DEPTH} levels").into());
     } else if !text.trim_start().starts_with('{') {
-        return Err(ReadError::NotJson);
+        return Err(NOT_JSON.into());
     }
-    let header: Header = serde_json::from_str(text)?;
+    let header: Header = serde_json::from_str(text).map_err(explain)?;
     if header.format.is_none_or(|format| format != Report::FORMAT) {
-        return Err(ReadError::NotAReport);
+        return Err(r#"not a gpu-timed report: no "format": "gpu-timed""#.into());
     }
     match header.version.as_ref().and_then(Value::as_f64) {
         Some(version) if version == f64::from(Report::VERSION) => {}
         Some(version) if version > f64::from(Report::VERSION) => {
-            return Err(ReadError::Newer(version));
+            let newer =
+                format!("newer than the version {} that this gpu-timed reads", Report::VERSION);
+            return Err(
+                format!("the report is version {version}, {newer}; update gpu-timed").into()
+            );
         }
-        _ => return Err(ReadError::Invalid(r#""version" must be the number 1"#.to_owned())),
+        _ => return Err(invalid(r#""version" must be the number 1"#)),
     }
 
     let mut report: Report = serde_json::from_str(text).or_else(|error| {
@@ -138,7 +107,7 @@ fn parse(text: &str) -> Result<Report, ReadError> {
             .to_string()
             .contains("floating point")
             .then(|| serde_json::from_value(with_integers(serde_json::from_str(text).ok()?)).ok());
-        retried.flatten().ok_or(error)
+        retried.flatten().ok_or_else(|| explain(error))
     })?;
     check_indices(&report)?;
     let all_times = report.functions.iter_mut().flat_map(|row| [&mut row.gpu, &mut row.host]);
@@ -191,5 +160,5 @@ fn check_indices(report: &Report) -> Result<(), ReadError> {
     } else {
         return Ok(());
     };
-    Err(ReadError::Invalid(fault.to_owned()))
+    Err(invalid(fault))
 }

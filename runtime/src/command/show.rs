@@ -12,9 +12,9 @@ use super::{Failure, inputs, print, tell};
 use crate::report::render::formats::{Format, render, render_view};
 use crate::report::render::screen::Screen;
 use crate::report::render::{tables, terminal, text};
-use crate::report::sum::labels::roll_up;
+use crate::report::sums::labels::roll_up;
 use crate::report::view::{SortKey, View};
-use crate::report::{Note, Report, TreeNode};
+use crate::report::{Note, Report};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -125,18 +125,8 @@ fn selected_report(view: &View) -> Report {
     let kept = Vec::from_iter(view.rows.iter().map(|row| row.index).chain(idle));
     let mut rows: Vec<Option<usize>> = vec![None; all.len()];
     kept.iter().enumerate().for_each(|(place, &row)| rows[row] = Some(place));
-    let mut tree: Vec<TreeNode> = Vec::new();
-    let mut nodes: Vec<Option<usize>> = Vec::new();
-    for path in &view.paths.0 {
-        let parent = path.parent.map_or(Some(None), |parent| nodes[parent].map(Some));
-        nodes.push(rows[path.node.function].zip(parent).map(|(function, parent)| {
-            tree.push(TreeNode { function, parent, ..path.node.clone() });
-            tree.len() - 1
-        }));
-    }
     let functions = kept.iter().map(|&row| all[row].clone()).collect();
-    let kernels = view.report.kernels_moved(|row| *rows.get(row)?);
-    let mut report = Report { functions, tree, kernels, ..view.report.clone() };
+    let mut report = view.report.with_rows(functions, &rows);
     if view.hidden_rows > 0 {
         let text = format!("A filter or a cut left {} of the rows out.", view.hidden_rows);
         report.notes.push(Note { kind: "selected".to_owned(), text });

@@ -10,14 +10,14 @@ use crate::report::Report;
 use crate::report::derived::Site;
 
 /// The same for one site in every report.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct SiteKey<'a> {
     name: &'a str,
     in_impl: Option<&'a str>,
     position: Position<'a>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Position<'a> {
     Nth(usize),
     At(&'a str, u32),

@@ -1,7 +1,6 @@
 //! The figures that follow from a row's sums.
 
-use super::model::Part;
-use super::{Estimated, EstimatedSums, Function, Times, Untimed, Waits, Work};
+use super::{Estimated, EstimatedSums, Function, Launched, Memory, Times, Untimed, Work};
 
 /// One attribute or `span!` of one build.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,9 +30,30 @@ impl Function {
         }
     }
 
+    /// Whether there is anything to show. A graph's replays add work to a row without a call.
+    pub(crate) fn ran(&self) -> bool {
+        self.calls > 0 || self.launched.is_some_and(|work| !work.is_empty())
+    }
+
+    /// Sets the means, the percentiles and the rates from the fields that add up.
+    pub(crate) fn derive(&mut self) {
+        self.gpu.iter_mut().chain(&mut self.host).for_each(Times::derive);
+        for work in [&mut self.flops, &mut self.bytes] {
+            work.take_if(|work| !work.amount.is_finite());
+        }
+        self.flops_per_s = self.flops.and_then(Work::per_second);
+        self.bytes_per_s = self.bytes.and_then(Work::per_second);
+    }
+
     /// The calls that are neither open nor waiting for the GPU. Unlike `calls`, it never falls.
     pub(crate) fn finished_calls(&self) -> u64 {
         self.calls.saturating_sub(self.untimed_for(Untimed::Unfinished))
+    }
+
+    /// The calls that have no time on the clock that the row is judged by.
+    pub(crate) fn untimed_on_its_clock(&self) -> u64 {
+        let mut counts = self.gpu.iter().chain(&self.host).map(|times| times.count);
+        self.calls.saturating_sub(counts.find(|&count| count > 0).unwrap_or(0))
     }
 
     pub(crate) fn untimed_for(&self, reason: Untimed) -> u64 {
@@ -69,20 +89,6 @@ impl EstimatedSums {
     pub fn alone(self) -> Estimated {
         Estimated { total_ns: self.total_ns, self_ns: self.self_ns, ..Estimated::default() }
     }
-
-    pub fn plus(self, other: Self) -> Self {
-        Self {
-            total_ns: self.total_ns.saturating_add(other.total_ns),
-            self_ns: self.self_ns.saturating_add(other.self_ns),
-        }
-    }
-
-    pub fn minus(self, other: Self) -> Self {
-        Self {
-            total_ns: self.total_ns.saturating_sub(other.total_ns),
-            self_ns: self.self_ns.saturating_sub(other.self_ns),
-        }
-    }
 }
 
 impl Work {
@@ -91,29 +97,27 @@ impl Work {
     }
 }
 
-impl Waits {
-    /// Combines each sum with the same one of `other`.
-    pub fn zip(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
-        Self {
-            gpu_ns: combine(self.gpu_ns, other.gpu_ns),
-            idle_bound_ns: combine(self.idle_bound_ns, other.idle_bound_ns),
-            host_ns: combine(self.host_ns, other.host_ns),
-            host_waited_ns: combine(self.host_waited_ns, other.host_waited_ns),
-        }
+impl Memory {
+    /// Whether it is the whole device's use, read only as spans start and end.
+    pub(crate) fn is_lower_bound(&self) -> bool {
+        self.source == "device"
     }
 }
 
-impl Part {
-    /// Adds another row's figures of the same process.
-    pub fn add(&mut self, other: &Self) {
-        self.calls = self.calls.saturating_add(other.calls);
-        self.gpu_ns = add_known(self.gpu_ns, other.gpu_ns);
-        self.host_ns = add_known(self.host_ns, other.host_ns);
-        self.peak_bytes = self.peak_bytes.max(other.peak_bytes);
+impl Launched {
+    /// The kernels, copies and fills.
+    pub(crate) fn operations(&self) -> u64 {
+        let transfers = [self.h2d_count, self.d2h_count, self.d2d_count, self.memset_count];
+        transfers.into_iter().fold(self.kernels, u64::saturating_add)
     }
-}
 
-/// A sum that is absent only if both figures are.
-pub(crate) fn add_known(a: Option<u64>, b: Option<u64>) -> Option<u64> {
-    a.into_iter().chain(b).reduce(u64::saturating_add)
+    /// The device's time in copies and fills.
+    pub(crate) fn transfer_ns(&self) -> u64 {
+        let copies = [self.h2d_ns, self.d2h_ns, self.d2d_ns];
+        copies.into_iter().fold(self.memset_ns, u64::saturating_add)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }

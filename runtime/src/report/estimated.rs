@@ -1,9 +1,6 @@
 //! The part of the data model that only a budget fills.
 
-#[cfg(not(feature = "_output"))]
-use gpu_timed_macros::{NoSerde as Deserialize, NoSerde as Serialize};
-#[cfg(feature = "_output")]
-use serde::{Deserialize, Serialize};
+use super::{Deserialize, Serialize};
 
 /// Under a [budget](crate::set_budget), a row's times as they would be had every call been timed.
 ///

@@ -1,9 +1,6 @@
 //! The part of the data model that only the kernels mode fills.
 
-#[cfg(not(feature = "_output"))]
-use gpu_timed_macros::{NoSerde as Deserialize, NoSerde as Serialize};
-#[cfg(feature = "_output")]
-use serde::{Deserialize, Serialize};
+use super::{Deserialize, Serialize};
 
 /// The work that some calls gave the GPU, on any stream, and their waits for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

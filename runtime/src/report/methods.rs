@@ -18,7 +18,7 @@ impl Report {
     /// ```
     #[must_use]
     pub fn since(&self, earlier: &Self) -> Self {
-        super::since::since(self, earlier)
+        super::sums::since::since(self, earlier)
     }
 
     /// The report in Prometheus's text format, for the program's own `/metrics` route: counters,

@@ -1,7 +1,7 @@
 //! What was measured, as plain data, and the pure functions that sum and render it.
-
-// Each module imports only from those before it: timeline, launched, model, histogram, untimed,
-// derived, launched_sums, view, sum, render, since, methods.
+//!
+//! A row's new figure gets its field in `model.rs`, its sum in `sums/rows.rs`, its heading, unit and
+//! value in `view/figure.rs`, and its places in `render/columns.rs`.
 
 mod estimated;
 pub(crate) mod launched;
@@ -18,20 +18,26 @@ pub use model::{
 // A build with neither spans nor the toolkit has the model alone.
 cfg_if! {
     if #[cfg(feature = "_output")] {
+        pub(crate) mod basis;
         pub(crate) mod derived;
         mod histogram;
-        mod launched_sums;
         mod methods;
+        pub(crate) mod paths;
+        pub(crate) mod ranks;
         pub(crate) mod render;
-        pub(crate) mod sum;
-        mod since;
+        pub(crate) mod sums;
         mod untimed;
         pub(crate) mod view;
 
+        use serde::{Deserialize, Serialize};
+
+        pub(crate) use basis::Basis;
         pub(crate) use estimated::{EstimatedSums, Histogram};
         pub(crate) use model::{Waits, Work};
         pub(crate) use untimed::Untimed;
     } else {
         mod off;
+
+        use gpu_timed_macros::{NoSerde as Deserialize, NoSerde as Serialize};
     }
 }

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-#[cfg(not(feature = "_output"))]
-use gpu_timed_macros::{NoSerde as Deserialize, NoSerde as Serialize};
-#[cfg(feature = "_output")]
-use serde::{Deserialize, Serialize};
+use super::{Deserialize, Serialize};
 
 use super::estimated::{Estimated, EstimatedSums, Histogram};
 use super::launched::{Kernel, Launched, Unrecorded};

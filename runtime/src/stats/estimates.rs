@@ -5,7 +5,7 @@
 //! The estimate is its total less the estimated totals of the paths inside it.
 
 use super::path::NodeKey;
-use crate::report::{EstimatedSums, Function, TreeNode};
+use crate::report::{EstimatedSums, Function, TreeNode, sums::Sum};
 
 /// The estimated totals of a row or a node, on the GPU's clock and the host's.
 pub(super) type EstimatedTotals = [Option<u64>; 2];
@@ -34,7 +34,7 @@ pub(super) fn add_to(
                     EstimatedSums { total_ns, self_ns: total_ns.saturating_sub(inner_ns[index]) };
                 let TreeNode { gpu_estimated, host_estimated, .. } = &mut nodes[index];
                 *if is_gpu { gpu_estimated } else { host_estimated } = Some(own);
-                by_row[key.row as usize] = by_row[key.row as usize].plus(own);
+                by_row[key.row as usize] = by_row[key.row as usize].plus(&own);
             }
             // A path without a time of its own hands on the time of the paths inside it.
             let covered_ns = total_ns.unwrap_or(inner_ns[index]);

@@ -6,7 +6,7 @@ use super::{
     path::CallPath,
     sample::{MemoryUse, ReadFrom, Sample},
 };
-use crate::report::{Function, Memory, StreamChoice, TreeNode, Untimed, Waits, Work};
+use crate::report::{Function, Memory, StreamChoice, TreeNode, Untimed, Waits, Work, sums::Sum};
 
 /// Indexed by the numbers in a [`CallPath`].
 #[derive(Default)]
@@ -97,7 +97,7 @@ fn add_rarer(row: &mut Row, node: &mut Node, path: &CallPath, sample: &Sample) {
             node.outer_on_stream = Some(others.outer_node);
         }
         Sample::Waited(waits) => {
-            row.waits = Some(row.waits.unwrap_or_default().zip(waits, u64::saturating_add));
+            row.waits = Some(row.waits.unwrap_or_default().plus(&waits));
         }
         Sample::Panicked => node.panicked += 1,
         Sample::OtherStream(name) => row.other_stream = Some(name),

@@ -1,5 +1,6 @@
 //! Tests of the report's formats and of the `gpu-timed` command.
 
+mod agreement;
 mod browser;
 mod clean;
 mod crowded;
@@ -8,6 +9,7 @@ mod diff;
 mod doctor;
 mod findings;
 mod gate;
+mod generated;
 mod hostile;
 mod jobs;
 mod live;

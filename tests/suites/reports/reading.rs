@@ -21,6 +21,10 @@ fn assert_holds(read: &Value, kept: &Value) {
         (Value::Array(read), Value::Array(kept)) if read.len() == kept.len() => {
             read.iter().zip(kept).for_each(|(read, kept)| assert_holds(read, kept));
         }
+        // serde_json can misread a float's last digit.
+        _ if kept.is_f64() => {
+            assert!((read.as_f64().unwrap() / kept.as_f64().unwrap() - 1.0).abs() < 1e-12);
+        }
         _ => assert_eq!(read, kept),
     }
 }
@@ -30,6 +34,21 @@ fn version_1_reads_back_with_every_field() {
     let read = Desk::new().write("v1.json", VERSION_1).json("v1.json");
     assert_eq!(read["functions"][0]["gpu"]["total_ns"], 36_266_495);
     assert_holds(&read, &serde_json::from_str(VERSION_1).unwrap());
+}
+
+#[apply(case)]
+fn a_released_report_of_each_mode_reads_back_whole_and_opens_in_every_format() {
+    for mode in ["events", "kernels", "budget", "merged"] {
+        let path = format!("{}/fixtures/4f0fb29-{mode}.json", env!("CARGO_MANIFEST_DIR"));
+        let (kept, desk) = (std::fs::read_to_string(path).unwrap(), Desk::new());
+        assert_holds(
+            &desk.write("r.json", &kept).json("r.json"),
+            &serde_json::from_str(&kept).unwrap(),
+        );
+        for format in ["table", "tree", "md", "csv", "html", "prom"] {
+            assert!(desk.stdout(&format!("show r.json --format {format}")).contains("attention"));
+        }
+    }
 }
 
 #[apply(case)]

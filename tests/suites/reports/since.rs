@@ -1,7 +1,7 @@
 //! `Report::since` and `Report::function`.
 
 use gpu_timed::Report;
-use gpu_timed_tests::{Rows, apply, case};
+use gpu_timed_tests::{Rows, Scenario, apply, case};
 use serde_json::{Value, json};
 
 use crate::made_up::{Edit, MIB, MS, US, gpu_row, memory, nested, report};
@@ -52,6 +52,22 @@ fn a_call_counts_in_the_interval_in_which_it_finishes() {
     ]
     .map(parse);
     assert_eq!([1, 2].map(|at| reports[at].since(&reports[at - 1]).row("step").calls), [1, 2]);
+}
+
+#[apply(case)]
+fn the_tree_counts_a_call_in_the_same_interval_as_the_table() {
+    Scenario::new(|| {
+        let open = gpu_timed::span!("step");
+        let earlier = gpu_timed::peek();
+        drop(open);
+        for (report, calls) in
+            [(earlier.since(&Report::default()), 0), (gpu_timed::peek().since(&earlier), 1)]
+        {
+            let row = &report.functions[report.tree[0].function];
+            assert_eq!([row.calls, report.tree[0].calls], [calls; 2]);
+        }
+    })
+    .run();
 }
 
 #[apply(case)]

@@ -5,8 +5,7 @@ use std::cmp::Reverse;
 use super::super::filter::Filter;
 use super::side::{Sample, Side, pair};
 use super::verdict::{Gate, Movement, Verdict};
-use crate::report::view::Clock;
-use crate::report::{Report, Untimed};
+use crate::report::{Basis, Report, Untimed};
 
 pub(super) struct Diff<'a> {
     /// The rows on both sides: regressions first, then the longest.
@@ -21,7 +20,7 @@ pub(super) struct Change<'a> {
     pub base: Sample<'a>,
     pub new: Sample<'a>,
     /// The GPU's, unless neither side has GPU time.
-    pub clock: Clock,
+    pub clock: Basis,
     /// The gated time, if both sides have one on that clock.
     pub time: Option<Movement>,
     /// The peak, if both sides have one from the same source.
@@ -89,13 +88,14 @@ fn device_names(report: &Report) -> Vec<&str> {
 
 impl<'a> Change<'a> {
     fn new(base: Sample<'a>, new: Sample<'a>, gate: Gate) -> Self {
-        let clock = Clock::of(base.row).min(Clock::of(new.row));
+        let clock = Basis::clock_of(base.row).min(Basis::clock_of(new.row));
         let time = gate.compare_times([&base, &new], clock);
         let memory = (base.row.memory.as_ref().zip(new.row.memory.as_ref()))
             .filter(|(base, new)| base.source == new.source)
             .map(|(base, new)| gate.compare(base.peak_bytes, new.peak_bytes));
-        let left_the_gpu = Clock::of(base.row) == Clock::Gpu
-            && (Clock::of(new.row) == Clock::Host || has_more_host_calls([&base, &new], gate));
+        let left_the_gpu = Basis::clock_of(base.row) == Basis::Stream
+            && (Basis::clock_of(new.row) == Basis::Host
+                || has_more_host_calls([&base, &new], gate));
         let kernels = super::kernels::compare([&base, &new], gate);
         Self { base, new, clock, time, memory, kernels, left_the_gpu }
     }

@@ -3,11 +3,11 @@
 use super::compare::{Change, Diff};
 use super::side::Sample;
 use super::verdict::{By, Movement, Verdict};
-use crate::report::Launched;
 use crate::report::render::escape::{markdown as prose, printable};
 use crate::report::render::sheet::{Column, Name, Sheet};
-use crate::report::render::{markdown, terminal, units, words};
-use crate::report::view::{Clock, Namesakes};
+use crate::report::render::{markdown, terminal, units};
+use crate::report::view::{Namesakes, Value};
+use crate::report::{Basis, Launched};
 
 pub(super) fn text(diff: &Diff) -> String {
     let mut blocks = Vec::from_iter(sheets(diff).map(terminal::table));
@@ -51,8 +51,8 @@ fn sheets(diff: &Diff) -> impl Iterator<Item = Sheet> {
     );
     let all = [
         kernel_times(diff, &compared),
-        times(diff, Clock::Gpu, &compared),
-        times(diff, Clock::Host, &compared),
+        times(diff, Basis::Stream, &compared),
+        times(diff, Basis::Host, &compared),
         memory(diff, &compared),
         list("New rows", &diff.added, &compared),
         list("Vanished rows", &diff.vanished, &before),
@@ -65,15 +65,33 @@ fn sheet(title: &str, names: Vec<Name>, columns: Vec<Option<Column>>) -> Sheet {
     Sheet { title: title.to_owned(), subject: "function", names, columns }
 }
 
-fn times(diff: &Diff, clock: Clock, namesakes: &Namesakes) -> Sheet {
+/// One figure where the two sides agree.
+fn pair([base, new]: [String; 2]) -> String {
+    if base == new { base } else { format!("{base} → {new}") }
+}
+
+/// A table of changes, which ends with how one figure has moved.
+fn judged(
+    title: &str,
+    rows: &[&Change],
+    mut columns: Vec<Option<Column>>,
+    movement: fn(&Change) -> Option<Movement>,
+    words: fn(&Change) -> String,
+    namesakes: &Namesakes,
+) -> Sheet {
+    columns.push(Column::of("change", rows, |it| rise(movement(it)?)));
+    columns.push(Column::of("verdict", rows, |it| Some(words(it))).map(Column::prose));
+    sheet(title, rows.iter().map(|it| Name::among(it.new.row, namesakes)).collect(), columns)
+}
+
+fn times(diff: &Diff, clock: Basis, namesakes: &Namesakes) -> Sheet {
     let rows = Vec::from_iter(diff.changes.iter().filter(|change| change.clock == clock));
     let column = |heading: &str, figure: &dyn Fn(&Sample) -> Option<String>| {
         Column::of(heading, &rows, |it| {
-            let [base, new] = [&it.base, &it.new].map(|sample| units::or_absent(figure(sample)));
-            Some(if base == new { base } else { format!("{base} → {new}") })
+            Some(pair([&it.base, &it.new].map(figure).map(units::or_absent)))
         })
     };
-    let verdict = |change: &Change| match change.left_the_gpu {
+    let words = |change: &Change| match change.left_the_gpu {
         true => "REGRESSION: off the GPU".to_owned(),
         false => verdict(change.time, ["slower", "faster"]),
     };
@@ -81,65 +99,56 @@ fn times(diff: &Diff, clock: Clock, namesakes: &Namesakes) -> Sheet {
         column("calls", &calls),
         column("total", &|it| By::Total.figure(it, clock).map(units::time)),
         column("mean", &|it| By::Mean.figure(it, clock).map(units::time)),
-        Column::of("change", &rows, |it| rise(it.time?)),
-        Column::of("verdict", &rows, |it| Some(verdict(it))).map(Column::prose),
     ];
-    let subject = if clock == Clock::Gpu { "GPU time" } else { "Host time" };
-    let gated = if diff.gate.by == By::Mean { "mean" } else { "total" };
-    let names = rows.iter().map(|it| Name::among(it.new.row, namesakes)).collect();
-    sheet(&format!("{subject}, judged by the {gated}"), names, columns)
+    let subject = if clock == Basis::Stream { "GPU time" } else { "Host time" };
+    let title = format!("{subject}, judged by the {}", diff.gate.by.name());
+    judged(&title, &rows, columns, |it| it.time, words, namesakes)
 }
 
 fn kernel_times(diff: &Diff, namesakes: &Namesakes) -> Sheet {
     let rows = Vec::from_iter(diff.changes.iter().filter(|change| change.kernels.is_some()));
-    let pair =
-        |base: String, new: String| if base == new { base } else { format!("{base} → {new}") };
     let sum = |heading: &str, unit: fn(u64) -> String, figure: fn(Launched) -> u64| {
         Column::of(heading, &rows, |it| {
             let [base, new] =
                 [&it.base, &it.new].map(|it| Some(it.for_each_run(figure(it.row.launched?))));
-            (base > Some(0) || new > Some(0)).then_some(pair(unit(base?), unit(new?)))
+            (base > Some(0) || new > Some(0)).then_some(pair([base?, new?].map(unit)))
         })
     };
-    let gated = if diff.gate.by == By::Mean { "mean" } else { "total" };
+    let gated = diff.gate.by.name();
     let columns = vec![
         sum("launches", units::count, |work| work.kernels),
         sum("waits", units::count, |work| work.syncs).map(|column| column.spare(1)),
         sum("host copies", units::bytes, |work| work.h2d_bytes.saturating_add(work.d2h_bytes))
             .map(|column| column.spare(0)),
         Column::of(gated, &rows, |it| {
-            it.kernels.map(|it| pair(units::time(it.base), units::time(it.new)))
+            it.kernels.map(|it| pair([it.base, it.new].map(units::time)))
         }),
-        Column::of("change", &rows, |it| rise(it.kernels?)),
-        Column::of("verdict", &rows, |it| Some(verdict(it.kernels, ["slower", "faster"])))
-            .map(Column::prose),
     ];
-    let names = rows.iter().map(|it| Name::among(it.new.row, namesakes)).collect();
-    sheet(&format!("Kernel time, judged by the {gated}"), names, columns)
+    let words = |it: &Change| verdict(it.kernels, ["slower", "faster"]);
+    judged(
+        &format!("Kernel time, judged by the {gated}"),
+        &rows,
+        columns,
+        |it| it.kernels,
+        words,
+        namesakes,
+    )
 }
 
 fn memory(diff: &Diff, namesakes: &Namesakes) -> Sheet {
     let has_memory = |it: &&Change| it.base.row.memory.is_some() || it.new.row.memory.is_some();
     let rows = Vec::from_iter(diff.changes.iter().filter(has_memory));
-    let columns = vec![
-        Column::of("base", &rows, |it| peak(&it.base)),
-        Column::of("new", &rows, |it| peak(&it.new)),
-        Column::of("change", &rows, |it| rise(it.memory?)),
-        Column::of("verdict", &rows, |it| Some(verdict(it.memory, ["higher", "lower"])))
-            .map(Column::prose),
-    ];
-    sheet(
-        "Memory peak",
-        rows.iter().map(|it| Name::among(it.new.row, namesakes)).collect(),
-        columns,
-    )
+    let base = Column::of("base", &rows, |it| peak(&it.base));
+    let columns = vec![base, Column::of("new", &rows, |it| peak(&it.new))];
+    let words = |it: &Change| verdict(it.memory, ["higher", "lower"]);
+    judged("Memory peak", &rows, columns, |it| it.memory, words, namesakes)
 }
 
 fn list(title: &str, rows: &[Sample], namesakes: &Namesakes) -> Sheet {
-    let time = |by: By, it: &Sample| by.figure(it, Clock::of(it.row)).map(units::time);
+    let time = |by: By, it: &Sample| by.figure(it, Basis::clock_of(it.row)).map(units::time);
     let columns = vec![
         Column::of("calls", rows, calls),
-        Column::of("clock", rows, |it| Some(Clock::of(it.row).name().to_owned())),
+        Column::of("clock", rows, |it| Some(Basis::clock_of(it.row).name().to_owned())),
         Column::of("total", rows, |it| time(By::Total, it)),
         Column::of("mean", rows, |it| time(By::Mean, it)),
         Column::of("peak mem", rows, peak),
@@ -152,7 +161,7 @@ fn calls(sample: &Sample) -> Option<String> {
 }
 
 fn peak(sample: &Sample) -> Option<String> {
-    words::memory(sample.row, |memory| memory.peak_bytes)
+    Some(units::value(Value::of_memory(sample.row.memory.as_ref()?, |memory| memory.peak_bytes)))
 }
 
 fn rise(Movement { base, new, .. }: Movement) -> Option<String> {
@@ -184,7 +193,7 @@ fn remarks(diff: &Diff) -> Vec<String> {
         remarks
             .push(format!("Compared {base} with {new}. Calls and totals are those of a mean run."));
     }
-    if diff.sides[0].merged.is_of_kernels_mode() != diff.sides[1].merged.is_of_kernels_mode() {
+    if diff.sides[0].merged.kernels.is_some() != diff.sides[1].merged.kernels.is_some() {
         remarks.push("Only one side ran in the kernels mode, which slows each launch.".into());
     }
     if let Some(change) = diff.changes.iter().find(|change| change.left_the_gpu) {
@@ -195,7 +204,7 @@ fn remarks(diff: &Diff) -> Vec<String> {
             change.new.row.name
         ));
     }
-    if any(&|it| Clock::of(it.base.row) > Clock::of(it.new.row)) {
+    if any(&|it| Basis::clock_of(it.base.row) > Basis::clock_of(it.new.row)) {
         remarks
             .push("Some rows have GPU time only now. It is never compared with host time.".into());
     }

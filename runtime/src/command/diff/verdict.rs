@@ -1,8 +1,7 @@
 //! Decides whether a figure has moved by more than the limit, and by more than its noise.
 
 use super::side::Sample;
-use crate::report::view::Clock;
-use crate::report::{Function, Histogram, Times};
+use crate::report::{Basis, Function, Histogram, Times};
 
 /// The time that is gated.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -36,13 +35,17 @@ pub(super) enum Verdict {
 }
 
 impl By {
+    pub fn name(self) -> &'static str {
+        if self == Self::Mean { "mean" } else { "total" }
+    }
+
     /// The figure for one run, or `None` without a time on this clock.
-    pub fn figure(self, sample: &Sample, clock: Clock) -> Option<u64> {
+    pub fn figure(self, sample: &Sample, clock: Basis) -> Option<u64> {
         let figure = self.of_row(sample.row, clock)?;
         Some(if self == Self::Total { sample.for_each_run(figure) } else { figure })
     }
 
-    fn of_row(self, row: &Function, clock: Clock) -> Option<u64> {
+    fn of_row(self, row: &Function, clock: Basis) -> Option<u64> {
         match self {
             Self::Mean => Some(clock.times(row)?.mean_ns),
             Self::Total => Some(clock.estimate(row)?.total_ns),
@@ -63,7 +66,7 @@ impl Gate {
 
     /// A change is real if the means show it or the medians do. Means find a shift in calls of many
     /// sizes, and medians find one that a few huge calls, such as a cold first one, would drown.
-    pub fn compare_times(self, sides: [&Sample; 2], clock: Clock) -> Option<Movement> {
+    pub fn compare_times(self, sides: [&Sample; 2], clock: Basis) -> Option<Movement> {
         let [base, new] = sides.map(|sample| Durations::of(sample, clock, self.by));
         let sides = [base?, new?];
         let [base, new] = &sides;
@@ -111,7 +114,7 @@ struct Run {
 }
 
 impl<'a> Durations<'a> {
-    fn of(sample: &Sample<'a>, clock: Clock, by: By) -> Option<Self> {
+    fn of(sample: &Sample<'a>, clock: Basis, by: By) -> Option<Self> {
         let times = clock.times(sample.row)?;
         let figure = by.figure(sample, clock)?;
         let scale = |figure: u64, times: &Times| figure.max(1) as f64 / times.mean_ns.max(1) as f64;
@@ -122,8 +125,8 @@ impl<'a> Durations<'a> {
         // A few calls show little spread of their own, so they are allowed a launch's jitter on
         // the GPU, and a thread's wait for a core on the host.
         let noise_ns = match (clock, times.count) {
-            (Clock::Gpu, ..5) => 5_000.0,
-            (Clock::Host, ..5) => 500_000.0,
+            (Basis::Stream, ..5) => 5_000.0,
+            (Basis::Host, ..5) => 500_000.0,
             _ => 250.0,
         };
         Some(Self {

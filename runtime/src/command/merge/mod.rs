@@ -1,7 +1,6 @@
 //! Merges reports by site and label, in time linear in their size and the same in any order.
 
 pub(super) mod copies;
-mod members;
 mod notes;
 
 use std::collections::{BTreeSet, HashMap};
@@ -9,52 +8,46 @@ use std::collections::{BTreeSet, HashMap};
 use super::sites::{self, SiteKey};
 use crate::report::derived::Site;
 use crate::report::model::{Member, Part};
-use crate::report::sum::{row::RowSum, tree::TreeSum};
-use crate::report::view::{Clock, Slowest};
-use crate::report::{Function, Kernel, Launched, Machine, Process, Report};
-use members::members;
+use crate::report::ranks::Slowest;
+use crate::report::sums::{Op, report::ReportSum};
+use crate::report::{Basis, Function, Machine, Process, Report};
 
-/// A process, and its part of each row by that row's number.
+/// A process, and its part of each merged row.
 type Contribution = (Member, Vec<(usize, Part)>);
 
 pub(super) fn merge(reports: &[&Report]) -> Report {
-    // Rows are numbered as they come, and put in order of name at the end.
-    let mut numbers: HashMap<(SiteKey, Option<&str>), usize> = HashMap::new();
-    let mut sums: Vec<(SiteKey, RowSum)> = Vec::new();
-    let mut tree = TreeSum::default();
-    let mut contributions: Vec<Contribution> = Vec::new();
-    let mut kernels: Vec<Kernel> = Vec::new();
-    for (report, keys) in reports.iter().zip(sites::keys(reports)) {
-        let mut rows: Vec<usize> = Vec::with_capacity(report.functions.len());
-        for (function, key) in report.functions.iter().zip(keys) {
-            let number = *numbers.entry((key, function.label.as_deref())).or_insert(sums.len());
-            if number == sums.len() {
-                sums.push((key, RowSum::new(function)));
-            }
-            sums[number].1.add(function);
-            rows.push(number);
-        }
-        tree.add(report, &rows);
-        kernels.extend(report.kernels_moved(|row| rows.get(row).copied()).unwrap_or_default());
-        contributions.extend(contributions_of(report, &rows));
+    let keys = sites::keys(reports);
+    let mut groups: HashMap<(SiteKey, Option<&str>), Vec<&Function>> = HashMap::new();
+    // All rows of a site get one place in the source, though its line may differ between builds.
+    let mut sources: HashMap<SiteKey, Site> = HashMap::new();
+    for (row, &key) in reports.iter().flat_map(|it| &it.functions).zip(keys.iter().flatten()) {
+        groups.entry((key, row.label.as_deref())).or_default().push(row);
+        sources.entry(key).and_modify(|site| *site = row.site().min(*site)).or_insert(row.site());
     }
+    let mut rows = Vec::from_iter(groups.into_iter().map(|(key, rows)| {
+        let Site { file, line, in_impl, .. } = sources[&key.0];
+        let (file, in_impl) = (file.to_owned(), in_impl.map(str::to_owned));
+        (key, Function { file, line, in_impl, ..Function::sum(&rows) })
+    }));
+    rows.sort_by(|(a_key, a), (b_key, b)| (order_of(a), a_key).cmp(&(order_of(b), b_key)));
+    let numbers: HashMap<_, usize> = rows.iter().map(|(key, _)| *key).zip(0..).collect();
 
-    let mut rows: Vec<(usize, Function)> = finish_rows(sums).into_iter().enumerate().collect();
-    rows.sort_by(|(_, a), (_, b)| order_of(a).cmp(&order_of(b)));
-    let mut places: Vec<usize> = vec![0; rows.len()];
-    rows.iter().enumerate().for_each(|(place, (number, _))| places[*number] = place);
-
-    let mut merged = Report {
+    let (mut sum, mut contributions) = (ReportSum::default(), Vec::<Contribution>::new());
+    for (report, keys) in reports.iter().zip(keys) {
+        let place =
+            |(row, key): (&Function, SiteKey)| numbers.get(&(key, row.label.as_deref())).copied();
+        let places = Vec::from_iter(report.functions.iter().zip(keys).map(place));
+        sum = sum.combine(Op::Plus, report, &places);
+        contributions.extend(contributions_of(report, &places));
+    }
+    let about = Report {
         machine: shared_machine(reports),
-        functions: rows.into_iter().map(|(_, function)| function).collect(),
-        tree: tree.finish(&places),
         notes: notes::merge(reports),
-        outside_spans: reports.iter().map(|it| it.outside_spans).fold(None, Launched::sum_known),
-        kernels: reports.iter().any(|report| report.kernels.is_some()).then_some(kernels),
         ..Report::default()
     };
-    merged.kernels = merged.kernels_moved(|row| Some(places[row]));
-    add_processes(&mut merged, contributions, &places);
+    let functions = rows.into_iter().map(|(_, row)| row).collect();
+    let mut merged = sum.into_report(functions, &about).with_sorted_tree();
+    add_processes(&mut merged, contributions);
     merged
 }
 
@@ -63,29 +56,10 @@ fn order_of(row: &Function) -> impl Ord + '_ {
     (&row.name, &row.label, !row.ran(), row.site())
 }
 
-/// Gives all rows of a site one place in the source, though its line may differ between builds.
-fn finish_rows(sums: Vec<(SiteKey, RowSum)>) -> Vec<Function> {
-    let mut places: HashMap<SiteKey, Site> = HashMap::new();
-    for (key, sum) in &sums {
-        let site = sum.site.site();
-        places.entry(*key).and_modify(|place| *place = site.min(*place)).or_insert(site);
-    }
-    let finish = |(key, sum): (SiteKey, RowSum)| {
-        let Site { file, line, in_impl, .. } = places[&key];
-        Function {
-            file: file.to_owned(),
-            line,
-            in_impl: in_impl.map(str::to_owned),
-            ..sum.finish()
-        }
-    };
-    sums.into_iter().map(finish).collect()
-}
-
-fn contributions_of(report: &Report, rows: &[usize]) -> Vec<Contribution> {
-    let mut all: Vec<Contribution> = members(report).into_iter().map(|it| (it, vec![])).collect();
-    for (function, &row) in report.functions.iter().zip(rows) {
-        let [gpu_ns, host_ns] = Clock::BOTH.map(|clock| Some(clock.estimate(function)?.total_ns));
+fn contributions_of(report: &Report, places: &[Option<usize>]) -> Vec<Contribution> {
+    let mut all: Vec<Contribution> = report.members().into_iter().map(|it| (it, vec![])).collect();
+    for (function, &row) in report.functions.iter().zip(places.iter().flatten()) {
+        let [gpu_ns, host_ns] = Basis::CLOCKS.map(|clock| Some(clock.estimate(function)?.total_ns));
         let peak_bytes = function.memory.as_ref().map(|memory| memory.peak_bytes);
         let own = [Part { process: 0, calls: function.calls, gpu_ns, host_ns, peak_bytes }];
         let parts = if report.processes.is_empty() { &own[..] } else { &function.by_process };
@@ -98,26 +72,17 @@ fn contributions_of(report: &Report, rows: &[usize]) -> Vec<Contribution> {
     all
 }
 
-fn add_processes(merged: &mut Report, mut contributions: Vec<Contribution>, places: &[usize]) {
-    for (_, parts) in &mut contributions {
-        parts.iter_mut().for_each(|(row, _)| *row = places[*row]);
-        parts.sort_unstable();
-        // One process has several rows of a name if it used several devices.
-        parts.dedup_by(|(row, part), (kept_row, kept)| {
-            if row == kept_row {
-                kept.add(part);
-            }
-            row == kept_row
-        });
-    }
+fn add_processes(merged: &mut Report, mut contributions: Vec<Contribution>) {
+    contributions.iter_mut().for_each(|(_, parts)| parts.sort_unstable());
     contributions.sort_unstable();
     for (process, (member, parts)) in contributions.into_iter().enumerate() {
         merged.processes.push(member);
-        for (row, part) in parts {
-            merged.functions[row].by_process.push(Part { process, ..part });
+        // One process has several rows of a name if it used several devices.
+        for parts in parts.chunk_by(|a, b| a.0 == b.0) {
+            let sum = Part::sum(parts.iter().map(|&(_, part)| Part { process, ..part }));
+            merged.functions[parts[0].0].by_process.extend(sum);
         }
     }
-
     for row in 0..merged.functions.len() {
         merged.functions[row].slowest =
             Slowest::of(merged, &merged.functions[row]).map(Slowest::straggler);

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::members::members;
 use crate::report::model::Member;
-use crate::report::sum::times::has_histogram;
-use crate::report::view::{Clock, process_name};
-use crate::report::{Note, Report};
+use crate::report::ranks::process_name;
+use crate::report::{Basis, Note, Report, Times};
 
 /// Notes often hold a count, so that a thousand ranks would give a thousand wordings.
 const MOST_OF_A_KIND: usize = 4;
@@ -21,7 +19,7 @@ pub(super) fn merge(reports: &[&Report]) -> Vec<Note> {
             }
         }
     }
-    let members: Vec<Vec<Member>> = reports.iter().copied().map(members).collect();
+    let members: Vec<Vec<Member>> = reports.iter().map(|report| report.members()).collect();
     let mut notes: Vec<Note> = Vec::new();
     let mut add = |kind: &str, text: String| notes.push(Note { kind: kind.to_owned(), text });
     for (kind, texts) in kinds {
@@ -48,8 +46,8 @@ pub(super) fn merge(reports: &[&Report]) -> Vec<Note> {
         }
     }
     let rows = reports.iter().flat_map(|report| &report.functions);
-    let mut times = rows.flat_map(|row| Clock::BOTH.map(|clock| clock.times(row))).flatten();
-    let is_approximate = !times.all(has_histogram);
+    let mut times = rows.flat_map(|row| Basis::CLOCKS.map(|clock| clock.times(row))).flatten();
+    let is_approximate = !times.all(Times::has_histogram);
     if is_approximate && notes.iter().all(|note| note.kind != "no_histogram") {
         let text = "Some reports had no histogram, so the merged percentiles are rough.";
         notes.push(Note { kind: "no_histogram".to_owned(), text: text.to_owned() });

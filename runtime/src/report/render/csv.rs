@@ -1,8 +1,10 @@
 //! A line for each row, with figures as measured, in nanoseconds and bytes. An absent one is empty.
 
-use super::escape::spreadsheet;
-use crate::report::view::{Clock, Row, Slowest, View, process_name};
-use crate::report::{Function, Launched, Memory, StreamChoice, Times, Untimed};
+use super::{columns, escape::spreadsheet};
+use crate::report::ranks::{Slowest, process_name};
+use crate::report::sums::total;
+use crate::report::view::{Line, Row, Value, View};
+use crate::report::{Basis, Function, Launched, Times, Untimed};
 
 type Field<T> = (&'static str, fn(&T) -> String);
 
@@ -12,103 +14,74 @@ const SITE: [Field<Function>; 7] = [
     ("file", |row| spreadsheet(&row.file)),
     ("line", |row| row.line.to_string()),
     ("device", |row| cell(row.device)),
-    ("stream", |row| cell(row.stream.map(stream_name))),
+    ("stream", |row| cell(row.stream.map(|it| format!("{it:?}").to_lowercase()))),
     ("calls", |row| row.calls.to_string()),
 ];
 
-const TIMES: [Field<Times>; 9] = [
-    ("count", |times| times.count.to_string()),
-    ("total_ns", |times| times.total_ns.to_string()),
-    ("self_ns", |times| times.self_ns.to_string()),
-    ("mean_ns", |times| times.mean_ns.to_string()),
-    ("min_ns", |times| times.min_ns.to_string()),
-    ("max_ns", |times| times.max_ns.to_string()),
-    ("p50_ns", |times| times.p50_ns.to_string()),
-    ("p95_ns", |times| times.p95_ns.to_string()),
-    ("p99_ns", |times| times.p99_ns.to_string()),
-];
+/// Pairs each field's name with a function that reads it.
+macro_rules! fields {
+    ($($field:ident)*) => { [$((stringify!($field), |it| it.$field.to_string())),*] };
+}
 
-const MEMORY: [Field<Memory>; 4] = [
-    ("memory_source", |memory| spreadsheet(&memory.source)),
-    ("peak_bytes", |memory| memory.peak_bytes.to_string()),
-    ("growth_bytes", |memory| memory.growth_bytes.to_string()),
-    ("retained_bytes", |memory| memory.retained_bytes.to_string()),
-];
+const TIMES: [Field<Times>; 9] =
+    fields!(count total_ns self_ns mean_ns min_ns max_ns p50_ns p95_ns p99_ns);
+const LAUNCHED: [Field<Launched>; 16] = fields!(kernels kernel_ns h2d_count h2d_bytes h2d_ns
+    d2h_count d2h_bytes d2h_ns d2d_count d2d_bytes d2d_ns memset_count memset_bytes memset_ns syncs
+    blocked_ns);
 
-/// These columns are there only in the kernels mode.
-const LAUNCHED: [Field<Launched>; 16] = [
-    ("kernels", |work| work.kernels.to_string()),
-    ("kernel_ns", |work| work.kernel_ns.to_string()),
-    ("h2d_count", |work| work.h2d_count.to_string()),
-    ("h2d_bytes", |work| work.h2d_bytes.to_string()),
-    ("h2d_ns", |work| work.h2d_ns.to_string()),
-    ("d2h_count", |work| work.d2h_count.to_string()),
-    ("d2h_bytes", |work| work.d2h_bytes.to_string()),
-    ("d2h_ns", |work| work.d2h_ns.to_string()),
-    ("d2d_count", |work| work.d2d_count.to_string()),
-    ("d2d_bytes", |work| work.d2d_bytes.to_string()),
-    ("d2d_ns", |work| work.d2d_ns.to_string()),
-    ("memset_count", |work| work.memset_count.to_string()),
-    ("memset_bytes", |work| work.memset_bytes.to_string()),
-    ("memset_ns", |work| work.memset_ns.to_string()),
-    ("syncs", |work| work.syncs.to_string()),
-    ("blocked_ns", |work| work.blocked_ns.to_string()),
-];
-
-const LAST: [&str; 7] =
-    ["flops_per_s", "bytes_per_s", "untimed", "sampled_out", "marks", "slowest", "slowest_ratio"];
+/// A heading, and what a row has under it.
+type Column<'a> = (String, Box<dyn Fn(&Row) -> String + 'a>);
 
 pub(super) fn render(view: &View) -> String {
-    let mut headings = Vec::from(SITE.map(|(name, _)| name.to_owned()));
-    headings.extend(
-        ["gpu", "host"].iter().flat_map(|it| TIMES.map(|(name, _)| format!("{it}_{name}"))),
-    );
-    headings.extend(MEMORY.map(|(name, _)| name).into_iter().chain(LAST).map(str::to_owned));
-    if view.report.is_of_kernels_mode() {
-        headings.extend(
-            ["", "self_"].iter().flat_map(|it| LAUNCHED.map(|(name, _)| format!("{it}{name}"))),
-        );
-        headings.push("busy_ns".to_owned());
-    }
-
+    let columns = all_columns(view);
     let mut writer = csv::Writer::from_writer(Vec::new());
-    for record in std::iter::once(headings).chain(view.rows.iter().map(|row| cells(view, row))) {
-        // Writing to memory cannot fail, and every record has the same length.
-        let _ = writer.write_record(record);
+    // Writing to memory cannot fail, and every record has the same length.
+    let _ = writer.write_record(columns.iter().map(|(heading, _)| heading));
+    for row in &view.rows {
+        let _ = writer.write_record(columns.iter().map(|(_, cell)| cell(row)));
     }
     String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
 }
 
-fn cells(view: &View, row: &Row) -> Vec<String> {
-    let function = row.function;
-    let slowest = Slowest::of(view.report, function);
-    let mut cells = Vec::from(SITE.map(|(_, field)| field(function)));
-    for clock in Clock::BOTH {
-        cells.extend(TIMES.map(|(_, field)| cell(clock.times(function).map(field))));
+/// A new column goes last, since a script may read them by position.
+fn all_columns<'a>(view: &'a View) -> Vec<Column<'a>> {
+    fn column<'a>(heading: impl ToString, cell: impl Fn(&Row) -> String + 'a) -> Column<'a> {
+        (heading.to_string(), Box::new(cell))
     }
-    cells.extend(MEMORY.map(|(_, field)| cell(function.memory.as_ref().map(field))));
-    cells.extend([
-        cell(function.flops_per_s),
-        cell(function.bytes_per_s),
-        function.untimed.values().copied().fold(0, u64::saturating_add).to_string(),
-        function.untimed_for(Untimed::SampledOut).to_string(),
-        Vec::from_iter(row.marks.iter().map(|mark| mark.name())).join(" + "),
-        cell(slowest.as_ref().map(|slowest| process_name(slowest.member))),
-        cell(slowest.and_then(|slowest| slowest.ratio())),
+    let slowest = |row: &Row| Slowest::of(view.report, row.function);
+    let mut all = Vec::from(SITE.map(|(key, field)| column(key, move |row| field(row.function))));
+    for (prefix, clock) in ["gpu", "host"].into_iter().zip(Basis::CLOCKS) {
+        all.extend(TIMES.map(|(key, field)| {
+            column(format!("{prefix}_{key}"), move |row| cell(clock.times(row.function).map(field)))
+        }));
+    }
+    all.push(column("memory_source", |row| {
+        cell(row.function.memory.as_ref().map(|memory| spreadsheet(&memory.source)))
+    }));
+    all.extend(columns::OF_CSV.map(|(key, figure)| {
+        column(key, move |row| cell(figure.value(view, Line::Row(row)).map(Value::exact)))
+    }));
+    all.extend([
+        column("untimed", |row| total(row.function.untimed.values().copied()).to_string()),
+        column("sampled_out", |row| row.function.untimed_for(Untimed::SampledOut).to_string()),
+        column("marks", |row| Vec::from_iter(row.marks.iter().map(|it| it.name)).join(" + ")),
+        column("slowest", move |row| cell(slowest(row).map(|it| process_name(it.member)))),
+        column("slowest_ratio", move |row| cell(slowest(row).and_then(|it| it.ratio()))),
     ]);
-    if view.report.is_of_kernels_mode() {
-        for work in [function.launched, function.self_launched] {
-            cells.extend(LAUNCHED.map(|(_, field)| cell(work.as_ref().map(field))));
-        }
-        cells.push(cell(function.busy_ns));
+    if view.basis == Basis::Kernel {
+        all.extend(LAUNCHED.map(|(key, field)| {
+            column(key, move |row| cell(row.function.launched.as_ref().map(field)))
+        }));
+        all.extend(LAUNCHED.map(|(key, field)| {
+            column(format!("self_{key}"), move |row| {
+                cell(row.function.self_launched.as_ref().map(field))
+            })
+        }));
+        all.push(column("busy_ns", |row| cell(row.function.busy_ns)));
     }
-    cells
+    all
 }
 
 fn cell(figure: Option<impl ToString>) -> String {
     figure.map(|figure| figure.to_string()).unwrap_or_default()
-}
-
-fn stream_name(choice: StreamChoice) -> String {
-    format!("{choice:?}").to_lowercase()
 }

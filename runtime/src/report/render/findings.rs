@@ -3,10 +3,11 @@
 
 use super::escape::printable;
 use super::sheet::Name;
-use super::{units, words};
+use super::units;
+use crate::report::paths::Paths;
 use crate::report::view::guesses::{self, Fix};
 use crate::report::view::holders::holders;
-use crate::report::view::{Paths, View};
+use crate::report::view::{Value, View};
 use crate::report::{Function, Report};
 
 const MOST_HOLDERS: usize = 4;
@@ -16,8 +17,7 @@ const SMALLEST_PART: u64 = 100;
 
 /// That guessed streams carry the table, and what to do.
 pub(super) fn warning(view: &View) -> Option<String> {
-    // Kernel time does not depend on the guess.
-    let (fix, row) = guesses::fix(view).filter(|_| !view.report.is_of_kernels_mode())?;
+    let (fix, row) = guesses::fix(view)?;
     let function = &row.name;
     let last = |path: &str| path.rsplit("::").next().unwrap_or_default().to_owned();
     let advice = match fix {
@@ -62,7 +62,9 @@ pub(super) fn peak(view: &View) -> Option<Peak> {
     let index = paths.peak()?;
     let function = paths.0[index].function;
     let bytes = paths.0[index].node.peak_bytes?;
-    let mut size = words::bytes_of(function, bytes);
+    let is_lower_bound = function.memory.as_ref().is_some_and(|memory| memory.is_lower_bound());
+    let mut size =
+        units::value(if is_lower_bound { Value::AtLeastBytes } else { Value::Bytes }(bytes));
     let is_elsewhere = |row: &Function| row.device.is_some() && row.device != function.device;
     if let Some(device) =
         function.device.filter(|_| view.original.functions.iter().any(is_elsewhere))

@@ -1,6 +1,5 @@
 //! Writes JSON, for the report and for the timeline.
 
-use std::fmt::Write;
 use std::io;
 
 use serde::Serialize;
@@ -102,14 +101,9 @@ impl Formatter for Lines {
         if !text.contains(is_unprintable) {
             return out.write_all(text.as_bytes());
         }
-        let mut escaped = String::new();
-        for character in text.chars() {
-            if is_unprintable(character) {
-                let _ = write!(escaped, "\\u{:04x}", u32::from(character));
-            } else {
-                escaped.push(character);
-            }
-        }
-        out.write_all(escaped.as_bytes())
+        text.chars().try_for_each(|character| match is_unprintable(character) {
+            true => write!(out, "\\u{:04x}", u32::from(character)),
+            false => write!(out, "{character}"),
+        })
     }
 }

@@ -4,70 +4,14 @@ use std::{cmp::Reverse, collections::HashSet};
 
 use super::escape::printable;
 use super::sheet::{Column, Name, Sheet};
+use super::words::OUTSIDE;
 use super::{kernel_name, units};
-use crate::report::view::{Bound, Load, Row, View};
-use crate::report::{Function, Kernel, Launched};
+use crate::report::view::{Bound, Load, Value, View};
+use crate::report::{Basis, Function, Kernel, Launched};
 
-const OUTSIDE: &str = "(outside spans)";
 const LONGEST_KERNEL: usize = 56;
 const LONGEST_FUNCTION: usize = 30;
 const MOST_VERDICTS: usize = 4;
-
-/// The columns that lead the table of functions.
-pub(super) fn leading_columns(view: &View, rows: &[&Row]) -> Vec<Option<Column>> {
-    let column = |heading: &str, figure: &dyn Fn(&Function) -> Option<String>| {
-        Column::of(heading, rows, |row| figure(row.function))
-    };
-    vec![
-        column("kernel time", &|row| Some(units::time(row.launched?.kernel_ns))),
-        column("share", &|row| view.kernel_share(row.launched?.kernel_ns).map(units::percent)),
-        column("self", &|row| Some(units::time(row.self_launched?.kernel_ns)))
-            .map(|it| it.spare(3)),
-        column("launches", &|row| Some(units::count(row.launched?.kernels))),
-        column("busy", &|row| Some(busy_percent(Load::of(row)?))),
-    ]
-}
-
-/// Gives the table of functions its title, and a row each for what was cut and what was in no span.
-pub(super) fn complete(view: &View, sheet: &mut Sheet) {
-    let summed = if view.report.processes.len() > 1 { ", summed over the processes" } else { "" };
-    let total = view.report.all_launched();
-    sheet.title = format!(
-        "Kernel time: {} in {}{summed}",
-        units::time(total.kernel_ns),
-        counted(total.kernels, "launch", "launches"),
-    );
-    let cuts = || view.cuts.iter().flatten();
-    if let rows @ 1.. = cuts().map(|cut| cut.rows).sum() {
-        let calls = cuts().map(|cut| cut.calls).fold(0, u64::saturating_add);
-        let self_ns = cuts().map(|cut| cut.self_kernel_ns).fold(0, u64::saturating_add);
-        let figures = [("calls", Some(units::count(calls))), ("self", Some(units::time(self_ns)))];
-        sheet.push_row(
-            Name::new(&format!("({})", units::counted(rows, "more row")), None),
-            &figures,
-        );
-    }
-    if let Some(work) = view.report.outside_spans.filter(|work| work.kernels > 0) {
-        let figures = [
-            ("kernel time", Some(units::time(work.kernel_ns))),
-            ("share", view.kernel_share(work.kernel_ns).map(units::percent)),
-            ("self", Some(units::time(work.kernel_ns))),
-            ("launches", Some(units::count(work.kernels))),
-        ];
-        sheet.push_row(Name::new(OUTSIDE, None), &figures);
-    }
-}
-
-fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{} {}", units::count(count), if count == 1 { one } else { many })
-}
-
-pub(super) fn busy_percent(load: Load) -> String {
-    match load.busy * 100.0 {
-        percent if percent > 0.0 && percent < 0.5 => "<1%".to_owned(),
-        percent => format!("{percent:.0}%"),
-    }
-}
 
 fn title_of_longest(title: &str, shown: usize, all: usize) -> String {
     match shown < all {
@@ -92,19 +36,7 @@ pub(super) fn listed<'a>(view: &View<'a>) -> Vec<(&'a Kernel, Option<&'a Functio
 pub(super) fn top_kernels(view: &View) -> Option<Sheet> {
     let all = listed(view);
     let shown = &all[..all.len().min(view.detail_limit)];
-    let column = |heading: &str, figure: &dyn Fn(&Kernel) -> Option<String>| {
-        Column::of(heading, shown, |(kernel, _)| figure(kernel))
-    };
-    let launcher =
-        |row: Option<&Function>| row.map_or(OUTSIDE.to_owned(), |row| brief_name(view, row));
-    let columns = [
-        Column::of("launched in", shown, |&(_, row)| Some(launcher(row))).map(Column::prose),
-        column("launches", &|it| Some(units::count(it.count))),
-        column("total", &|it| Some(units::time(it.total_ns))),
-        column("share", &|it| view.kernel_share(it.total_ns).map(units::percent)),
-        column("mean", &|it| it.total_ns.checked_div(it.count).map(units::time)),
-    ];
-    let columns: Vec<Column> = columns.into_iter().flatten().collect();
+    let columns = kernel_columns(view, shown, |row| brief_name(view, row));
     // The start of a kernel's name says most, and the layout would keep the end.
     let room = super::terminal::room_beside(&columns).min(LONGEST_KERNEL);
     let name =
@@ -115,6 +47,25 @@ pub(super) fn top_kernels(view: &View) -> Option<Sheet> {
         names: shown.iter().map(|(kernel, _)| name(kernel)).collect(),
         columns,
     })
+}
+
+pub(super) fn kernel_columns(
+    view: &View,
+    shown: &[(&Kernel, Option<&Function>)],
+    name: impl Fn(&Function) -> String,
+) -> Vec<Column> {
+    let column = |heading: &str, figure: &dyn Fn(&Kernel) -> Option<String>| {
+        Column::of(heading, shown, |(kernel, _)| figure(kernel))
+    };
+    let launcher = |row: Option<&Function>| Some(row.map_or(OUTSIDE.to_owned(), &name));
+    let columns = [
+        Column::of("launched in", shown, |&(_, row)| launcher(row)).map(Column::prose),
+        column("launches", &|it| Some(units::count(it.count))),
+        column("total", &|it| Some(units::time(it.total_ns))),
+        column("share", &|it| view.share(Basis::Kernel, it.total_ns).map(units::percent)),
+        column("mean", &|it| it.total_ns.checked_div(it.count).map(units::time)),
+    ];
+    columns.into_iter().flatten().collect()
 }
 
 /// As many of the name's last parts as fit a narrow column.
@@ -196,5 +147,8 @@ fn verdict(view: &View, function: &Function) -> Option<String> {
         Bound::Launching => "launching",
         Bound::Host => "the host's own work",
     };
-    Some(format!("The GPU was busy for {} of {whole}: it is bound by {cause}.", busy_percent(load)))
+    Some(format!(
+        "The GPU was busy for {} of {whole}: it is bound by {cause}.",
+        units::value(Value::RoughShare(load.busy))
+    ))
 }

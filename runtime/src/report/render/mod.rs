@@ -1,5 +1,6 @@
 //! A report as text: one file for each format, and a few for what they share.
 
+mod columns;
 mod csv;
 pub(crate) mod escape;
 mod findings;

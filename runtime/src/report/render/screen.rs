@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::text;
 use crate::report::Report;
-use crate::report::sum::labels::roll_up_to_fit;
+use crate::report::sums::labels::roll_up_to_fit;
 use crate::report::view::{SortKey, View};
 
 /// The lines that a screen has beside the rows: headings, the call tree and the notes.

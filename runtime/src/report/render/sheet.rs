@@ -29,22 +29,22 @@ pub(crate) struct Name {
 pub(crate) struct Column {
     pub heading: String,
     pub cells: Vec<String>,
-    /// Where room is short, the columns that have this go, the lowest first.
-    pub spare: Option<u8>,
-    /// Where room is shorter still, the rates move to a table of their own.
-    pub is_rate: bool,
+    pub room: Room,
     pub is_prose: bool,
 }
 
-impl Sheet {
-    /// Adds a row that has a figure under some of the headings.
-    pub fn push_row(&mut self, name: Name, figures: &[(&str, Option<String>)]) {
-        self.names.push(name);
-        for column in &mut self.columns {
-            let figure = figures.iter().find(|(heading, _)| *heading == column.heading);
-            column.cells.push(or_absent(figure.and_then(|(_, figure)| figure.clone())));
-        }
-    }
+/// When a column is shown.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Room {
+    #[default]
+    Always,
+    /// Where room is short these go, the lowest first.
+    Spare(u8),
+    /// Where room is shorter still, these move to a table of their own.
+    Rate,
+    /// Only on the page, unless the rows are sorted by it.
+    OnPage,
+    IfSortedBy,
 }
 
 impl Name {
@@ -93,12 +93,12 @@ impl Column {
         })
     }
 
-    pub fn spare(self, order: u8) -> Self {
-        Self { spare: Some(order), ..self }
+    pub fn with(self, room: Room) -> Self {
+        Self { room, ..self }
     }
 
-    pub fn rate(self) -> Self {
-        Self { is_rate: true, ..self }
+    pub fn spare(self, order: u8) -> Self {
+        self.with(Room::Spare(order))
     }
 
     pub fn prose(self) -> Self {

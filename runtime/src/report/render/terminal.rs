@@ -8,7 +8,7 @@ use tabled::settings::object::Columns;
 use tabled::settings::{Alignment, Padding, Style};
 
 use super::shared_modules;
-use super::sheet::{Column, Name, Sheet};
+use super::sheet::{Column, Name, Room, Sheet};
 use super::units::ABSENT;
 
 const WIDTH: usize = 120;
@@ -34,13 +34,16 @@ pub(crate) fn table(sheet: Sheet) -> String {
     }
     let needed = widest(&names);
     while room_beside(&columns) < needed.unwrap_or(0).min(ROOM_FOR_NAMES)
-        && let Some(first) = columns.iter().filter_map(|column| column.spare).min()
+        && let Some(first) = (0..=u8::MAX)
+            .map(Room::Spare)
+            .find(|&it| columns.iter().any(|column| column.room == it))
     {
-        columns.retain(|column| column.spare != Some(first));
+        columns.retain(|column| column.room != first);
     }
     let is_cramped =
         room_beside(&columns) < needed.unwrap_or(0).clamp(subject.len(), LEAST_FOR_NAMES);
-    let moved = Vec::from_iter(columns.extract_if(.., |column| is_cramped && column.is_rate));
+    let moved =
+        Vec::from_iter(columns.extract_if(.., |column| is_cramped && column.room == Room::Rate));
     let beneath = rates(subject, &names, &moved);
 
     let mut builder = Builder::new();

@@ -1,10 +1,27 @@
 //! Figures for people: three significant digits, the unit that suits each, and a bounded width.
 
+use crate::report::view::Value;
+
+pub(crate) const LOWER_BOUND: char = '≥';
 /// Stands for a figure that was not measured.
 pub(crate) const ABSENT: &str = "-";
 
 pub(crate) fn or_absent(figure: Option<String>) -> String {
     figure.unwrap_or_else(|| ABSENT.to_owned())
+}
+
+pub(crate) fn value(value: Value) -> String {
+    match value {
+        Value::Count(it) => count(it),
+        Value::Time(ns) => time(ns),
+        Value::Share(it) => percent(it),
+        Value::RoughShare(it) if it > 0.0 && it < 0.005 => "<1%".to_owned(),
+        Value::RoughShare(it) => format!("{:.0}%", it * 100.0),
+        Value::Bytes(it) => bytes(it),
+        Value::AtLeastBytes(it) => format!("{LOWER_BOUND}{}", bytes(it)),
+        Value::Change(it) => signed_bytes(it),
+        Value::Rate(it, unit) => number(it / unit),
+    }
 }
 
 pub(crate) fn number(value: f64) -> String {

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::escape::printable;
 use super::units;
-use crate::report::view::{Clock, Mark, Row, View, guesses};
-use crate::report::{Function, Memory};
+use crate::report::view::{Mark, Row, View, guesses};
+use crate::report::{Basis, Function};
 
-const LOWER_BOUND: char = '≥';
+pub(super) const OUTSIDE: &str = "(outside spans)";
 pub(super) const NO_CALLS: &str = "No annotated function was called.";
 
 /// What ran, where and for how long.
@@ -25,32 +25,21 @@ pub(super) fn heading(view: &View) -> Vec<String> {
     parts.iter().flatten().filter(|part| !part.is_empty()).map(|part| printable(part)).collect()
 }
 
-/// The line above the rows that are listed under `clock`.
-pub(super) fn section(view: &View, clock: Clock) -> String {
-    let summed = if view.report.processes.len() > 1 { ", summed over the processes" } else { "" };
-    match (clock, view.clock()) {
-        (Clock::Gpu, _) => {
-            format!("GPU time: {} in spans{summed}", units::time(view.whole_ns(clock)))
+/// The line above the table on this basis.
+pub(super) fn section(view: &View, basis: Basis) -> String {
+    let whole = units::time(view.whole_ns(basis));
+    let title = match basis {
+        Basis::Kernel => match view.report.all_launched().kernels {
+            1 => format!("Kernel time: {whole} in 1 launch"),
+            launches => format!("Kernel time: {whole} in {} launches", units::count(launches)),
+        },
+        Basis::Stream => format!("GPU time: {whole} in spans"),
+        Basis::Host if view.basis == basis => {
+            "No call was timed on a GPU: these are host times".into()
         }
-        (Clock::Host, Clock::Gpu) => format!("Host time of the functions without GPU time{summed}"),
-        (Clock::Host, Clock::Host) => {
-            format!("No call was timed on a GPU: these are host times{summed}")
-        }
-    }
-}
-
-pub(crate) fn memory(function: &Function, figure: fn(&Memory) -> u64) -> Option<String> {
-    Some(bytes_of(function, figure(function.memory.as_ref()?)))
-}
-
-/// A memory figure, marked if `function`'s are only samples.
-pub(super) fn bytes_of(function: &Function, bytes: u64) -> String {
-    let bytes = units::bytes(bytes);
-    if has_lower_bounds(function) { format!("{LOWER_BOUND}{bytes}") } else { bytes }
-}
-
-fn has_lower_bounds(function: &Function) -> bool {
-    function.memory.as_ref().is_some_and(|memory| memory.source == "device")
+        Basis::Host => "Host time of the functions without GPU time".into(),
+    };
+    title + if view.report.processes.len() > 1 { ", summed over the processes" } else { "" }
 }
 
 /// A line beneath the tables, with the mark that it explains.
@@ -66,32 +55,34 @@ pub(super) fn remarks(view: &View) -> Vec<Remark> {
         remarks.push(Remark { symbol, text: printable(text) });
     };
     let in_use = |mark: &Mark| view.rows.iter().any(|row| row.marks.contains(mark));
-    for mark in Mark::ALL.into_iter().filter(in_use) {
-        let mut text = format!("{}: {}", mark.name(), mark.meaning());
+    for mark in Mark::all(&Function::default(), None).map(|it| it.0).into_iter().filter(in_use) {
+        let mut text = format!("{}: {}", mark.name, mark.meaning);
         // The runtime's own note on guessed streams is that mark's explanation, unless a warning
         // above the table has better advice.
-        if mark == Mark::Guessed {
+        if mark == Mark::GUESSED {
             let note = notes.iter().position(|note| note.kind == "guessed_stream");
-            note.into_iter().for_each(|at| text.clone_from(&notes.remove(at).text));
+            if let Some(at) = note {
+                text.clone_from(&notes.remove(at).text);
+            }
             if guesses::fix(view).is_some() {
                 text = "guessed: nothing named the stream. See the warning above the table."
                     .to_owned();
             }
         }
-        let is_guess = |row: &Row| row.marks.contains(&Mark::Guessed);
-        if mark == Mark::FollowsHost
+        let is_guess = |row: &Row| row.marks.contains(&Mark::GUESSED);
+        if mark == Mark::FOLLOWS_HOST
             && view.rows.iter().filter(|row| row.marks.contains(&mark)).all(is_guess)
         {
             text = format!(
                 "{}: the guessed stream may have been idle. Name the stream before you act on that.",
-                mark.name()
+                mark.name
             );
         }
-        add(Some(mark.symbol()), &text);
+        add(Some(mark.symbol), &text);
     }
-    if view.rows.iter().any(|row| has_lower_bounds(row.function)) {
+    if view.rows.iter().flat_map(|row| &row.function.memory).any(|it| it.is_lower_bound()) {
         let text = "lower bound: the whole device's use, read only as spans start and end.";
-        add(Some(LOWER_BOUND), text);
+        add(Some(units::LOWER_BOUND), text);
     }
     let reasons = view.untimed().into_iter();
     let reasons =

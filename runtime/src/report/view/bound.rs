@@ -1,7 +1,6 @@
 //! How busy a row kept the GPU, and what it is bound by. Only the kernels mode can tell.
 
-use super::Clock;
-use crate::report::{Function, Untimed};
+use crate::report::{Basis, Function, Untimed};
 
 /// From here up the GPU is the limit.
 const MOSTLY: f64 = 0.7;
@@ -30,7 +29,7 @@ impl Load {
     pub fn of(function: &Function) -> Option<Self> {
         let busy_ns = function.busy_ns.filter(|_| function.untimed_for(Untimed::Captured) == 0)?;
         let [stream_ns, host_ns] =
-            Clock::BOTH.map(|clock| Some(clock.estimate(function)?.total_ns));
+            Basis::CLOCKS.map(|clock| Some(clock.estimate(function)?.total_ns));
         // A stream time well below the busy time is that of some other stream.
         let elapsed_ns = stream_ns.filter(|&ns| ns >= busy_ns - busy_ns / 10).or(host_ns)?;
         Self::within(function, elapsed_ns)

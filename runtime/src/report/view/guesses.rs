@@ -1,7 +1,7 @@
 //! Whether guessed streams carry the table, and the one change to the program that would name them.
 
-use super::{Clock, View};
-use crate::report::{Function, StreamChoice};
+use super::View;
+use crate::report::{Basis, Function, StreamChoice};
 
 /// What to do, for an argument's type.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,13 +20,13 @@ pub(crate) enum Fix<'a> {
 /// of the GPU time.
 pub(crate) fn fix<'a>(view: &View<'a>) -> Option<(Fix<'a>, &'a Function)> {
     let estimates =
-        view.report.functions.iter().filter_map(|it| Some((it, Clock::Gpu.estimate(it)?)));
+        view.report.functions.iter().filter_map(|it| Some((it, Basis::Stream.estimate(it)?)));
     let (mut guessed, named): (Vec<_>, Vec<_>) =
         estimates.partition(|(row, _)| row.stream == Some(StreamChoice::Guessed));
     let [guessed_ns, named_ns] = [&guessed, &named]
         .map(|rows| rows.iter().filter_map(|(_, it)| it.self_ns).fold(0, u64::saturating_add));
     // The kernels mode ranks rows by their own work, whatever stream it went to.
-    if guessed_ns < named_ns || view.report.is_of_kernels_mode() {
+    if guessed_ns < named_ns || view.basis == Basis::Kernel {
         return None;
     }
     guessed.sort_by_key(|(_, estimate)| std::cmp::Reverse(estimate.total_ns));
@@ -54,26 +54,15 @@ fn fixes(row: &Function) -> Vec<Fix<'_>> {
 /// `name` is as `std::any::type_name` gives it.
 fn fix_for(mut name: &str) -> Option<Fix<'_>> {
     /// A `StreamSource` is found through these.
-    const POINTERS: [&str; 11] = [
-        "Arc",
-        "Box",
-        "Cow",
-        "MutexGuard",
-        "Option",
-        "Pin",
-        "Rc",
-        "Ref",
-        "RefMut",
-        "RwLockReadGuard",
-        "RwLockWriteGuard",
-    ];
+    const POINTERS: &str =
+        "Arc Box Cow MutexGuard Option Pin Rc Ref RefMut RwLockReadGuard RwLockWriteGuard";
     loop {
         name = name.trim_start_matches('&').trim_start_matches("mut ").trim_start_matches("'_, ");
         let (path, inside) = name.split_once('<').unwrap_or((name, ""));
         let path = path.split([',', '>']).next()?;
         let (first, last) = (path.split_once("::")?.0, path.rsplit_once("::")?.1);
         return match (first, last) {
-            ("std" | "core" | "alloc", _) if POINTERS.contains(&last) => {
+            ("std" | "core" | "alloc", _) if POINTERS.split(' ').any(|it| it == last) => {
                 name = inside;
                 continue;
             }

@@ -9,8 +9,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use super::{Clock, Paths};
+use crate::report::Basis;
 use crate::report::derived::Site;
+use crate::report::paths::Paths;
 use crate::report::{Function, Report};
 
 /// A claim may exceed what there is by a part in this many, as when a function grows a cache and
@@ -131,7 +132,7 @@ fn claims<'a>(report: &Report, paths: &Paths<'a>, peak: usize) -> (Vec<Claim<'a>
             claim.is_measured = true;
             claim.is_estimate |= node.sampled_out > 0;
             claim.retained +=
-                bytes as f64 * Clock::Gpu.estimate_path(node).map_or(1.0, |it| it.scale);
+                bytes as f64 * Basis::Stream.estimate_path(node).map_or(1.0, |it| it.scale);
             if was_open {
                 claim.added_while_open = claim.added_while_open.max(memory.growth_bytes);
             }

@@ -2,23 +2,19 @@
 //! totals scaled up for sampling. A `Report` may come from any JSON, so no index in it is trusted.
 
 mod bound;
-mod clock;
+mod figure;
 pub(crate) mod guesses;
 pub(crate) mod holders;
 mod marks;
 mod namesakes;
-mod paths;
-mod ranks;
 mod rows;
 mod selection;
 mod sort_key;
 mod waits;
 
 pub(crate) use bound::{Bound, Load};
-pub(crate) use clock::{Clock, Estimate};
+pub(crate) use figure::{Figure, Line, Value};
 pub(crate) use marks::Mark;
 pub(crate) use namesakes::{Distinction, Namesakes};
-pub(crate) use paths::{Path, Paths};
-pub(crate) use ranks::{Slowest, process_name};
 pub(crate) use rows::{Cut, Row, View};
 pub(crate) use sort_key::SortKey;

@@ -4,14 +4,20 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::waits::waiters;
-use super::{Clock, Estimate, Mark, Namesakes, Paths, SortKey};
-use crate::report::{Function, Report, Untimed};
+use super::{Mark, Namesakes, SortKey};
+use crate::report::basis::Estimate;
+use crate::report::paths::Paths;
+use crate::report::sums::total;
+use crate::report::{Basis, Function, Report, Untimed};
 
 /// A report made ready to render.
 pub(crate) struct View<'a> {
     pub(crate) report: &'a Report,
     /// The report before any labels were rolled up, which knows where memory peaked.
     pub(crate) original: &'a Report,
+    /// What the report as a whole is about. Nothing else asks which mode it is of.
+    pub(crate) basis: Basis,
+    pub(crate) has_several_devices: bool,
     /// The rows that ran: those with GPU time first, the longest first.
     pub(crate) rows: Vec<Row<'a>>,
     pub(crate) sorted_by: SortKey,
@@ -21,18 +27,16 @@ pub(crate) struct View<'a> {
     /// The most lines in a table that only adds detail, such as the slowest processes.
     pub(crate) detail_limit: usize,
     pub(crate) namesakes: Namesakes<'a>,
-    /// The sum of the rows that did not fit, on each clock.
-    pub(crate) cuts: [Option<Cut>; 2],
+    /// The sum of the rows that did not fit, for each table.
+    pub(crate) cuts: Vec<Cut>,
     /// How to see what this view leaves out.
     pub(crate) to_see_all: Option<&'static str>,
     /// The rows that ran, but were filtered out or cut.
     pub(crate) hidden_rows: usize,
     /// For each of the report's rows, whether a filter has let it through. It may still be cut.
     pub(crate) passed_filter: Vec<bool>,
-    /// The time inside spans, which shares are parts of.
-    whole_ns: [u64; 2],
-    /// The time of all kernels, in spans or not.
-    whole_kernel_ns: u64,
+    /// What shares are parts of: the time of all kernels, and on each clock the time inside spans.
+    whole_ns: [u64; 3],
 }
 
 pub(crate) struct Row<'a> {
@@ -40,34 +44,34 @@ pub(crate) struct Row<'a> {
     pub index: usize,
     pub function: &'a Function,
     pub marks: Vec<Mark>,
-    estimates: [Option<Estimate>; 2],
+    /// The basis of the table that lists it.
+    pub table: Basis,
+    estimates: [Option<Estimate>; 3],
 }
 
 /// Rows that are shown as one.
-#[derive(Clone, Copy)]
 pub(crate) struct Cut {
+    pub basis: Basis,
     pub rows: usize,
     pub calls: u64,
     /// A call inside another of these rows counts once.
-    pub total_ns: u64,
+    pub total_ns: Option<u64>,
     pub self_ns: u64,
-    pub self_kernel_ns: u64,
 }
 
-impl Row<'_> {
-    /// The clock that the row is listed under.
-    pub fn clock(&self) -> Clock {
-        Clock::of(self.function)
+impl<'a> Row<'a> {
+    /// A row that is in no report, such as the sum of several.
+    pub fn alone(function: &'a Function) -> Self {
+        let estimates = Basis::ALL.map(|basis| basis.estimate(function));
+        Self { index: 0, function, marks: Vec::new(), table: Basis::clock_of(function), estimates }
     }
 
-    pub fn estimate(&self, clock: Clock) -> Option<Estimate> {
-        self.estimates[clock as usize]
+    pub fn clock(&self) -> Basis {
+        Basis::clock_of(self.function)
     }
 
-    /// The calls that have no time on the row's clock.
-    pub fn untimed(&self) -> u64 {
-        let timed = self.clock().times(self.function).map_or(0, |times| times.count);
-        self.function.calls.saturating_sub(timed)
+    pub fn estimate(&self, basis: Basis) -> Option<Estimate> {
+        self.estimates[basis as usize]
     }
 }
 
@@ -77,78 +81,86 @@ impl<'a> View<'a> {
 
     /// Every row that ran, in the default order.
     pub fn new(report: &'a Report) -> Self {
+        let clock = report.functions.iter().map(Basis::clock_of).min().unwrap_or(Basis::Host);
+        let basis = if report.kernels.is_some() { Basis::Kernel } else { clock };
         let paths = Paths::new(report);
-        let unseen = Clock::BOTH.map(|clock| paths.unseen_by_row(clock, report.functions.len()));
+        let unseen = Basis::ALL.map(|basis| paths.unseen_by_row(basis, report.functions.len()));
         let waiters = waiters(report, &paths);
         let ran = report.functions.iter().enumerate().filter(|(_, function)| function.ran());
         let identity = |function: &'a Function| (&function.name, &function.label, function.device);
-
-        let mut rows: Vec<Row<'a>> = ran
-            .map(|(index, function)| Row {
+        let mut rows = Vec::from_iter(ran.map(|(index, function)| {
+            Row {
                 index,
                 function,
-                marks: Mark::of(function, waiters[index]),
-                estimates: Clock::BOTH.map(|clock| {
-                    Some(clock.estimate(function)?.without(unseen[clock as usize][index]))
+                marks: Mark::all(function, waiters[index])
+                    .iter()
+                    .filter(|it| it.1)
+                    .map(|it| it.0)
+                    .collect(),
+                // A row without stream time can have kernels, so that mode has one table.
+                table: if basis == Basis::Kernel { basis } else { Basis::clock_of(function) },
+                estimates: Basis::ALL.map(|basis| {
+                    Some(basis.estimate(function)?.without(unseen[basis as usize][index]))
                 }),
-            })
-            .collect();
+            }
+        }));
         rows.sort_by_key(|row| {
-            let total = row.estimate(row.clock()).map(|estimate| estimate.total_ns);
-            let kernel_ns = row.function.launched.map(|work| work.kernel_ns);
-            (Reverse(kernel_ns), row.clock(), Reverse(total), identity(row.function))
+            let longest = |basis: Basis| Reverse(row.estimate(basis).map(|it| it.total_ns));
+            (longest(Basis::Kernel), row.clock(), longest(row.clock()), identity(row.function))
         });
-        let whole_ns = Clock::BOTH.map(|clock| {
-            let estimates = || rows.iter().filter_map(|row| row.estimate(clock));
-            let selves = estimates().filter_map(|row| row.self_ns).fold(0, u64::saturating_add);
-            let overlap = if clock == Clock::Gpu { paths.overlap_between_streams() } else { 0 };
-            estimates().map(|row| row.total_ns).fold(selves.saturating_sub(overlap), u64::max)
+
+        let whole_ns = Basis::ALL.map(|basis| {
+            let estimates = || rows.iter().filter_map(|row| row.estimate(basis));
+            let overlap_ns = match basis {
+                Basis::Kernel => return report.all_launched().kernel_ns,
+                Basis::Stream => paths.overlap_between_streams(),
+                Basis::Host => 0,
+            };
+            let selves = total(estimates().filter_map(|row| row.self_ns));
+            estimates().map(|row| row.total_ns).fold(selves.saturating_sub(overlap_ns), u64::max)
         });
+        let mut devices = report.functions.iter().filter_map(|function| function.device);
         Self {
             report,
             original: report,
+            basis,
+            has_several_devices: devices.next().is_some_and(|first| devices.any(|it| it != first)),
             rows,
-            sorted_by: if report.is_of_kernels_mode() { SortKey::Kernels } else { SortKey::Total },
+            sorted_by: SortKey::Leading,
             paths,
             path_limit: Self::PATH_LIMIT,
             detail_limit: usize::MAX,
             namesakes: Namesakes::among(&report.functions),
-            cuts: [None; 2],
+            cuts: Vec::new(),
             to_see_all: None,
             hidden_rows: 0,
             passed_filter: vec![true; report.functions.len()],
             whole_ns,
-            whole_kernel_ns: report.all_launched().kernel_ns,
         }
     }
 
-    pub(crate) fn rows_on(&self, clock: Clock) -> Vec<&Row<'a>> {
-        self.rows.iter().filter(|row| row.clock() == clock).collect()
+    /// Each table that has rows, with its basis.
+    pub(crate) fn tables(&self) -> impl Iterator<Item = (Basis, Vec<&Row<'a>>)> {
+        let rows = |basis: Basis| Vec::from_iter(self.rows.iter().filter(|row| row.table == basis));
+        Basis::ALL
+            .map(|basis| (basis, rows(basis)))
+            .into_iter()
+            .filter(|(_, rows)| !rows.is_empty())
     }
 
-    /// The clock that the report as a whole is about.
-    pub(crate) fn clock(&self) -> Clock {
-        self.report.functions.iter().map(Clock::of).min().unwrap_or(Clock::Host)
+    /// Beside kernel time, "GPU time" would be ambiguous.
+    pub(crate) fn name_of(&self, basis: Basis) -> &'static str {
+        if (self.basis, basis) == (Basis::Kernel, Basis::Stream) { "stream" } else { basis.name() }
     }
 
-    pub(crate) fn whole_ns(&self, clock: Clock) -> u64 {
-        self.whole_ns[clock as usize]
+    pub(crate) fn whole_ns(&self, basis: Basis) -> u64 {
+        self.whole_ns[basis as usize]
     }
 
-    /// `ns` as a fraction of all the time inside spans.
-    pub(crate) fn share(&self, clock: Clock, ns: u64) -> Option<f64> {
-        let whole = self.whole_ns(clock);
+    /// `ns` as a fraction of the whole.
+    pub(crate) fn share(&self, basis: Basis, ns: u64) -> Option<f64> {
+        let whole = self.whole_ns(basis);
         (whole > 0).then(|| (ns as f64 / whole as f64).min(1.0))
-    }
-
-    /// `ns` as a fraction of the time of all kernels.
-    pub(crate) fn kernel_share(&self, ns: u64) -> Option<f64> {
-        (self.whole_kernel_ns > 0).then(|| (ns as f64 / self.whole_kernel_ns as f64).min(1.0))
-    }
-
-    pub(crate) fn has_several_devices(&self) -> bool {
-        let mut devices = self.report.functions.iter().filter_map(|function| function.device);
-        devices.next().is_some_and(|first| devices.any(|device| device != first))
     }
 
     /// The calls that have no GPU time, by reason, without the one that a host heading implies.
@@ -156,7 +168,7 @@ impl<'a> View<'a> {
         let mut reasons: BTreeMap<&str, u64> = BTreeMap::new();
         for row in &self.rows {
             for (reason, &calls) in &row.function.untimed {
-                let implied = row.clock() == Clock::Host && reason == Untimed::NoDevice.key();
+                let implied = row.clock() == Basis::Host && reason == Untimed::NoDevice.key();
                 if calls > 0 && !implied {
                     let sum = reasons.entry(reason).or_default();
                     *sum = sum.saturating_add(calls);

@@ -1,25 +1,24 @@
 //! Sorts, filters and cuts a view. Shares stay parts of the whole report.
 
-use std::cmp::Reverse;
-
-use super::{Clock, Cut, Row, SortKey, View};
-use crate::report::{Function, Report};
+use super::{Cut, Figure, Line, Row, SortKey, View};
+use crate::report::sums::total;
+use crate::report::{Basis, Function, Report};
 
 impl SortKey {
-    fn figure(self, row: &Row) -> Option<i128> {
-        let (clock, function) = (row.clock(), row.function);
+    /// What it sorts the rows of this clock by. The leading order is that of [`View::new`].
+    pub fn figure(self, clock: Basis) -> Option<Figure> {
         Some(match self {
-            Self::Leading | Self::Total => row.estimate(clock)?.total_ns.into(),
-            Self::SelfTime => row.estimate(clock)?.self_ns?.into(),
-            Self::Mean => clock.times(function)?.mean_ns.into(),
-            Self::P95 => clock.times(function)?.p95_ns.into(),
-            Self::Max => clock.times(function)?.max_ns.into(),
-            Self::Calls => function.calls.into(),
-            Self::Peak => function.memory.as_ref()?.peak_bytes.into(),
-            Self::Growth => function.memory.as_ref()?.growth_bytes.into(),
-            Self::Retained => function.memory.as_ref()?.retained_bytes.into(),
-            Self::Kernels => function.launched?.kernel_ns.into(),
-            Self::Name => return None,
+            Self::Total => Figure::Total(clock),
+            Self::SelfTime => Figure::SelfTime(clock),
+            Self::Mean => Figure::Mean(clock),
+            Self::P95 => Figure::P95(clock),
+            Self::Max => Figure::Max(clock),
+            Self::Calls => Figure::Calls,
+            Self::Peak => Figure::Peak,
+            Self::Growth => Figure::Growth,
+            Self::Retained => Figure::Retained,
+            Self::Kernels => Figure::Total(Basis::Kernel),
+            Self::Leading | Self::Name => return None,
         })
     }
 }
@@ -34,56 +33,54 @@ impl<'a> View<'a> {
     }
 
     pub fn select(&mut self, sort: SortKey, top: Option<usize>, keep: impl Fn(&Function) -> bool) {
-        let before = self.rows.len();
-        let sort = match sort {
-            SortKey::Leading if self.report.is_of_kernels_mode() => SortKey::Kernels,
-            SortKey::Leading => SortKey::Total,
-            chosen => chosen,
-        };
+        let mut rows = std::mem::take(&mut self.rows);
+        let before = rows.len();
         self.sorted_by = sort;
         self.passed_filter = self.report.functions.iter().map(keep).collect();
-        self.rows.retain(|row| self.passed_filter[row.index]);
+        rows.retain(|row| self.passed_filter[row.index]);
         for path in &mut self.paths.0 {
             path.wanted &= self.passed_filter[path.node.function];
         }
+        // Stream time is never ranked against host time.
+        let is_by_clock = sort.figure(Basis::Stream) != sort.figure(Basis::Host);
+        let rank = |row: &Row| {
+            let value = sort.figure(row.clock()).and_then(|it| it.value(self, Line::Row(row)));
+            (is_by_clock.then(|| row.clock()), value.map_or(f64::INFINITY, |it| -it.number()))
+        };
         match sort {
-            SortKey::Name => self.rows.sort_by_key(|row| (&row.function.name, &row.function.label)),
-            SortKey::Calls
-            | SortKey::Peak
-            | SortKey::Growth
-            | SortKey::Retained
-            | SortKey::Kernels => {
-                self.rows.sort_by_key(|row| Reverse(sort.figure(row)));
-            }
-            // GPU time is never ranked against host time.
-            _ => self.rows.sort_by_key(|row| (row.clock(), Reverse(sort.figure(row)))),
+            SortKey::Name => rows.sort_by_key(|row| (&row.function.name, &row.function.label)),
+            _ => rows.sort_by(|a, b| {
+                let [a, b] = [a, b].map(rank);
+                a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))
+            }),
         }
         if let Some(top) = top {
-            let rest = self.rows.split_off(top.min(self.rows.len()));
-            self.cuts = Clock::BOTH.map(|clock| self.sum_of(&rest, clock));
+            let rest = rows.split_off(top.min(rows.len()));
+            self.cuts = Basis::ALL.iter().filter_map(|&basis| self.sum_of(&rest, basis)).collect();
             self.path_limit = top;
         }
-        self.hidden_rows += before - self.rows.len();
+        self.hidden_rows += before - rows.len();
+        self.rows = rows;
     }
 
-    fn sum_of(&self, rows: &[Row], clock: Clock) -> Option<Cut> {
-        let mut cut = Cut { rows: 0, calls: 0, total_ns: 0, self_ns: 0, self_kernel_ns: 0 };
+    fn sum_of(&self, rows: &[Row], basis: Basis) -> Option<Cut> {
+        let rows = Vec::from_iter(rows.iter().filter(|row| row.table == basis));
+        rows.first()?;
+        let estimates = || rows.iter().filter_map(|row| row.estimate(basis));
+        let self_ns = total(estimates().filter_map(|it| it.self_ns));
         let mut groups: Vec<usize> = (1..=self.report.functions.len()).collect();
-        for row in rows.iter().filter(|row| row.clock() == clock) {
-            groups[row.index] = 0;
-            cut.rows += 1;
-            cut.calls = cut.calls.saturating_add(row.function.calls);
-            let own_work = row.function.self_launched.unwrap_or_default();
-            cut.self_kernel_ns = cut.self_kernel_ns.saturating_add(own_work.kernel_ns);
-            if let Some(estimate) = row.estimate(clock) {
-                cut.total_ns = cut.total_ns.saturating_add(estimate.total_ns);
-                cut.self_ns = cut.self_ns.saturating_add(estimate.self_ns.unwrap_or(0));
-            }
-        }
-        for path in self.paths.counted_twice(&groups, |path| path.estimate(clock).is_some()) {
-            let twice_ns = path.estimate(clock).map_or(0, |estimate| estimate.total_ns);
-            cut.total_ns = cut.total_ns.saturating_sub(twice_ns).max(cut.self_ns);
-        }
-        (cut.rows > 0).then_some(cut)
+        rows.iter().for_each(|row| groups[row.index] = 0);
+        let nested = self.paths.counted_twice(&groups, |path| path.estimate(basis).is_some());
+        let twice_ns = total(nested.iter().filter_map(|path| Some(path.estimate(basis)?.total_ns)));
+        let total_ns =
+            total(estimates().map(|it| it.total_ns)).saturating_sub(twice_ns).max(self_ns);
+        Some(Cut {
+            basis,
+            rows: rows.len(),
+            calls: total(rows.iter().map(|row| row.function.calls)),
+            // A replayed kernel lies on two paths, so the tree cannot tell which count twice.
+            total_ns: (basis != Basis::Kernel).then_some(total_ns),
+            self_ns,
+        })
     }
 }

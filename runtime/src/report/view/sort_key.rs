@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum SortKey {
-    /// `Kernels` in the kernels mode, and otherwise `Total`.
+    /// The total on the report's basis.
     #[default]
     Leading,
     Total,

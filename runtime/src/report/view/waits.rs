@@ -1,16 +1,17 @@
 //! Who waited for whom in each row: the stream for the host, or the host for the stream.
 
-use super::{Clock, Paths};
-use crate::report::{Function, Report};
+use crate::report::paths::Paths;
+use crate::report::{Basis, Function, Report};
 
-/// A row that reads twice its work was idle for half of its time. The rest allows for the sample.
+/// If a row's GPU time is twice the length of its kernels, the stream was idle for half of it. The
+/// limit is a little lower, since the bound comes from a sample.
 const IDLE_SHARE: f64 = 0.4;
 const WAITED_SHARE: f64 = 0.75;
 /// Even an idle stream takes some microseconds to reach an event.
 const SHORTEST_WAIT_NS: f64 = 50_000.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Waiter {
+pub(crate) enum Waiter {
     Stream,
     Host,
 }
@@ -29,7 +30,7 @@ pub(super) fn waiters(report: &Report, paths: &Paths) -> Vec<Option<Waiter>> {
 
 /// A report that has no bounds, such as one from release 0.1, can only be asked if the clocks agree.
 fn judge_by_means(row: &Function) -> Option<Waiter> {
-    let [gpu, host] = [Clock::Gpu.times(row)?, Clock::Host.times(row)?];
+    let [gpu, host] = [Basis::Stream.times(row)?, Basis::Host.times(row)?];
     (gpu.mean_ns.abs_diff(host.mean_ns) < gpu.mean_ns / 10).then_some(Waiter::Stream)
 }
 
@@ -38,13 +39,13 @@ fn idle_share(row: &Function) -> Option<f64> {
     let waits = row.waits?;
     let bound = waits.idle_bound_ns as f64 / waits.gpu_ns.max(1) as f64;
     // The kernels mode has measured what events can only bound.
-    let total_ns = Clock::Gpu.estimate(row).map_or(0, |estimate| estimate.total_ns);
+    let total_ns = Basis::Stream.estimate(row).map_or(0, |estimate| estimate.total_ns);
     let busy = row.busy_ns.unwrap_or(0) as f64 / total_ns.max(1) as f64;
     Some(bound.min(1.0 - busy).max(0.0))
 }
 
 fn has_host_waited(row: &Function) -> bool {
-    let Some((waits, host)) = row.waits.zip(Clock::Host.times(row)) else { return false };
+    let Some((waits, host)) = row.waits.zip(Basis::Host.times(row)) else { return false };
     let share = waits.host_waited_ns as f64 / waits.host_ns.max(1) as f64;
     share >= WAITED_SHARE && share * host.mean_ns as f64 >= SHORTEST_WAIT_NS
 }
@@ -57,7 +58,7 @@ fn busy_in_callees(report: &Report, paths: &Paths) -> Vec<f64> {
     let mut sums: Vec<[f64; 2]> = vec![[0.0; 2]; report.functions.len()];
     for (index, path) in paths.0.iter().enumerate().rev() {
         let mut busy_ns = below[index];
-        if let Some(estimate) = path.estimate(Clock::Gpu) {
+        if let Some(estimate) = path.estimate(Basis::Stream) {
             let total_ns = estimate.total_ns as f64;
             // Callees on other streams are not taken from the self time.
             busy_ns = busy_ns.min(total_ns - estimate.self_ns.map_or(total_ns, |ns| ns as f64));
@@ -65,11 +66,13 @@ fn busy_in_callees(report: &Report, paths: &Paths) -> Vec<f64> {
             *row_busy_ns += busy_ns.max(0.0);
             *row_total_ns += total_ns;
             // All of the row's idle time may lie on this one path.
-            let row_ns = Clock::Gpu.estimate(path.function).map_or(0, |it| it.total_ns) as f64;
+            let row_ns = Basis::Stream.estimate(path.function).map_or(0, |it| it.total_ns) as f64;
             let idle_ns = idle_share(path.function).map_or(total_ns, |share| share * row_ns);
             busy_ns = busy_ns.max(total_ns - idle_ns).max(0.0);
         }
-        path.parent.iter().for_each(|&parent| below[parent] += busy_ns);
+        if let Some(parent) = path.parent {
+            below[parent] += busy_ns;
+        }
     }
     sums.into_iter().map(|[busy_ns, total_ns]| busy_ns / total_ns.max(1.0)).collect()
 }

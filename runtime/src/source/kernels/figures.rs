@@ -5,6 +5,7 @@ use crate::stats::Wanted;
 use crate::{
     report::{
         Kernel, Launched, Note, Report,
+        sums::Sum,
         timeline::{DeviceWork, LaunchPoint},
     },
     stats::grown_to,
@@ -67,8 +68,8 @@ impl Figures {
     fn add(&mut self, frame: &Frame, work: Launched, is_innermost: bool) {
         let share = |counts: bool| if counts { work } else { Launched::default() };
         let row = grown_to(&mut self.rows, frame.row as usize);
-        row.with_callees = row.with_callees.plus(share(frame.is_first_of_row));
-        row.own = row.own.plus(share(is_innermost));
+        row.with_callees = row.with_callees.plus(&share(frame.is_first_of_row));
+        row.own = row.own.plus(&share(is_innermost));
         if let Some(node) = frame.node {
             let node = grown_to(&mut self.nodes, node.into());
             node.kernel_ns = node.kernel_ns.saturating_add(share(frame.is_first_of_node).kernel_ns);

@@ -3,10 +3,12 @@
 use super::super::findings::{self, Peak};
 use super::super::{escape::html, sheet::Name, units};
 use super::ranks;
+use crate::report::Basis;
+use crate::report::sums::total;
 use crate::report::view::View;
 
 pub(super) fn render(view: &View) -> String {
-    let clock = view.clock();
+    let basis = view.basis;
     let figure = |term: &str, value: &str, detail: &str| {
         let (value, detail) = (html(value), html(detail));
         format!(
@@ -14,21 +16,20 @@ pub(super) fn render(view: &View) -> String {
         )
     };
     let mut out = String::new();
-    if view.report.is_of_kernels_mode() {
-        let work = view.report.all_launched();
-        let kernels = format!("{} kernels", units::count(work.kernels));
-        out += &figure("Kernel time", &units::time(work.kernel_ns), &kernels);
+    let whole = units::time(view.whole_ns(basis));
+    if basis == Basis::Kernel {
+        let kernels = units::count(view.report.all_launched().kernels);
+        out += &figure("Kernel time", &whole, &format!("{kernels} kernels"));
+    } else if view.whole_ns(basis) > 0 {
+        let calls = units::count(total(view.report.functions.iter().map(|row| row.calls)));
+        out +=
+            &figure(&format!("{} time in spans", basis.name()), &whole, &format!("{calls} calls"));
     }
-    if view.whole_ns(clock) > 0 {
-        let calls = view.report.functions.iter().map(|row| row.calls).fold(0, u64::saturating_add);
-        let (term, total) = (format!("{} time in spans", clock.name()), view.whole_ns(clock));
-        out += &figure(&term, &units::time(total), &format!("{} calls", units::count(calls)));
-    }
-    let selves = view.rows.iter().filter_map(|row| Some((row.estimate(clock)?.self_ns?, row)));
+    let selves = view.rows.iter().filter_map(|row| Some((row.estimate(basis)?.self_ns?, row)));
     if let Some((self_ns, row)) = selves.max_by_key(|&(self_ns, _)| self_ns)
-        && let Some(share) = view.share(clock, self_ns)
+        && let Some(share) = view.share(basis, self_ns)
     {
-        let term = format!("Most {} self time", clock.name());
+        let term = format!("Most {} self time", basis.name());
         out += &figure(
             &term,
             &units::percent(share),

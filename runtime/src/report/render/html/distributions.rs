@@ -37,7 +37,7 @@ fn figure(view: &View, row: &Row) -> Option<String> {
         class(clock),
         searchable(view, row.function),
         name(view, row.function),
-        clock.name(),
+        view.name_of(clock),
     ))
 }
 

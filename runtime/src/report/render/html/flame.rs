@@ -2,17 +2,18 @@
 
 use super::super::{escape::html, sheet::Name, units};
 use super::markup::{caption, searchable};
-use crate::report::view::{Clock, Path, View};
+use crate::report::Basis;
+use crate::report::paths::Path;
+use crate::report::view::View;
 
 const MOST_FRAMES: usize = 5_000;
 
 pub(super) fn render(view: &View) -> String {
-    let of_kernels = view.report.is_of_kernels_mode();
-    let clock = if of_kernels { Clock::Gpu } else { view.clock() };
+    let basis = view.basis;
     let paths = &view.paths.0;
     let (mut chosen, left_out) = view.paths.longest(MOST_FRAMES);
-    chosen.retain(|&index| paths[index].weight(clock) > 0);
-    let weight = |index: usize| paths[index].weight(clock) as f64;
+    chosen.retain(|&index| paths[index].weight(basis) > 0);
+    let weight = |index: usize| paths[index].weight(basis) as f64;
     let whole: f64 = chosen.iter().filter(|&&at| paths[at].depth == 0).map(|&at| weight(at)).sum();
 
     // Where the next frame at each depth starts.
@@ -24,12 +25,12 @@ pub(super) fn render(view: &View) -> String {
         let left = next[path.depth];
         next[path.depth] += width;
         next.push(left);
-        frames += &frame(view, path, clock, left, width);
+        frames += &frame(view, path, basis, left, width);
     }
     let Some(deepest) = chosen.iter().map(|&index| paths[index].depth).max() else {
         return String::new();
     };
-    let measure = if of_kernels { "kernel" } else { clock.name() };
+    let measure = basis.name();
     let mut about =
         format!("Width is {measure} time. Click a frame to zoom in, and again to zoom out.");
     if left_out > 0 {
@@ -42,17 +43,16 @@ pub(super) fn render(view: &View) -> String {
     )
 }
 
-fn frame(view: &View, path: &Path, clock: Clock, left: f64, width: f64) -> String {
+fn frame(view: &View, path: &Path, basis: Basis, left: f64, width: f64) -> String {
     let name = Name::among(path.function, &view.namesakes);
     let mut details = vec![format!("{} calls", units::count(path.node.calls))];
-    details.extend(path.node.kernel_ns.map(|ns| format!("{} in kernels", units::time(ns))));
-    match path.estimate(clock) {
+    match path.estimate(basis) {
         Some(estimate) => {
             details.push(format!("{} total", units::time(estimate.total_ns)));
-            details.extend(view.share(clock, estimate.total_ns).map(units::percent));
+            details.extend(view.share(basis, estimate.total_ns).map(units::percent));
             details.extend(estimate.self_ns.map(|ns| format!("{} self", units::time(ns))));
         }
-        None => details.push(format!("no {} time of its own", clock.name())),
+        None => details.push(format!("no {} time of its own", basis.name())),
     }
     // By name, so that a function has one colour wherever it is called from.
     let hue = name.name.bytes().fold(0, |hash, byte| (hash * 31 + u32::from(byte)) % 1_009) % 8;

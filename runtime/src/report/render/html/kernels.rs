@@ -1,6 +1,6 @@
 //! What bounds each root, the kernels by their whole names, and the functions that wait or copy.
 
-use super::super::{escape::html, kernel_name, kernels, sheet::Sheet, units};
+use super::super::{escape::html, kernel_name, kernels, sheet::Sheet};
 use super::markup::{caption, name};
 use crate::report::view::View;
 
@@ -15,21 +15,17 @@ pub(super) fn render(view: &View) -> String {
 
 fn kernel_table(view: &View) -> String {
     let all = kernels::listed(view);
+    let shown = &all[..all.len().min(MOST_KERNELS)];
+    let columns = kernels::kernel_columns(view, shown, |row| name(view, row));
     let mut rows = String::new();
-    for &(kernel, function) in all.iter().take(MOST_KERNELS) {
+    for (at, &(kernel, function)) in shown.iter().enumerate() {
         let whole = html(&kernel.name);
-        let launcher = function.map_or("(outside spans)".to_owned(), |row| name(view, row));
         let searched = function.map(|row| html(&row.name)).unwrap_or_default();
-        let figures = [
-            Some(units::count(kernel.count)),
-            Some(units::time(kernel.total_ns)),
-            view.kernel_share(kernel.total_ns).map(units::percent),
-            kernel.total_ns.checked_div(kernel.count).map(units::time),
-        ];
         rows += &format!(
-            "<tr data-text=\"{whole} {searched}\"><td title=\"{whole}\">{}</td><td>{launcher}</td>{}</tr>\n",
+            "<tr data-text=\"{whole} {searched}\"><td title=\"{whole}\">{}</td><td>{}</td>{}</tr>\n",
             html(&kernel_name::short(&kernel.name, LONGEST_NAME)),
-            cells("td", figures.map(units::or_absent)),
+            columns[0].cells[at],
+            cells("td", columns[1..].iter().map(|column| &column.cells[at])),
         );
     }
     let about = match all.len() {
@@ -39,7 +35,7 @@ fn kernel_table(view: &View) -> String {
             format!("The longest {MOST_KERNELS} of {more} kernels. The JSON report has them all.")
         }
     };
-    let headings = ["kernel", "launched in", "launches", "total", "share", "mean"];
+    let headings = ["kernel"].into_iter().chain(columns.iter().map(|column| &*column.heading));
     caption(&about) + &table(cells("th", headings), rows)
 }
 

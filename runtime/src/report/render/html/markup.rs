@@ -1,8 +1,8 @@
 //! The pieces of markup that the page's sections share.
 
 use super::super::{escape::html, sheet::Name, units};
-use crate::report::Function;
-use crate::report::view::{Clock, View};
+use crate::report::view::View;
+use crate::report::{Basis, Function};
 
 pub(super) fn caption(text: &str) -> String {
     format!("<p class=\"caption\">{}</p>\n", html(text))
@@ -34,12 +34,13 @@ pub(super) fn searchable(view: &View, function: &Function) -> String {
     format!("data-text=\"{}\"", html(&Name::among(function, &view.namesakes).whole()))
 }
 
-/// The class that colours a clock's bars.
-pub(super) fn class(clock: Clock) -> &'static str {
-    match clock {
-        Clock::Gpu => "gpu",
-        Clock::Host => "host",
-    }
+/// The class that colours a basis's bars.
+pub(super) fn class(basis: Basis) -> &'static str {
+    if basis == Basis::Host { "host" } else { "gpu" }
+}
+
+pub(super) fn bar(percent: f64) -> String {
+    format!("<span class=\"bar\"><span style=\"width:{percent:.1}%\"></span></span>")
 }
 
 pub(super) fn percent_of(part: u64, whole: u64) -> f64 {

@@ -14,7 +14,7 @@ mod ranks;
 use super::escape::html;
 use super::screen::Top;
 use super::{findings, words};
-use crate::report::sum::labels::{roll_up, roll_up_to_fit};
+use crate::report::sums::labels::{roll_up, roll_up_to_fit};
 use crate::report::view::View;
 
 const POLICY: &str =

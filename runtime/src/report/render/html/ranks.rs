@@ -1,8 +1,10 @@
 //! Each process's total in each function: as columns for a few, as a strip of bars for many.
 
 use super::super::units;
-use super::markup::{caption, class, name, percent_of, searchable};
-use crate::report::view::{Row, Slowest, View, process_name};
+use super::markup::{bar, caption, class, name, percent_of, searchable};
+use crate::report::Basis;
+use crate::report::ranks::{Slowest, process_name};
+use crate::report::view::{Row, View};
 
 const MOST_COLUMNS: usize = 8;
 /// A process stands out from this ratio to the median.
@@ -57,10 +59,10 @@ fn line(view: &View, row: &Row, slowest: &Slowest) -> String {
 fn cell(total_ns: Option<u64>, slowest: &Slowest) -> String {
     let Some(ns) = total_ns else { return format!("<td class=\"absent\">{}</td>", units::ABSENT) };
     format!(
-        "<td{}>{} <span class=\"bar\"><span style=\"width:{:.1}%\"></span></span></td>",
+        "<td{}>{} {}</td>",
         if ns as f64 > slowest.median_ns as f64 * STRAGGLING { " class=\"straggler\"" } else { "" },
         units::time(ns),
-        percent_of(ns, slowest.total_ns),
+        bar(percent_of(ns, slowest.total_ns)),
     )
 }
 
@@ -70,7 +72,7 @@ fn ratio(slowest: &Slowest) -> Option<String> {
 
 /// The process that is furthest behind the median in any one function, and by how much.
 pub(super) fn slowest_overall(view: &View) -> Option<(String, String)> {
-    let rows = view.rows_on(view.clock()).into_iter();
+    let rows = view.rows.iter().filter(|row| row.clock() == view.basis.max(Basis::Stream));
     let all = rows.filter_map(|row| Some((row.function, Slowest::of(view.report, row.function)?)));
     let (function, slowest) = all.max_by_key(|(_, it)| it.total_ns - it.median_ns)?;
     let detail = format!("{} the median in {}", ratio(&slowest)?, function.name);

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{row::RowSum, tree::TreeSum};
+use super::Sum;
 use crate::report::derived::Site;
 use crate::report::model::Part;
-use crate::report::view::{Clock, Paths, Slowest};
-use crate::report::{Function, Report};
+use crate::report::paths::Paths;
+use crate::report::ranks::Slowest;
+use crate::report::{Basis, Function, Report};
 
 /// Rolls up the sites with the most labels, until at most `rows` rows are left or none has two.
 /// Sites with equally many are treated alike, since they are usually the parts of one layer.
@@ -45,11 +46,7 @@ pub(crate) fn roll_up(report: &Report, fewest: usize) -> Report {
         }));
     count_nested_calls_once(&mut functions, &Paths::new(report), &places);
 
-    let mut tree = TreeSum::default();
-    tree.add(report, &places);
-    let tree = tree.finish(&Vec::from_iter(0..functions.len()));
-    let kernels = report.kernels_moved(|row| places.get(row).copied());
-    Report { functions, tree, kernels, timeline: None, ..report.clone() }
+    report.with_rows(functions, &Vec::from_iter(places.into_iter().map(Some))).with_sorted_tree()
 }
 
 /// The rows that ran.
@@ -66,15 +63,8 @@ fn count_labels(rows: &[&Function]) -> usize {
 }
 
 fn sum_of(report: &Report, rows: &[&Function]) -> Function {
-    let mut sum = RowSum::new(rows[0]);
-    let mut parts: BTreeMap<usize, Part> = BTreeMap::new();
-    for row in rows {
-        sum.add(row);
-        for part in &row.by_process {
-            parts.entry(part.process).and_modify(|sum| sum.add(part)).or_insert(*part);
-        }
-    }
-    let mut row = Function { by_process: parts.into_values().collect(), ..sum.finish() };
+    let by_process = Part::sum(rows.iter().flat_map(|row| row.by_process.iter().copied()));
+    let mut row = Function { by_process, ..Function::sum(rows) };
     row.slowest = Slowest::of(report, &row).map(Slowest::straggler);
     if let labels @ 2.. = count_labels(rows) {
         row.label = None;
@@ -91,13 +81,13 @@ fn count_nested_calls_once(functions: &mut [Function], paths: &Paths, places: &[
         row.launched = None;
         row.busy_ns = None;
         if let (Some(memory), Some(twice)) = (&mut row.memory, path.node.retained_bytes) {
-            memory.retained_bytes = memory.retained_bytes.saturating_sub(twice);
+            memory.retained_bytes = memory.retained_bytes.minus(&twice);
         }
     }
-    for clock in Clock::BOTH {
+    for clock in Basis::CLOCKS {
         for path in paths.counted_twice(places, |path| path.estimate(clock).is_some()) {
             let row = &mut functions[places[path.node.function]];
-            let times = if clock == Clock::Gpu { &mut row.gpu } else { &mut row.host };
+            let times = if clock == Basis::Stream { &mut row.gpu } else { &mut row.host };
             if let (Some(times), Some(twice)) = (times, path.estimate(clock)) {
                 let least_ns = times.self_ns.max(times.max_ns);
                 times.total_ns = times.total_ns.saturating_sub(twice.measured_ns).max(least_ns);

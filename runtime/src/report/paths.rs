@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::{Clock, Estimate};
-use crate::report::{Function, Report, TreeNode};
+use super::basis::Estimate;
+use super::{Basis, Function, Report, TreeNode};
 
 /// The paths that a root leads to, depth first, the longest child first. A node in a cycle or with
 /// an index out of range is left out, with all below it.
@@ -17,20 +17,21 @@ pub(crate) struct Path<'a> {
     pub depth: usize,
     /// Whether a filter lets it through.
     pub wanted: bool,
-    estimates: [Option<Estimate>; 2],
+    estimates: [Option<Estimate>; 3],
     /// The part of its measured self time that was spent in children that were sampled out.
-    unseen_ns: [u64; 2],
-    /// Its time or, if that is more, the time below it: an untimed root still leads to the work.
+    unseen_ns: [u64; 3],
+    /// Its time on the device and on the host or, if that is more, the time below it: an untimed root
+    /// still leads to the work.
     weights: [u64; 2],
 }
 
 impl Path<'_> {
-    pub fn weight(&self, clock: Clock) -> u64 {
-        self.weights[clock as usize]
+    pub fn weight(&self, basis: Basis) -> u64 {
+        self.weights[usize::from(basis == Basis::Host)]
     }
 
-    pub fn estimate(&self, clock: Clock) -> Option<Estimate> {
-        Some(self.estimates[clock as usize]?.without(self.unseen_ns[clock as usize]))
+    pub fn estimate(&self, basis: Basis) -> Option<Estimate> {
+        Some(self.estimates[basis as usize]?.without(self.unseen_ns[basis as usize]))
     }
 }
 
@@ -38,7 +39,7 @@ impl<'a> Paths<'a> {
     pub fn new(report: &'a Report) -> Self {
         let weights = Self::walk(report, |_| [0; 2]).weigh(report.tree.len());
         let mut paths = Self::walk(report, |index| weights[index]).1;
-        Clock::BOTH.into_iter().for_each(|clock| paths.find_unseen(clock));
+        Basis::CLOCKS.into_iter().for_each(|clock| paths.find_unseen(clock));
         paths
     }
 
@@ -49,11 +50,11 @@ impl<'a> Paths<'a> {
         // The stack below reverses this order.
         order.sort_by_key(|&index| (weights(index), Reverse(index)));
         for index in order {
-            let siblings = match report.tree[index].parent {
-                Some(parent) => children.get_mut(parent),
-                None => Some(&mut roots),
-            };
-            siblings.into_iter().for_each(|siblings| siblings.push(index));
+            match report.tree[index].parent {
+                Some(parent) if parent < children.len() => children[parent].push(index),
+                Some(_) => {}
+                None => roots.push(index),
+            }
         }
 
         let (mut indices, mut paths) = (Vec::new(), Vec::<Path<'a>>::new());
@@ -69,15 +70,15 @@ impl<'a> Paths<'a> {
                 parent,
                 depth: parent.map_or(0, |parent| paths[parent].depth + 1),
                 wanted: node.calls > 0 || node.gpu_count > 0 || node.kernel_ns > Some(0),
-                estimates: Clock::BOTH.map(|clock| clock.estimate_path(node)),
-                unseen_ns: [0; 2],
+                estimates: Basis::ALL.map(|basis| basis.estimate_path(node)),
+                unseen_ns: [0; 3],
                 weights: weights(index),
             });
         }
         Walk(indices, Self(paths))
     }
 
-    fn find_unseen(&mut self, clock: Clock) {
+    fn find_unseen(&mut self, clock: Basis) {
         let side = clock as usize;
         for index in 0..self.0.len() {
             let Some(parent) = self.0[index].parent else { continue };
@@ -96,7 +97,7 @@ impl<'a> Paths<'a> {
         }
     }
 
-    pub fn unseen_by_row(&self, clock: Clock, rows: usize) -> Vec<u64> {
+    pub fn unseen_by_row(&self, clock: Basis, rows: usize) -> Vec<u64> {
         let mut sums: Vec<u64> = vec![0; rows];
         for path in &self.0 {
             let sum = &mut sums[path.node.function];
@@ -115,7 +116,7 @@ impl<'a> Paths<'a> {
         for (index, path) in self.0.iter().enumerate().rev() {
             let [sum, longest] = callees[index];
             let mut ns = sum;
-            if let Some(Estimate { total_ns, self_ns, .. }) = path.estimate(Clock::Gpu) {
+            if let Some(Estimate { total_ns, self_ns, .. }) = path.estimate(Basis::Stream) {
                 selves = selves.saturating_add(self_ns.unwrap_or(0));
                 // Callees on its own stream lie inside its time, unless some of its calls have none.
                 let node = path.node;
@@ -227,10 +228,9 @@ impl Walk<'_> {
         let Self(indices, Paths(paths)) = self;
         let mut weights: Vec<[u64; 2]> = vec![[0; 2]; nodes];
         for (path, &index) in paths.iter().zip(&indices).rev() {
-            for (side, estimate) in path.estimates.iter().enumerate() {
-                // In the kernels mode, kernel time takes the place of the stream's.
-                let kernel_ns = path.node.kernel_ns.filter(|_| side == Clock::Gpu as usize);
-                let own = kernel_ns.or(estimate.map(|estimate| estimate.total_ns)).unwrap_or(0);
+            let [kernel, stream, host] = path.estimates;
+            for (side, estimate) in [kernel.or(stream), host].into_iter().enumerate() {
+                let own = estimate.map_or(0, |estimate| estimate.total_ns);
                 let weight = weights[index][side].max(own);
                 weights[index][side] = weight;
                 if let Some(parent) = path.parent {

@@ -2,13 +2,12 @@
 
 use std::cmp::Reverse;
 
-use super::Clock;
-use crate::report::model::{Member, Part, Straggler};
-use crate::report::{Function, Report};
+use super::model::{Member, Part, Straggler};
+use super::{Basis, Function, Report};
 
 pub(crate) struct Slowest<'a> {
     pub member: &'a Member,
-    pub clock: Clock,
+    pub clock: Basis,
     pub total_ns: u64,
     /// The median of the processes' totals.
     pub median_ns: u64,
@@ -19,7 +18,7 @@ pub(crate) struct Slowest<'a> {
 impl<'a> Slowest<'a> {
     /// `None` unless at least two processes have a time to compare.
     pub fn of(report: &'a Report, function: &Function) -> Option<Self> {
-        let clock = Clock::of(function);
+        let clock = Basis::clock_of(function);
         let total = |part: &Part| Some((clock.part_ns(part)?, Reverse(part.process)));
         let mut totals: Vec<(u64, Reverse<usize>)> =
             function.by_process.iter().filter_map(total).collect();
@@ -40,10 +39,11 @@ impl<'a> Slowest<'a> {
     }
 }
 
-impl Clock {
+impl Basis {
     pub fn part_ns(self, part: &Part) -> Option<u64> {
         match self {
-            Self::Gpu => part.gpu_ns,
+            Self::Kernel => None,
+            Self::Stream => part.gpu_ns,
             Self::Host => part.host_ns,
         }
     }
@@ -51,4 +51,16 @@ impl Clock {
 
 pub(crate) fn process_name(member: &Member) -> String {
     member.rank.map_or_else(|| format!("pid {}", member.pid), |rank| format!("rank {rank}"))
+}
+
+impl Report {
+    /// The processes behind it: one, unless it was merged.
+    #[cfg(feature = "cli")]
+    pub(crate) fn members(&self) -> Vec<Member> {
+        if !self.processes.is_empty() {
+            return self.processes.clone();
+        }
+        let super::Process { pid, rank, program, wall_ns, .. } = self.process.clone();
+        vec![Member { rank, host: self.machine.host.clone(), pid, program, wall_ns }]
+    }
 }

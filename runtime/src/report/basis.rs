@@ -1,10 +1,14 @@
-//! The two clocks, and each one's totals as they would be had no call been sampled out.
+//! The three kinds of time, and each one's totals as they would be had no call been sampled out.
 
-use crate::report::{EstimatedSums, Function, Times, TreeNode, Untimed};
+use super::{EstimatedSums, Function, Times, TreeNode, Untimed};
 
+/// A kind of time. A report is about the first of these that it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Clock {
-    Gpu,
+pub(crate) enum Basis {
+    /// The lengths of the kernels that the calls launched.
+    Kernel,
+    /// The time between the calls' events.
+    Stream,
     Host,
 }
 
@@ -20,24 +24,28 @@ pub(crate) struct Estimate {
     pub is_recorded: bool,
 }
 
-impl Clock {
-    pub const BOTH: [Self; 2] = [Self::Gpu, Self::Host];
+impl Basis {
+    pub const ALL: [Self; 3] = [Self::Kernel, Self::Stream, Self::Host];
+    /// Those that time each call by itself, and so have means and percentiles.
+    pub const CLOCKS: [Self; 2] = [Self::Stream, Self::Host];
 
-    /// The clock that a row is judged by.
-    pub fn of(function: &Function) -> Self {
-        if Self::Gpu.times(function).is_some() { Self::Gpu } else { Self::Host }
+    /// The clock that a row's calls are judged by.
+    pub fn clock_of(function: &Function) -> Self {
+        if Self::Stream.times(function).is_some() { Self::Stream } else { Self::Host }
     }
 
     pub fn name(self) -> &'static str {
         match self {
-            Self::Gpu => "GPU",
+            Self::Kernel => "kernel",
+            Self::Stream => "GPU",
             Self::Host => "host",
         }
     }
 
     pub fn times(self, function: &Function) -> Option<&Times> {
         let times = match self {
-            Self::Gpu => &function.gpu,
+            Self::Kernel => &None,
+            Self::Stream => &function.gpu,
             Self::Host => &function.host,
         };
         times.as_ref().filter(|times| times.count > 0)
@@ -49,6 +57,10 @@ impl Clock {
     }
 
     pub fn estimate(self, function: &Function) -> Option<Estimate> {
+        if self == Self::Kernel {
+            let self_ns = function.self_launched.map(|work| work.kernel_ns);
+            return Some(Estimate::new(function.launched?.kernel_ns, self_ns, 1, 0));
+        }
         let times = self.times(function)?;
         let sampled_out = function.untimed_for(Untimed::SampledOut);
         let scaled = Estimate::new(times.total_ns, Some(times.self_ns), times.count, sampled_out);
@@ -57,7 +69,10 @@ impl Clock {
 
     pub fn estimate_path(self, node: &TreeNode) -> Option<Estimate> {
         let (total_ns, self_ns, count, recorded) = match self {
-            Self::Gpu => (node.gpu_total_ns, node.gpu_self_ns, node.gpu_count, node.gpu_estimated),
+            Self::Kernel => return Some(Estimate::new(node.kernel_ns?, node.self_kernel_ns, 1, 0)),
+            Self::Stream => {
+                (node.gpu_total_ns, node.gpu_self_ns, node.gpu_count, node.gpu_estimated)
+            }
             Self::Host => {
                 (node.host_total_ns, node.host_self_ns, node.host_count, node.host_estimated)
             }

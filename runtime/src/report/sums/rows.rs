@@ -1,0 +1,141 @@
+//! The sums of rows.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use super::{Op, Sum, combine_entry, sum_of_fields};
+use crate::report::model::Part;
+use crate::report::{Basis, Function, Memory, Times, Waits, Work};
+
+sum_of_fields!(Waits: gpu_ns idle_bound_ns host_ns host_waited_ns);
+
+/// It stays the row that it was. What follows from the sums is left to [`Function::derive`].
+impl Sum for Function {
+    fn combine(self, op: Op, other: &Self) -> Self {
+        let has_calls = |count: u64| op == Op::Plus || count > 0;
+        Self {
+            name: self.name,
+            label: self.label,
+            file: self.file,
+            line: self.line,
+            in_impl: self.in_impl,
+            device: self.device,
+            merged_labels: op.highest(self.merged_labels, &other.merged_labels),
+            stream: op.highest(self.stream, &other.stream),
+            calls: self.calls.combine(op, &other.calls),
+            untimed: self.untimed.combine(op, &other.untimed),
+            gpu: self.gpu.combine(op, &other.gpu).filter(|it| has_calls(it.count)),
+            host: self.host.combine(op, &other.host).filter(|it| has_calls(it.count)),
+            memory: self.memory.combine(op, &other.memory).filter(|it| has_calls(it.count)),
+            launched: self.launched.combine(op, &other.launched),
+            self_launched: self.self_launched.combine(op, &other.self_launched),
+            busy_ns: self.busy_ns.combine(op, &other.busy_ns),
+            flops: self.flops.combine(op, &other.flops).filter(|it| has_calls(it.ns)),
+            bytes: self.bytes.combine(op, &other.bytes).filter(|it| has_calls(it.ns)),
+            waits: self.waits.combine(op, &other.waits),
+            argument_types: op.highest(self.argument_types, &other.argument_types),
+            other_stream: op.highest(self.other_stream, &other.other_stream),
+            flops_per_s: None,
+            bytes_per_s: None,
+            by_process: Vec::new(),
+            slowest: None,
+        }
+    }
+}
+
+impl Sum for Memory {
+    fn combine(self, op: Op, other: &Self) -> Self {
+        // A row's figures start afresh when their source changes.
+        if op == Op::Minus && self.source != other.source {
+            return self;
+        }
+        // One lower bound makes the merged peak a lower bound.
+        let weakness = |memory: &Self| (memory.is_lower_bound(), memory.source.clone());
+        Self {
+            source: op.highest(weakness(&self), &weakness(other)).1,
+            count: self.count.combine(op, &other.count),
+            peak_bytes: op.highest(self.peak_bytes, &other.peak_bytes),
+            growth_bytes: op.highest(self.growth_bytes, &other.growth_bytes),
+            retained_bytes: self.retained_bytes.combine(op, &other.retained_bytes),
+            overlapped: op.highest(self.overlapped, &other.overlapped),
+        }
+    }
+}
+
+impl Sum for Work {
+    fn combine(self, op: Op, other: &Self) -> Self {
+        let amount = if op == Op::Plus { other.amount } else { -other.amount };
+        Self { amount: self.amount + amount, ns: self.ns.combine(op, &other.ns) }
+    }
+}
+
+/// Two parts of one process.
+impl Sum for Part {
+    fn combine(self, op: Op, other: &Self) -> Self {
+        Self {
+            process: other.process,
+            calls: self.calls.combine(op, &other.calls),
+            gpu_ns: self.gpu_ns.combine(op, &other.gpu_ns),
+            host_ns: self.host_ns.combine(op, &other.host_ns),
+            peak_bytes: op.highest(self.peak_bytes, &other.peak_bytes),
+        }
+    }
+}
+
+impl Part {
+    /// One for each process, in order.
+    pub fn sum(parts: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut sums: BTreeMap<usize, Self> = BTreeMap::new();
+        parts.into_iter().for_each(|part| combine_entry(&mut sums, Op::Plus, part.process, &part));
+        sums.into_values().collect()
+    }
+}
+
+impl Function {
+    /// One row for all of `rows`, at the first of their places in the source.
+    pub(crate) fn sum(rows: &[&Self]) -> Self {
+        // Once one part was recorded under a budget, the sum needs an estimate of every part.
+        let needs_estimates = Basis::CLOCKS.map(|clock| {
+            rows.iter().any(|row| clock.estimate(row).is_some_and(|it| it.is_recorded))
+        });
+        let mut parts = Vec::from_iter(rows.iter().map(|row| row.made_whole(needs_estimates)));
+        // A sum of floats depends on its order.
+        parts.sort_by_key(|row| [row.flops, row.bytes].map(|it| Some(it?.amount.to_bits())));
+
+        let Some(first) = rows.iter().min_by_key(|row| row.site()) else { return Self::default() };
+        let mut devices = rows.iter().filter_map(|row| row.device);
+        let blank = Self {
+            name: first.name.clone(),
+            label: first.label.clone(),
+            file: first.file.clone(),
+            line: first.line,
+            in_impl: first.in_impl.clone(),
+            device: devices.next().filter(|&first| devices.all(|device| device == first)),
+            ..Self::default()
+        };
+        let mut sum = parts.iter().fold(blank, |sum, row| sum.plus(row));
+        sum.derive();
+        sum
+    }
+
+    /// With all the fields that add up, which a file may lack.
+    fn made_whole(&self, needs_estimates: [bool; 2]) -> Cow<'_, Self> {
+        let lacks_work = (self.flops.is_none() && self.flops_per_s.is_some())
+            || (self.bytes.is_none() && self.bytes_per_s.is_some());
+        let has_whole_times = self.gpu.iter().chain(&self.host).all(Times::is_whole);
+        if has_whole_times && !lacks_work && needs_estimates == [false; 2] {
+            return Cow::Borrowed(self);
+        }
+        let [gpu, host] = [0, 1].map(|at| {
+            let (clock, is_needed) = (Basis::CLOCKS[at], needs_estimates[at]);
+            Some(clock.times(self)?.made_whole(clock.estimate(self).filter(|_| is_needed)))
+        });
+        let from_rate = |rate: Option<f64>| {
+            let ns = self.gpu.as_ref()?.total_ns;
+            Some(Work { amount: rate? * ns as f64 / 1e9, ns })
+        };
+        let flops = self.flops.or_else(|| from_rate(self.flops_per_s));
+        let bytes = self.bytes.or_else(|| from_rate(self.bytes_per_s));
+        Cow::Owned(Self { gpu, host, flops, bytes, ..self.clone() })
+    }
+}

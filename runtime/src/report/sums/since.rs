@@ -1,0 +1,75 @@
+//! The calls between two reports of one process: the later one's sums less the earlier one's.
+
+use std::collections::{HashMap, VecDeque};
+
+use super::{Op, Sum, report::ReportSum};
+use crate::report::{Function, Note, Report, Untimed};
+
+/// All of `now` if the counts began again after `earlier`.
+pub(crate) fn since(now: &Report, earlier: &Report) -> Report {
+    let (now, earlier) = (finished(now), finished(earlier));
+    let places = places_among(&now, &earlier);
+    let began_again = has_begun_again(&now, &earlier, &places);
+    let mut report = if began_again { now } else { difference(&now, &earlier, &places) };
+
+    report.processes.clear();
+    report.notes.retain(|note| note.kind != Untimed::Unfinished.key());
+    let text = match began_again {
+        true => "The counts began again after the earlier report: these are the calls since then.",
+        false => {
+            "These are the calls that finished between two reports. Memory peaks, growth and the \
+             other notes cover the whole run."
+        }
+    };
+    report.notes.push(Note { kind: "since".to_owned(), text: text.to_owned() });
+    report
+}
+
+/// A call belongs to the interval in which it finishes, so that intervals add up.
+fn finished(report: &Report) -> Report {
+    let mut report = Report { timeline: None, ..report.clone() };
+    for row in &mut report.functions {
+        row.calls = row.calls.minus(&row.untimed.remove(Untimed::Unfinished.key()).unwrap_or(0));
+        (row.by_process, row.slowest) = (Vec::new(), None);
+    }
+    for node in &mut report.tree {
+        node.calls = node.calls.minus(&node.unfinished.take().unwrap_or(0));
+    }
+    report
+}
+
+fn difference(now: &Report, earlier: &Report, places: &[Option<usize>]) -> Report {
+    let mut functions = now.functions.clone();
+    for (before, &place) in earlier.functions.iter().zip(places) {
+        if let Some(row) = place.map(|place| &mut functions[place]) {
+            *row = std::mem::take(row).minus(before);
+            row.derive();
+        }
+    }
+    let unmoved = Vec::from_iter((0..functions.len()).map(Some));
+    let sum = ReportSum::default().combine(Op::Plus, now, &unmoved);
+    let mut report = sum.combine(Op::Minus, earlier, places).into_report(functions, now);
+    report.process.wall_ns = now.process.wall_ns.minus(&earlier.process.wall_ns);
+    report
+}
+
+/// For each of `earlier`'s rows, its index in `now`.
+fn places_among<'a>(now: &'a Report, earlier: &'a Report) -> Vec<Option<usize>> {
+    let key = |row: &'a Function| (row.site(), &row.label, row.device);
+    // A macro can put several sites of one name on one line.
+    let mut indices: HashMap<_, VecDeque<usize>> = HashMap::new();
+    for (index, row) in now.functions.iter().enumerate() {
+        indices.entry(key(row)).or_default().push_back(index);
+    }
+    earlier.functions.iter().map(|row| indices.get_mut(&key(row))?.pop_front()).collect()
+}
+
+/// Whether there was a `reset` between the reports, or they are not of one process.
+fn has_begun_again(now: &Report, earlier: &Report, places: &[Option<usize>]) -> bool {
+    let has_fallen = |(before, place): (&Function, &Option<usize>)| {
+        place.map_or(0, |place| now.functions[place].calls) < before.calls
+    };
+    earlier.functions.iter().any(Function::ran)
+        && (now.process.pid != earlier.process.pid || now.resets != earlier.resets)
+        || earlier.functions.iter().zip(places).any(has_fallen)
+}

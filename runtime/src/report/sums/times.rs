@@ -1,0 +1,168 @@
+//! The sums of durations on one clock.
+
+use super::{Op, Sum, sum_of_fields, total};
+use crate::report::basis::Estimate;
+use crate::report::{Estimated, EstimatedSums, Histogram, Times};
+
+sum_of_fields!(EstimatedSums: total_ns self_ns);
+
+/// The mean and the percentiles are left to [`Times::derive`].
+impl Sum for Times {
+    fn combine(mut self, op: Op, other: &Self) -> Self {
+        // Before a budget was set, the measured figures were the whole.
+        let estimated = self.estimated.take().map(|own| match &other.estimated {
+            Some(theirs) => own.combine(op, theirs),
+            None => own.combine(op, &other.scaled(1.0)),
+        });
+        let (count, sum_ns) =
+            (self.count.combine(op, &other.count), self.sum_ns.combine(op, &other.sum_ns));
+        let histogram = self.histogram.combine(op, &other.histogram);
+        let (min_ns, max_ns) = match op {
+            Op::Plus => (self.min_ns.min(other.min_ns), self.max_ns.max(other.max_ns)),
+            Op::Minus => {
+                // An extreme that has moved is exact. Any other is known to its bucket.
+                let extreme = |own: u64, earlier: u64, bucket: Option<&(u16, u64)>| {
+                    let middle =
+                        bucket.filter(|_| own == earlier).map(|it| Histogram::middle_of(it.0));
+                    middle.map_or(own, |ns| ns.max(self.min_ns).min(self.max_ns))
+                };
+                let mean_ns = sum_ns / count.max(1);
+                (
+                    extreme(self.min_ns, other.min_ns, histogram.0.first()).min(mean_ns),
+                    extreme(self.max_ns, other.max_ns, histogram.0.last()).max(mean_ns),
+                )
+            }
+        };
+        Self {
+            count,
+            total_ns: self.total_ns.combine(op, &other.total_ns),
+            self_ns: self.self_ns.combine(op, &other.self_ns),
+            mean_ns: 0,
+            min_ns,
+            max_ns,
+            p50_ns: 0,
+            p95_ns: 0,
+            p99_ns: 0,
+            sum_ns,
+            histogram,
+            estimated,
+        }
+    }
+}
+
+impl Sum for Estimated {
+    fn combine(self, op: Op, other: &Self) -> Self {
+        let sums = self.sums().combine(op, &other.sums());
+        // An older report has nothing more.
+        if self.count == 0 || other.count == 0 {
+            return sums.alone();
+        }
+        // The errors of different calls are independent, so their squares add up.
+        let [own, theirs] = [self.error_ns, other.error_ns].map(|ns| u128::from(ns).pow(2));
+        let square =
+            if op == Op::Plus { own.saturating_add(theirs) } else { own.saturating_sub(theirs) };
+        Self {
+            total_ns: sums.total_ns,
+            self_ns: sums.self_ns,
+            error_ns: (square as f64).sqrt().round() as u64,
+            mean_ns: 0,
+            p50_ns: 0,
+            p95_ns: 0,
+            p99_ns: 0,
+            count: self.count.combine(op, &other.count),
+            sum_ns: self.sum_ns.combine(op, &other.sum_ns),
+            histogram: self.histogram.combine(op, &other.histogram),
+        }
+    }
+}
+
+impl Sum for Histogram {
+    fn combine(self, op: Op, other: &Self) -> Self {
+        let (Self(mut sum), mut next) = (self, 0);
+        for &(bucket, count) in &other.0 {
+            let bucket = bucket.min(Self::BUCKETS as u16 - 1);
+            // Like processes fill like buckets, so the next one is usually the right one.
+            if sum.get(next).is_none_or(|found| found.0 != bucket) {
+                next = sum.binary_search_by_key(&bucket, |found| found.0).unwrap_or_else(|at| {
+                    sum.insert(at, (bucket, 0));
+                    at
+                });
+            }
+            sum[next].1 = sum[next].1.combine(op, &count);
+            next += 1;
+        }
+        sum.retain(|&(_, count)| count > 0);
+        Self(sum)
+    }
+}
+
+impl Times {
+    /// Without one, a sum's percentiles are rough.
+    pub(crate) fn has_histogram(&self) -> bool {
+        let buckets = &self.histogram.0;
+        total(buckets.iter().map(|&(_, count)| count)) == self.count
+            && buckets
+                .last()
+                .is_some_and(|it| usize::from(it.0) == Histogram::bucket_of(self.max_ns))
+    }
+
+    /// Whether the fields that add up agree with the documented ones. A file may lack or contradict them.
+    pub(super) fn is_whole(&self) -> bool {
+        self.sum_ns.checked_div(self.count) == Some(self.mean_ns)
+            && (self.max_ns > 0 || self.mean_ns == 0)
+            && self.has_histogram()
+    }
+
+    /// Makes it whole, from the documented fields. With `estimate`, it is sure to have `estimated`.
+    pub(super) fn made_whole(&self, estimate: Option<Estimate>) -> Self {
+        let mut whole = self.clone();
+        if self.sum_ns.checked_div(self.count) != Some(self.mean_ns) {
+            whole.sum_ns = self.mean_ns.saturating_mul(self.count).max(self.total_ns);
+        }
+        if self.max_ns == 0 {
+            (whole.min_ns, whole.max_ns) = (self.mean_ns, self.mean_ns);
+        }
+        let buckets = if self.has_histogram() { self.histogram.clone() } else { sketch(&whole) };
+        whole.histogram = Histogram::default().plus(&buckets);
+        if let Some(estimate) = estimate.filter(|estimate| !estimate.is_recorded) {
+            let EstimatedSums { total_ns, self_ns } = estimate.sums();
+            whole.estimated = Some(Estimated { total_ns, self_ns, ..whole.scaled(estimate.scale) });
+        }
+        whole
+    }
+
+    /// The estimate in which each timed call stands for `scale` calls.
+    fn scaled(&self, scale: f64) -> Estimated {
+        let scaled = |figure: u64| (figure as f64 * scale).round() as u64;
+        Estimated {
+            total_ns: scaled(self.total_ns),
+            self_ns: scaled(self.self_ns),
+            error_ns: 0,
+            mean_ns: self.mean_ns,
+            p50_ns: self.p50_ns,
+            p95_ns: self.p95_ns,
+            p99_ns: self.p99_ns,
+            count: scaled(self.count),
+            sum_ns: scaled(self.sum_ns),
+            histogram: Histogram(self.histogram.0.iter().map(|it| (it.0, scaled(it.1))).collect()),
+        }
+    }
+}
+
+/// Buckets that have the same percentiles as `times`.
+fn sketch(&Times { count, min_ns, max_ns, p50_ns, p95_ns, p99_ns, .. }: &Times) -> Histogram {
+    let steps: [(u128, u64); 6] = [
+        (25, min_ns.midpoint(p50_ns)),
+        (60, p50_ns),
+        (85, p50_ns.midpoint(p95_ns)),
+        (95, p95_ns),
+        (99, p99_ns),
+        (100, max_ns),
+    ];
+    let mut placed: u128 = 0;
+    Histogram(Vec::from(steps.map(|(percent, ns)| {
+        let calls = (u128::from(count) * percent).div_ceil(100) - placed;
+        placed += calls;
+        (Histogram::bucket_of(ns.max(min_ns).min(max_ns)) as u16, calls as u64)
+    })))
+}

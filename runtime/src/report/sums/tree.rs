@@ -1,0 +1,110 @@
+//! The sums of call trees.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use super::{Op, Sum};
+use crate::report::paths::Paths;
+use crate::report::{Basis, Report, TreeNode};
+
+/// It stays the node that it was.
+impl Sum for TreeNode {
+    fn combine(self, op: Op, other: &Self) -> Self {
+        let gpu_count = self.gpu_count.combine(op, &other.gpu_count);
+        let host_count = self.host_count.combine(op, &other.host_count);
+        let [has_gpu, has_host] = [gpu_count, host_count].map(|count| op == Op::Plus || count > 0);
+        Self {
+            function: self.function,
+            parent: self.parent,
+            calls: self.calls.combine(op, &other.calls),
+            sampled_out: self.sampled_out.combine(op, &other.sampled_out),
+            gpu_count,
+            gpu_total_ns: self.gpu_total_ns.combine(op, &other.gpu_total_ns).filter(|_| has_gpu),
+            gpu_self_ns: self.gpu_self_ns.combine(op, &other.gpu_self_ns).filter(|_| has_gpu),
+            host_count,
+            host_total_ns: self
+                .host_total_ns
+                .combine(op, &other.host_total_ns)
+                .filter(|_| has_host),
+            host_self_ns: self.host_self_ns.combine(op, &other.host_self_ns).filter(|_| has_host),
+            peak_bytes: op.highest(self.peak_bytes, &other.peak_bytes),
+            retained_bytes: self.retained_bytes.combine(op, &other.retained_bytes),
+            unfinished: self.unfinished.combine(op, &other.unfinished).filter(|&calls| calls > 0),
+            panicked: self.panicked.combine(op, &other.panicked).filter(|&calls| calls > 0),
+            kernel_ns: self.kernel_ns.combine(op, &other.kernel_ns),
+            self_kernel_ns: self.self_kernel_ns.combine(op, &other.self_kernel_ns),
+            gpu_estimated: self.gpu_estimated.combine(op, &other.gpu_estimated),
+            host_estimated: self.host_estimated.combine(op, &other.host_estimated),
+        }
+    }
+}
+
+/// Call paths, each after its parent.
+#[derive(Default)]
+pub(super) struct TreeSum {
+    /// Each has an estimate of every part, which it keeps on the clocks on which one was recorded.
+    nodes: Vec<(TreeNode, [bool; 2])>,
+    by_parent_and_row: HashMap<(Option<usize>, usize), usize>,
+}
+
+impl TreeSum {
+    /// `place` gives a row's new index. The paths through a row that has none are left out.
+    pub fn combine(&mut self, op: Op, report: &Report, place: impl Fn(usize) -> Option<usize>) {
+        let mut indices: Vec<Option<usize>> = Vec::with_capacity(report.tree.len());
+        for path in Paths::new(report).0 {
+            let parent = path.parent.map_or(Some(None), |at| indices[at].map(Some));
+            let index = parent.zip(place(path.node.function)).and_then(|key| self.find(op, key));
+            indices.push(index);
+            let Some((sum, are_recorded)) = index.map(|index| &mut self.nodes[index]) else {
+                continue;
+            };
+            let estimates = Basis::CLOCKS.map(|clock| path.estimate(clock));
+            for (is_recorded, estimate) in are_recorded.iter_mut().zip(estimates) {
+                *is_recorded |= estimate.is_some_and(|it| it.is_recorded);
+            }
+            let [gpu_estimated, host_estimated] = estimates.map(|it| Some(it?.sums()));
+            let part = TreeNode { gpu_estimated, host_estimated, ..path.node.clone() };
+            *sum = std::mem::take(sum).combine(op, &part);
+        }
+    }
+
+    fn find(&mut self, op: Op, key @ (parent, function): (Option<usize>, usize)) -> Option<usize> {
+        if op == Op::Plus && !self.by_parent_and_row.contains_key(&key) {
+            self.by_parent_and_row.insert(key, self.nodes.len());
+            self.nodes.push((TreeNode { function, parent, ..TreeNode::default() }, [false; 2]));
+        }
+        self.by_parent_and_row.get(&key).copied()
+    }
+
+    pub fn finish(self) -> Vec<TreeNode> {
+        let finish = |(node, [on_gpu, on_host]): (TreeNode, [bool; 2])| TreeNode {
+            gpu_estimated: node.gpu_estimated.filter(|_| on_gpu),
+            host_estimated: node.host_estimated.filter(|_| on_host),
+            ..node
+        };
+        self.nodes.into_iter().map(finish).collect()
+    }
+}
+
+impl Report {
+    /// Puts a summed tree in an order that does not depend on that of its parts: depth first, with
+    /// siblings in the order of their rows.
+    pub(crate) fn with_sorted_tree(self) -> Self {
+        let mut order: Vec<usize> = (0..self.tree.len()).collect();
+        order.sort_by_key(|&index| Reverse(self.tree[index].function));
+        let mut children: Vec<Vec<usize>> = vec![Vec::new(); self.tree.len()];
+        let mut stack: Vec<(usize, Option<usize>)> = Vec::new();
+        for index in order {
+            match self.tree[index].parent {
+                Some(parent) => children[parent].push(index),
+                None => stack.push((index, None)),
+            }
+        }
+        let mut tree: Vec<TreeNode> = Vec::with_capacity(self.tree.len());
+        while let Some((index, parent)) = stack.pop() {
+            stack.extend(children[index].iter().map(|&child| (child, Some(tree.len()))));
+            tree.push(TreeNode { parent, ..self.tree[index].clone() });
+        }
+        Self { tree, ..self }
+    }
+}

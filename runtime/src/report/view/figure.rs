@@ -1,0 +1,185 @@
+//! Each figure that is shown or sorted by: its heading, its unit and its value.
+
+use super::{Cut, Load, Row, View};
+use crate::report::basis::Estimate;
+use crate::report::paths::Path;
+use crate::report::{Basis, Function, Launched, Memory, Times};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Figure {
+    Device,
+    Calls,
+    Untimed,
+    Total(Basis),
+    Share(Basis),
+    SelfTime(Basis),
+    Mean(Basis),
+    P95(Basis),
+    Max(Basis),
+    Launches,
+    Busy,
+    Peak,
+    Growth,
+    Retained,
+    Flops,
+    Bandwidth,
+}
+
+/// A figure's value, with its unit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Value {
+    Count(u64),
+    Time(u64),
+    Share(f64),
+    /// A share that is only good to a whole percent.
+    RoughShare(f64),
+    Bytes(u64),
+    AtLeastBytes(u64),
+    Change(i64),
+    /// An amount for each second, and how much of it the heading's unit is.
+    Rate(f64, f64),
+}
+
+/// What a line of a table is about.
+#[derive(Clone, Copy)]
+pub(crate) enum Line<'a> {
+    Row(&'a Row<'a>),
+    Path(&'a Path<'a>),
+    Cut(&'a Cut),
+    OutsideSpans(Launched),
+}
+
+impl Figure {
+    /// In a table that is about one basis, that one's figures need no word for it.
+    pub fn heading(self, view: &View, table: Option<Basis>) -> String {
+        let named = |basis: Basis, word: &str| match table == Some(basis) {
+            true => word.to_owned(),
+            false => format!("{} {word}", view.name_of(basis)),
+        };
+        let heading = match self {
+            Self::Total(basis) if view.basis == Basis::Kernel && basis != Basis::Host => {
+                return format!("{} time", view.name_of(basis));
+            }
+            Self::Total(basis) => return format!("{} total", basis.name()),
+            Self::SelfTime(basis) => return named(basis, "self"),
+            Self::Mean(basis) => return named(basis, "mean"),
+            Self::P95(basis) => return named(basis, "p95"),
+            Self::Max(basis) => return named(basis, "max"),
+            Self::Device => "device",
+            Self::Calls => "calls",
+            Self::Untimed => "untimed",
+            Self::Share(_) => "share",
+            Self::Launches => "launches",
+            Self::Busy => "busy",
+            Self::Peak => "peak mem",
+            Self::Growth => "growth",
+            Self::Retained => "retained",
+            Self::Flops => "TFLOP/s",
+            Self::Bandwidth => "GB/s",
+        };
+        heading.to_owned()
+    }
+
+    /// `None` where it was not measured, or does not apply.
+    pub fn value(self, view: &View, line: Line) -> Option<Value> {
+        let row = || if let Line::Row(row) = line { Some(row.function) } else { None };
+        let spread = |basis: Basis, figure: fn(&Times) -> u64| {
+            Some(Value::Time(figure(basis.spread(row()?)?)))
+        };
+        let memory =
+            |figure: fn(&Memory) -> u64| Some(Value::of_memory(row()?.memory.as_ref()?, figure));
+        Some(match self {
+            Self::Device => {
+                Value::Count(line.function()?.device.filter(|_| view.has_several_devices)?.into())
+            }
+            Self::Calls => Value::Count(line.calls()?),
+            Self::Untimed => {
+                Value::Count(Some(row()?.untimed_on_its_clock()).filter(|&it| it > 0)?)
+            }
+            Self::Total(basis) => Value::Time(line.times(basis).0?),
+            Self::Share(basis) => Value::Share(view.share(basis, line.times(basis).0?)?),
+            Self::SelfTime(basis) => Value::Time(line.times(basis).1?),
+            Self::Mean(basis) => Value::Time(basis.times(row()?)?.mean_ns),
+            Self::P95(basis) => spread(basis, |times| times.p95_ns)?,
+            Self::Max(basis) => spread(basis, |times| times.max_ns)?,
+            Self::Launches => Value::Count(line.launched()?.kernels),
+            Self::Busy => Value::RoughShare(Load::of(row()?)?.busy),
+            Self::Peak => memory(|memory| memory.peak_bytes)?,
+            Self::Growth => memory(|memory| memory.growth_bytes)?,
+            Self::Retained => Value::Change(row()?.memory.as_ref()?.retained_bytes),
+            Self::Flops => Value::Rate(row()?.flops_per_s?, 1e12),
+            Self::Bandwidth => Value::Rate(row()?.bytes_per_s?, 1e9),
+        })
+    }
+}
+
+impl Value {
+    pub fn of_memory(memory: &Memory, figure: fn(&Memory) -> u64) -> Self {
+        let unit = if memory.is_lower_bound() { Self::AtLeastBytes } else { Self::Bytes };
+        unit(figure(memory))
+    }
+
+    /// In nanoseconds, bytes, or as a fraction, for sorting.
+    pub fn number(self) -> f64 {
+        match self {
+            Self::Count(it) | Self::Time(it) | Self::Bytes(it) | Self::AtLeastBytes(it) => {
+                it as f64
+            }
+            Self::Share(it) | Self::RoughShare(it) | Self::Rate(it, _) => it,
+            Self::Change(it) => it as f64,
+        }
+    }
+
+    /// The same number with every digit, for programs.
+    pub fn exact(self) -> String {
+        match self {
+            Self::Count(it) | Self::Time(it) | Self::Bytes(it) | Self::AtLeastBytes(it) => {
+                it.to_string()
+            }
+            Self::Share(it) | Self::RoughShare(it) | Self::Rate(it, _) => it.to_string(),
+            Self::Change(it) => it.to_string(),
+        }
+    }
+}
+
+impl<'a> Line<'a> {
+    fn function(self) -> Option<&'a Function> {
+        match self {
+            Self::Row(row) => Some(row.function),
+            Self::Path(path) => Some(path.function),
+            Self::Cut(_) | Self::OutsideSpans(_) => None,
+        }
+    }
+
+    fn calls(self) -> Option<u64> {
+        match self {
+            Self::Row(row) => Some(row.function.calls),
+            Self::Path(path) => Some(path.node.calls),
+            Self::Cut(cut) => Some(cut.calls),
+            Self::OutsideSpans(_) => None,
+        }
+    }
+
+    fn launched(self) -> Option<Launched> {
+        match self {
+            Self::Row(row) => row.function.launched,
+            Self::OutsideSpans(work) => Some(work),
+            Self::Path(_) | Self::Cut(_) => None,
+        }
+    }
+
+    /// The total and the self time.
+    fn times(self, basis: Basis) -> (Option<u64>, Option<u64>) {
+        let both =
+            |it: Option<Estimate>| it.map_or((None, None), |it| (Some(it.total_ns), it.self_ns));
+        match self {
+            Self::Row(row) => both(row.estimate(basis)),
+            Self::Path(path) => both(path.estimate(basis)),
+            Self::Cut(cut) if cut.basis == basis => (cut.total_ns, Some(cut.self_ns)),
+            Self::OutsideSpans(work) if basis == Basis::Kernel => {
+                (Some(work.kernel_ns), Some(work.kernel_ns))
+            }
+            Self::Cut(_) | Self::OutsideSpans(_) => (None, None),
+        }
+    }
+}
