@@ -1,6 +1,6 @@
 //! The three kinds of time, and each one's totals as they would be had no call been sampled out.
 
-use super::{EstimatedSums, Function, Times, TreeNode, Untimed};
+use super::{EstimatedSums, Function, Histogram, Times, TreeNode, Untimed};
 
 /// A kind of time. A report is about the first of these that it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +23,35 @@ pub(crate) struct Estimate {
     /// Whether the recorder made it, under a budget. Its self time then needs no correction.
     pub is_recorded: bool,
 }
+
+/// The figures of all of a row's calls on one clock: the estimates if a budget has made them, and
+/// otherwise those of the timed calls.
+#[derive(Clone, Copy)]
+pub(crate) struct AllCalls<'a> {
+    pub count: u64,
+    pub total_ns: u64,
+    pub self_ns: u64,
+    pub mean_ns: u64,
+    pub min_ns: u64,
+    pub max_ns: u64,
+    pub p50_ns: u64,
+    pub p95_ns: u64,
+    pub p99_ns: u64,
+    pub sum_ns: u64,
+    pub histogram: &'a Histogram,
+}
+
+/// How far a total may be from the truth.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Error {
+    /// Half the width of a 95% interval, as a share of the total.
+    Share(f64),
+    /// Too few calls were timed to tell.
+    Unknown,
+}
+
+/// With fewer timed calls, a sample's own spread says little of the calls that it missed.
+const FEWEST_TIMED: u64 = 10;
 
 impl Basis {
     pub const ALL: [Self; 3] = [Self::Kernel, Self::Stream, Self::Host];
@@ -51,9 +80,43 @@ impl Basis {
         times.as_ref().filter(|times| times.count > 0)
     }
 
-    /// The times, unless a file gave only their count and total.
-    pub fn spread(self, function: &Function) -> Option<&Times> {
-        self.times(function).filter(|times| times.max_ns > 0 || times.total_ns == 0)
+    pub fn all_calls(self, function: &Function) -> Option<AllCalls<'_>> {
+        macro_rules! read {
+            ($from:expr, $times:expr) => {
+                read!($from, $times; count total_ns self_ns mean_ns p50_ns p95_ns p99_ns sum_ns)
+            };
+            ($from:expr, $times:expr; $($field:ident)*) => {{
+                let (min_ns, max_ns) = ($times.min_ns, $times.max_ns);
+                AllCalls { $($field: $from.$field,)* min_ns, max_ns, histogram: &$from.histogram }
+            }};
+        }
+        let times = self.times(function)?;
+        Some(match times.estimated.as_ref().filter(|estimated| estimated.count > 0) {
+            Some(estimated) => read!(estimated, times),
+            None => read!(times, times),
+        })
+    }
+
+    /// The same, unless a file gave only their count and total.
+    pub fn spread(self, function: &Function) -> Option<AllCalls<'_>> {
+        self.all_calls(function).filter(|calls| calls.max_ns > 0 || calls.total_ns == 0)
+    }
+
+    /// `None` if the row's total is exact.
+    pub fn error(self, function: &Function) -> Option<Error> {
+        let (times, sampled_out) =
+            (self.times(function)?, function.untimed_for(Untimed::SampledOut));
+        Some(match &times.estimated {
+            // A call that was timed by luck weighs more than one, though none was left out.
+            Some(it) if sampled_out == 0 && it.error_ns == 0 => return None,
+            None if sampled_out == 0 => return None,
+            _ if times.count < FEWEST_TIMED => Error::Unknown,
+            Some(it) if it.count == 0 => Error::Unknown,
+            Some(it) => Error::Share(it.error_ns as f64 / it.total_ns.max(1) as f64),
+            None => {
+                Error::Share(times.sampling_error(1.0 + sampled_out as f64 / times.count as f64))
+            }
+        })
     }
 
     pub fn estimate(self, function: &Function) -> Option<Estimate> {

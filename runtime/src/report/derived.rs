@@ -1,6 +1,8 @@
 //! The figures that follow from a row's sums.
 
-use super::{Estimated, EstimatedSums, Function, Launched, Memory, Times, Untimed, Work};
+use super::{
+    Estimated, EstimatedSums, Function, Histogram, Launched, Memory, Times, Untimed, Work,
+};
 
 /// One attribute or `span!` of one build.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -62,6 +64,22 @@ impl Function {
 }
 
 impl Times {
+    /// The standard error of the mean.
+    pub(crate) fn standard_error_ns(&self) -> f64 {
+        let (mean, count) = (self.mean_ns as f64, self.count as f64);
+        let squares = self.histogram.0.iter().map(|&(bucket, calls)| {
+            let ns = Histogram::middle_of(bucket).max(self.min_ns).min(self.max_ns);
+            (ns as f64 - mean).powi(2) * calls as f64
+        });
+        (squares.sum::<f64>() / (count - 1.0).max(1.0) / count).sqrt()
+    }
+
+    /// Half the width of a 95% interval for the total, as a share of it, where one call in `every`
+    /// was timed.
+    pub(crate) fn sampling_error(&self, every: f64) -> f64 {
+        1.96 * self.standard_error_ns() / self.mean_ns.max(1) as f64 * (1.0 - 1.0 / every).sqrt()
+    }
+
     /// Sets the mean and the percentiles from the fields that add up.
     pub(crate) fn derive(&mut self) {
         self.mean_ns = self.sum_ns.checked_div(self.count).unwrap_or(0);

@@ -67,3 +67,13 @@ pub(crate) struct Unrecorded {
     /// Whether CUPTI has stopped with an error. The launches since then are not even counted.
     pub has_failed: bool,
 }
+
+/// The calls that a row's launched work is of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Traced {
+    /// Those that ran their work at once: not captured, and not left to their callers as warm-up.
+    pub calls: u64,
+    /// The time that the busy time is a part of.
+    pub elapsed_ns: u64,
+}

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Deserialize, Serialize};
 
 use super::estimated::{Estimated, EstimatedSums, Histogram};
-use super::launched::{Kernel, Launched, Unrecorded};
+use super::launched::{Kernel, Launched, Traced, Unrecorded};
 use super::timeline::Timeline;
 
 /// Everything that a process measured. [`snapshot`](crate::snapshot) returns one.
@@ -206,6 +206,9 @@ pub struct Function {
     /// The time for which at least one kernel, copy or fill of `launched` was running.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub busy_ns: Option<u64>,
+    /// Where only some of the merged processes ran in the kernels mode, their part of the calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) traced: Option<Traced>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) flops: Option<Work>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

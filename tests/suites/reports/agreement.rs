@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::desk::{Desk, lines_of};
 use crate::generated::{MODES, Mode, for_all, report};
-use crate::made_up::{self, Edit, MS, gpu_row};
+use crate::made_up::{Edit, MS, gpu_row, launching, traced};
 
 /// The cells of the tables of functions, by row and heading.
 type Cells = BTreeMap<(String, String), String>;
@@ -92,8 +92,12 @@ fn exported_as(
 ) -> Option<(String, String, Option<String>, f64)> {
     let clock = if row["gpu"].is_null() { "host" } else { "gpu" };
     let of_clock = |clock: &str, field: &str, metric: Option<&str>| {
-        let metric = metric.map(|it| format!("{clock}_{it}"));
-        Some((format!("/{clock}/{field}"), format!("{clock}_{field}"), metric, 1.0))
+        let is_estimated = row[clock]["estimated"].is_object() && field != "max_ns";
+        let metric = metric
+            .filter(|_| !is_estimated || field != "self_ns")
+            .map(|it| format!("{clock}_{it}"));
+        let inner = if is_estimated { "/estimated" } else { "" };
+        Some((format!("/{clock}{inner}/{field}"), format!("{clock}_{field}"), metric, 1.0))
     };
     let plain = |pointer: &str, column: &str, metric: Option<&str>, unit: f64| {
         Some((pointer.to_owned(), column.to_owned(), metric.map(str::to_owned), unit))
@@ -112,7 +116,7 @@ fn exported_as(
         "peak mem" => plain("/memory/peak_bytes", "peak_bytes", Some("memory_peak_bytes"), 1.0),
         "growth" => plain("/memory/growth_bytes", "growth_bytes", Some("memory_growth_bytes"), 1.0),
         "GB/s" => plain("/bytes_per_s", "bytes_per_s", None, 1e9),
-        "share" | "busy" => None,
+        "share" | "busy" | "error" | "untimed" => None,
         _ => panic!("say where `{heading}` is exported"),
     }
 }
@@ -194,7 +198,20 @@ fn a_plus_b_minus_b_is_a() {
             let [a, b] = [a, b].map(|it| serde_json::from_value::<Report>(it).unwrap());
             let back = merge(&[a.clone(), b.clone()]).since(&b);
             let [back, a] = [back, a].map(|report| format!("{:#}", what_adds_up(&report)));
-            back.lines().zip(a.lines()).for_each(|(back, a)| assert_eq!(back, a));
+            for (back, a) in back.lines().zip(a.lines()) {
+                // An error is kept as a root, in whole nanoseconds.
+                let error = |line: &str| {
+                    line.trim()
+                        .strip_prefix("\"error_ns\": ")?
+                        .trim_end_matches(',')
+                        .parse::<f64>()
+                        .ok()
+                };
+                let is_near = error(back)
+                    .zip(error(a))
+                    .is_some_and(|(back, a)| (back * back - a * a).abs() < 1e10);
+                assert!(back == a || is_near, "{back} for {a}");
+            }
         });
     }
 }
@@ -202,14 +219,10 @@ fn a_plus_b_minus_b_is_a() {
 #[apply(case)]
 fn the_page_ranks_by_kernel_time_as_the_text_does() {
     let row = |name: &str, kernel_ms: u64, stream_ms: u64| {
-        let work = json!({ "kernels": 1, "kernel_ns": kernel_ms * MS });
-        gpu_row(name, &[stream_ms * MS]).with(json!({ "launched": work, "self_launched": work }))
+        launching(gpu_row(name, &[stream_ms * MS]), 1, kernel_ms * MS)
     };
     let desk = Desk::new();
-    desk.save(
-        "r.json",
-        &made_up::report(&[row("f0", 1, 100), row("f1", 20, 20)]).with(json!({ "kernels": [] })),
-    );
+    desk.save("r.json", &traced(&[row("f0", 1, 100), row("f1", 20, 20)]));
     let share = ("f0".to_owned(), "share".to_owned());
     assert_eq!(tables_for_people(&desk).map(|cells| cells[&share].clone()), ["4.8%"; 3]);
     let page = without_tags(&desk.stdout("show r.json --format html"));

@@ -6,15 +6,16 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
 use serde_json::{Value, json};
 
-use crate::made_up::{Edit, gpu_row, host_row, nested, times};
+use crate::made_up::{Edit, estimated_row, gpu_row, host_row, nested, times};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
     Events,
     Kernels,
+    Budget,
 }
 
-pub const MODES: [Mode; 2] = [Mode::Events, Mode::Kernels];
+pub const MODES: [Mode; 3] = [Mode::Events, Mode::Kernels, Mode::Budget];
 
 /// Checks `property` on seeded values of `strategy`.
 #[track_caller]
@@ -58,6 +59,14 @@ fn row(mode: Mode, index: usize) -> impl Strategy<Value = Value> {
             "bytes_per_s": numbers[10] as f64 * 1e9 / gpu[0] as f64,
             "waits": { "gpu_ns": numbers[11], "idle_bound_ns": numbers[11] / 9, "host_ns": 1, "host_waited_ns": 0 },
         }));
+        if mode == Mode::Budget {
+            let weighted = gpu.iter().zip(&numbers).map(|(&ns, number)| (ns, 2 + *number as usize % 9));
+            let sampled = estimated_row(&name, &Vec::from_iter(weighted), 0.3);
+            let [calls, untimed] = ["calls", "untimed"].map(|field| &sampled[field]);
+            let gpu = json!({ "estimated": sampled["gpu"]["estimated"] });
+            row = row.with(json!({ "calls": calls, "untimed": untimed, "gpu": gpu }));
+            row["host"]["estimated"] = times(&host);
+        }
         if index == 4 {
             row = host_row(&name, &host);
         }

@@ -107,3 +107,24 @@ impl Edit for Value {
         serde_json::from_value::<gpu_timed::Report>(self.clone()).unwrap().to_string()
     }
 }
+
+/// A row under a budget: each of `timed` stands for `weight` calls, and the total is good to `error`.
+pub fn estimated_row(name: &str, timed: &[(u64, usize)], error: f64) -> Value {
+    let all = Vec::from_iter(timed.iter().flat_map(|&(ns, weight)| vec![ns; weight]));
+    let mut estimated = times(&all);
+    estimated["error_ns"] = json!((all.iter().sum::<u64>() as f64 * error) as u64);
+    gpu_row(name, &Vec::from_iter(timed.iter().map(|it| it.0))).with(json!({
+        "calls": all.len(), "untimed": { "sampled_out": all.len() - timed.len() },
+        "gpu": { "estimated": estimated },
+    }))
+}
+
+/// The row in the kernels mode, with these kernels of its own, back to back.
+pub fn launching(row: Value, kernels: u64, kernel_ns: u64) -> Value {
+    let work = json!({ "kernels": kernels, "kernel_ns": kernel_ns });
+    row.with(json!({ "launched": work, "self_launched": work, "busy_ns": kernel_ns }))
+}
+
+pub fn traced(rows: &[Value]) -> Value {
+    report(rows).with(json!({ "kernels": [] }))
+}

@@ -34,9 +34,12 @@ pub(super) struct Change<'a> {
 impl<'a> Diff<'a> {
     pub fn new(sides: [&'a Side; 2], gate: Gate, filter: &Filter) -> Self {
         let mut diff = Self { changes: vec![], added: vec![], vanished: vec![], gate, sides };
+        let has_records = !sides.iter().any(|side| side.lacks_records());
         for pair in pair(sides, filter) {
             match pair {
-                [Some(base), Some(new)] => diff.changes.push(Change::new(base, new, gate)),
+                [Some(base), Some(new)] => {
+                    diff.changes.push(Change::new(base, new, gate, has_records))
+                }
                 [base, None] => diff.vanished.extend(base),
                 [None, new] => diff.added.extend(new),
             }
@@ -87,16 +90,20 @@ fn device_names(report: &Report) -> Vec<&str> {
 }
 
 impl<'a> Change<'a> {
-    fn new(base: Sample<'a>, new: Sample<'a>, gate: Gate) -> Self {
+    fn new(base: Sample<'a>, new: Sample<'a>, gate: Gate, has_records: bool) -> Self {
         let clock = Basis::clock_of(base.row).min(Basis::clock_of(new.row));
         let time = gate.compare_times([&base, &new], clock);
         let memory = (base.row.memory.as_ref().zip(new.row.memory.as_ref()))
             .filter(|(base, new)| base.source == new.source)
             .map(|(base, new)| gate.compare(base.peak_bytes, new.peak_bytes));
+        // The call that sets the peak may have been timed on one side only.
+        let is_sampled = [&base, &new].iter().any(|it| it.row.untimed_for(Untimed::SampledOut) > 0);
+        let memory = memory
+            .map(|it| if is_sampled { Movement { verdict: Verdict::Sampled, ..it } } else { it });
         let left_the_gpu = Basis::clock_of(base.row) == Basis::Stream
             && (Basis::clock_of(new.row) == Basis::Host
                 || has_more_host_calls([&base, &new], gate));
-        let kernels = super::kernels::compare([&base, &new], gate);
+        let kernels = super::kernels::compare([&base, &new], gate).filter(|_| has_records);
         Self { base, new, clock, time, memory, kernels, left_the_gpu }
     }
 

@@ -18,12 +18,14 @@ pub(super) fn compare(sides: [&Sample; 2], gate: Gate) -> Option<Movement> {
         let parts = match gate.by {
             By::Total => runs as u64,
             By::Mean if by_kernel => work.kernels,
-            By::Mean => row.calls.saturating_sub(row.untimed_for(Untimed::Warmup)),
+            By::Mean => row.traced()?.calls,
         };
         let parts = parts.max(1);
         Some((work.kernel_ns / parts, JITTER_NS * work.kernels as f64 / parts as f64))
     };
-    let [base, new] = sides.map(|side| figures(side.row, side.runs.len()));
+    let [base, new] = sides.map(|side| {
+        figures(side.row, side.runs.iter().filter(|row| row.launched.is_some()).count())
+    });
     let ((base_ns, base_jitter), (new_ns, new_jitter)) = (base?, new?);
     if base_ns == 0 && new_ns == 0 {
         return None;

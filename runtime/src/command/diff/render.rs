@@ -97,8 +97,8 @@ fn times(diff: &Diff, clock: Basis, namesakes: &Namesakes) -> Sheet {
     };
     let columns = vec![
         column("calls", &calls),
-        column("total", &|it| By::Total.figure(it, clock).map(units::time)),
-        column("mean", &|it| By::Mean.figure(it, clock).map(units::time)),
+        column("total", &|it| time(By::Total, it, clock)),
+        column("mean", &|it| time(By::Mean, it, clock)),
     ];
     let subject = if clock == Basis::Stream { "GPU time" } else { "Host time" };
     let title = format!("{subject}, judged by the {}", diff.gate.by.name());
@@ -145,7 +145,7 @@ fn memory(diff: &Diff, namesakes: &Namesakes) -> Sheet {
 }
 
 fn list(title: &str, rows: &[Sample], namesakes: &Namesakes) -> Sheet {
-    let time = |by: By, it: &Sample| by.figure(it, Basis::clock_of(it.row)).map(units::time);
+    let time = |by: By, it: &Sample| time(by, it, Basis::clock_of(it.row));
     let columns = vec![
         Column::of("calls", rows, calls),
         Column::of("clock", rows, |it| Some(Basis::clock_of(it.row).name().to_owned())),
@@ -154,6 +154,11 @@ fn list(title: &str, rows: &[Sample], namesakes: &Namesakes) -> Sheet {
         Column::of("peak mem", rows, peak),
     ];
     sheet(title, rows.iter().map(|it| Name::among(it.row, namesakes)).collect(), columns)
+}
+
+fn time(by: By, sample: &Sample, clock: Basis) -> Option<String> {
+    let mark = if clock.error(sample.row).is_some() { "~" } else { "" };
+    Some(format!("{mark}{}", units::time(by.figure(sample, clock)?)))
 }
 
 fn calls(sample: &Sample) -> Option<String> {
@@ -180,6 +185,7 @@ fn verdict(movement: Option<Movement>, [worse, better]: [&str; 2]) -> String {
         Some(Verdict::WithinLimit) => "within the limit".to_owned(),
         Some(Verdict::TooClose) => "too close to call".to_owned(),
         Some(Verdict::TooFew) => "too few to call".to_owned(),
+        Some(Verdict::Sampled) => "not judged: sampled".to_owned(),
         None => "not comparable".to_owned(),
     }
 }
@@ -196,6 +202,15 @@ fn remarks(diff: &Diff) -> Vec<String> {
     if diff.sides[0].merged.kernels.is_some() != diff.sides[1].merged.kernels.is_some() {
         remarks.push("Only one side ran in the kernels mode, which slows each launch.".into());
     }
+    if diff.sides.iter().any(|side| side.lacks_records()) {
+        remarks.push("Kernel time is not compared, since many launches have no record.".into());
+    }
+    if any(&|it| [&it.base, &it.new].iter().any(|side| it.clock.error(side.row).is_some())) {
+        remarks.push(
+            "A time marked ~ is estimated from some of the calls. Its error counts as noise."
+                .into(),
+        );
+    }
     if let Some(change) = diff.changes.iter().find(|change| change.left_the_gpu) {
         let reasons = Vec::from_iter(change.new.row.untimed.keys().map(String::as_str)).join(", ");
         remarks.push(format!(
@@ -209,7 +224,7 @@ fn remarks(diff: &Diff) -> Vec<String> {
             .push("Some rows have GPU time only now. It is never compared with host time.".into());
     }
     if any(&|it| it.time.is_some_and(|time| time.verdict == Verdict::TooFew)) {
-        remarks.push("One call has no spread. To judge such rows, give each side a folder of three or more runs.".into());
+        remarks.push("One call, or a small sample, has no spread. To judge such rows, give each side a folder of several runs.".into());
     }
     let is_hidden = |change: &Change| {
         let [base, new] = [&change.base, &change.new].map(|it| it.for_each_run(it.row.calls));

@@ -25,6 +25,10 @@ impl Side {
         Self { merged: merge(&Vec::from_iter(&runs)), runs }
     }
 
+    pub fn lacks_records(&self) -> bool {
+        self.runs.iter().any(|run| run.lacks_records(true))
+    }
+
     /// The rows that ran, by their index in the merged report.
     fn samples(&self) -> Vec<Option<Sample<'_>>> {
         let reports = Vec::from_iter([&self.merged].into_iter().chain(&self.runs));

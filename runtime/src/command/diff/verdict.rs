@@ -1,7 +1,7 @@
 //! Decides whether a figure has moved by more than the limit, and by more than its noise.
 
 use super::side::Sample;
-use crate::report::{Basis, Function, Histogram, Times};
+use crate::report::{Basis, Function, Times, basis::Error};
 
 /// The time that is gated.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -32,6 +32,8 @@ pub(super) enum Verdict {
     WithinLimit,
     TooClose,
     TooFew,
+    /// The figure covers only some of the calls.
+    Sampled,
 }
 
 impl By {
@@ -47,7 +49,7 @@ impl By {
 
     fn of_row(self, row: &Function, clock: Basis) -> Option<u64> {
         match self {
-            Self::Mean => Some(clock.times(row)?.mean_ns),
+            Self::Mean => Some(clock.all_calls(row)?.mean_ns),
             Self::Total => Some(clock.estimate(row)?.total_ns),
         }
     }
@@ -71,6 +73,19 @@ impl Gate {
         let sides = [base?, new?];
         let [base, new] = &sides;
         let movement = self.compare(base.figure, new.figure);
+        // An estimate's error is noise too, whatever the calls that were timed have in common.
+        let error_ns = |side: &Durations| match side.error {
+            Some(Error::Share(share)) => Some(side.figure as f64 * share),
+            Some(Error::Unknown) => None,
+            None => Some(0.0),
+        };
+        match error_ns(base).zip(error_ns(new)).map(|(base, new)| base + new) {
+            None => return Some(Movement { verdict: Verdict::TooFew, ..movement }),
+            Some(ns) if ns > base.figure.abs_diff(new.figure) as f64 => {
+                return Some(Movement { verdict: Verdict::TooClose, ..movement });
+            }
+            Some(_) => {}
+        }
         let agrees = |base: u64, new: u64| self.compare(base, new).verdict == movement.verdict;
         let medians_agree = agrees(base.median(), new.median());
         // Calls are counted exactly, so a total that follows their number needs no spread.
@@ -100,6 +115,7 @@ impl Gate {
 struct Durations<'a> {
     times: &'a Times,
     figure: u64,
+    error: Option<Error>,
     /// The gated figure over the mean call.
     scale: f64,
     calls: u64,
@@ -132,6 +148,7 @@ impl<'a> Durations<'a> {
         Some(Self {
             times,
             figure,
+            error: clock.error(sample.row),
             scale: scale(figure, times),
             calls: sample.for_each_run(sample.row.calls),
             noise_ns,
@@ -155,12 +172,7 @@ fn are_apart(sides: &[Durations; 2], range: fn(&Times) -> [f64; 2]) -> bool {
 
 /// Three standard errors either side.
 fn around_the_mean(times: &Times) -> [f64; 2] {
-    let (mean, count) = (times.mean_ns as f64, times.count as f64);
-    let squares = times.histogram.0.iter().map(|&(bucket, calls)| {
-        let ns = Histogram::middle_of(bucket).max(times.min_ns).min(times.max_ns);
-        (ns as f64 - mean).powi(2) * calls as f64
-    });
-    let error = (squares.sum::<f64>() / (count - 1.0).max(1.0) / count).sqrt();
+    let (mean, error) = (times.mean_ns as f64, times.standard_error_ns());
     let margin = 3.0 * error + doubt(times, 3.0 * error);
     [mean - margin, mean + margin]
 }

@@ -45,6 +45,17 @@ pub(super) fn merge(reports: &[&Report]) -> Vec<Note> {
             );
         }
     }
+    let traced = reports.iter().zip(&members).filter(|(report, _)| report.kernels.is_some());
+    let [traced, all] =
+        [traced.map(|it| it.1.len()).sum(), members.iter().map(Vec::len).sum::<usize>()];
+    if (1..all).contains(&traced) {
+        let text = format!("Only {traced} of the {all} processes ran in the kernels mode");
+        add(
+            "kernels_partial",
+            text + ". Its figures are theirs alone, while calls and times are those of all.",
+        );
+    }
+
     let rows = reports.iter().flat_map(|report| &report.functions);
     let mut times = rows.flat_map(|row| Basis::CLOCKS.map(|clock| clock.times(row))).flatten();
     let is_approximate = !times.all(Times::has_histogram);

@@ -18,6 +18,7 @@ pub(super) fn of_functions(basis: Basis) -> Vec<(Figure, Room)> {
             (Busy, Always),
             (Untimed, Spare(0)),
             (Total(Stream), Always),
+            (Error(Stream), Always),
             (SelfTime(Stream), OnPage),
             (Mean(Stream), OnPage),
             (P95(Stream), OnPage),
@@ -26,6 +27,7 @@ pub(super) fn of_functions(basis: Basis) -> Vec<(Figure, Room)> {
         clock => &[
             (Untimed, Always),
             (Total(clock), Always),
+            (Error(clock), Always),
             (Share(clock), Always),
             (SelfTime(clock), Spare(2)),
             (Mean(clock), Always),

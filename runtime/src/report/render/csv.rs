@@ -1,10 +1,10 @@
-//! A line for each row, with figures as measured, in nanoseconds and bytes. An absent one is empty.
+//! A line for each row, in nanoseconds and bytes. An absent one is empty.
 
 use super::{columns, escape::spreadsheet};
 use crate::report::ranks::{Slowest, process_name};
 use crate::report::sums::total;
 use crate::report::view::{Line, Row, Value, View};
-use crate::report::{Basis, Function, Launched, Times, Untimed};
+use crate::report::{Basis, Function, Launched, Untimed, basis::AllCalls};
 
 type Field<T> = (&'static str, fn(&T) -> String);
 
@@ -23,8 +23,8 @@ macro_rules! fields {
     ($($field:ident)*) => { [$((stringify!($field), |it| it.$field.to_string())),*] };
 }
 
-const TIMES: [Field<Times>; 9] =
-    fields!(count total_ns self_ns mean_ns min_ns max_ns p50_ns p95_ns p99_ns);
+const TIMES: [(&str, fn(AllCalls) -> String); 8] =
+    fields!(total_ns self_ns mean_ns min_ns max_ns p50_ns p95_ns p99_ns);
 const LAUNCHED: [Field<Launched>; 16] = fields!(kernels kernel_ns h2d_count h2d_bytes h2d_ns
     d2h_count d2h_bytes d2h_ns d2d_count d2d_bytes d2d_ns memset_count memset_bytes memset_ns syncs
     blocked_ns);
@@ -51,8 +51,13 @@ fn all_columns<'a>(view: &'a View) -> Vec<Column<'a>> {
     let slowest = |row: &Row| Slowest::of(view.report, row.function);
     let mut all = Vec::from(SITE.map(|(key, field)| column(key, move |row| field(row.function))));
     for (prefix, clock) in ["gpu", "host"].into_iter().zip(Basis::CLOCKS) {
+        all.push(column(format!("{prefix}_count"), move |row| {
+            cell(clock.times(row.function).map(|it| it.count))
+        }));
         all.extend(TIMES.map(|(key, field)| {
-            column(format!("{prefix}_{key}"), move |row| cell(clock.times(row.function).map(field)))
+            column(format!("{prefix}_{key}"), move |row| {
+                cell(clock.all_calls(row.function).map(field))
+            })
         }));
     }
     all.push(column("memory_source", |row| {
@@ -78,6 +83,19 @@ fn all_columns<'a>(view: &'a View) -> Vec<Column<'a>> {
             })
         }));
         all.push(column("busy_ns", |row| cell(row.function.busy_ns)));
+    }
+    for (key, clock) in ["gpu_error_ns", "host_error_ns"].into_iter().zip(Basis::CLOCKS) {
+        let error = move |row: &Row| {
+            clock
+                .times(row.function)?
+                .estimated
+                .as_ref()
+                .filter(|it| it.count > 0)
+                .map(|it| it.error_ns)
+        };
+        if view.rows.iter().any(|row| error(row).is_some()) {
+            all.push(column(key, move |row| cell(error(row))));
+        }
     }
     all
 }

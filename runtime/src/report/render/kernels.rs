@@ -2,7 +2,6 @@
 
 use std::{cmp::Reverse, collections::HashSet};
 
-use super::escape::printable;
 use super::sheet::{Column, Name, Sheet};
 use super::words::OUTSIDE;
 use super::{kernel_name, units};
@@ -39,12 +38,11 @@ pub(super) fn top_kernels(view: &View) -> Option<Sheet> {
     let columns = kernel_columns(view, shown, |row| brief_name(view, row));
     // The start of a kernel's name says most, and the layout would keep the end.
     let room = super::terminal::room_beside(&columns).min(LONGEST_KERNEL);
-    let name =
-        |kernel: &Kernel| Name::new(&kernel_name::short(&printable(&kernel.name), room), None);
+    let short = kernel_name::shorten(shown.iter().map(|(kernel, _)| &*kernel.name), room);
     (!shown.is_empty()).then(|| Sheet {
         title: title_of_longest("Kernels", shown.len(), all.len()),
         subject: "kernel",
-        names: shown.iter().map(|(kernel, _)| name(kernel)).collect(),
+        names: shown.iter().map(|(kernel, _)| Name::new(&short[&*kernel.name], None)).collect(),
         columns,
     })
 }
@@ -79,7 +77,7 @@ fn brief_name(view: &View, function: &Function) -> String {
             return brief;
         }
     }
-    brief.chars().take(LONGEST_FUNCTION - 1).chain(['…']).collect()
+    kernel_name::cut(&brief, LONGEST_FUNCTION)
 }
 
 /// The functions that themselves wait or copy, those that hold up the host longest first.
@@ -121,7 +119,11 @@ pub(super) fn waits_and_copies(view: &View) -> Option<Sheet> {
 /// A sentence on what bounds each of the outermost functions.
 pub(super) fn verdicts(view: &View) -> Vec<String> {
     let mut seen: HashSet<usize> = HashSet::new();
-    let roots = view.paths.0.iter().filter(|path| path.parent.is_none() && path.wanted);
+    let roots = view
+        .paths
+        .0
+        .iter()
+        .filter(|path| path.parent.is_none() && path.wanted && !view.lacks_records);
     let roots = roots.filter(|path| seen.insert(path.node.function));
     let sentences = roots.filter_map(|path| verdict(view, path.function));
     sentences

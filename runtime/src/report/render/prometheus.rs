@@ -1,7 +1,7 @@
 //! Prometheus's text format.
 //!
-//! A counter that falls reads as a restart. So counters hold only what was measured, and no
-//! estimate for the calls that were sampled out: an estimate falls when a short call is timed.
+//! A counter that falls reads as a restart. Under a budget they hold weighted sums, which only rise.
+//! Self time is then a difference of such sums, which can fall, and so is left out.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::{Display, Write};
@@ -10,7 +10,7 @@ use super::{columns, escape::prometheus as escape, words::OUTSIDE};
 use crate::report::derived::Site;
 use crate::report::sums::total;
 use crate::report::view::{Line, Row, View};
-use crate::report::{Basis, Function, Histogram, Launched, Times, Untimed};
+use crate::report::{Basis, Function, Histogram, Launched, Untimed, basis::AllCalls};
 
 /// The histograms' upper bounds, in microseconds.
 const BOUNDS_US: [u64; 19] = [
@@ -32,12 +32,8 @@ pub(super) fn render(view: &View) -> String {
             Some([("", source, figure.value(view, Line::Row(&Row::alone(row)))?.exact())])
         });
     }
-    page.metric("flops_total", "The flops option's work in timed calls.", |it| {
-        one(it.flops?.amount)
-    });
-    page.metric("bytes_total", "The bytes option's work in timed calls.", |it| {
-        one(it.bytes?.amount)
-    });
+    page.metric("flops_total", "The flops option's work.", |it| one(it.flops?.amount));
+    page.metric("bytes_total", "The bytes option's work.", |it| one(it.bytes?.amount));
     let outside = Function { self_launched: view.report.outside_spans, ..Function::default() };
     page.rows.push((format!("function=\"{OUTSIDE}\"{rank}"), outside));
     page.launched();
@@ -121,17 +117,19 @@ impl Page {
 
     fn times(&mut self, clock: Basis) {
         let (title, name) = (clock.name(), clock.name().to_lowercase());
-        let help = format!("The {title} time of the timed calls. A recursion counts once.");
+        let help = format!("The {title} time of the calls. A recursion counts once.");
         self.metric(&format!("{name}_seconds_total"), &help, |row| {
-            one(seconds(clock.times(row)?.total_ns))
+            one(seconds(clock.all_calls(row)?.total_ns))
         });
         let help =
             format!("The {title} time of the timed calls, less the timed calls inside them.");
         self.metric(&format!("{name}_self_seconds_total"), &help, |row| {
-            one(seconds(clock.times(row)?.self_ns))
+            one(seconds(clock.times(row).filter(|it| it.estimated.is_none())?.self_ns))
         });
-        let help = format!("The {title} time of each timed call.");
-        self.metric(&format!("{name}_call_seconds"), &help, |row| clock.times(row).map(histogram));
+        let help = format!("The {title} time of each call.");
+        self.metric(&format!("{name}_call_seconds"), &help, |row| {
+            clock.all_calls(row).map(histogram)
+        });
     }
 
     /// Each of these has the work whose innermost span is the row's, so that they add up.
@@ -166,7 +164,7 @@ impl Page {
     }
 }
 
-fn histogram(times: &Times) -> Vec<Sample> {
+fn histogram(times: AllCalls) -> Vec<Sample> {
     let bucket =
         |bound: &dyn Display, calls: u64| ("_bucket", label("le", bound), calls.to_string());
     let mut samples = Vec::from_iter(BOUNDS_US.map(|us| {
@@ -176,8 +174,10 @@ fn histogram(times: &Times) -> Vec<Sample> {
             total(times.histogram.0.iter().filter(is_within).map(|it| it.1)),
         )
     }));
-    samples.push(bucket(&"+Inf", times.count));
+    // Each weighted bucket is rounded by itself.
+    let count = total(times.histogram.0.iter().map(|it| it.1)).max(times.count);
+    samples.push(bucket(&"+Inf", count));
     samples.push(("_sum", String::new(), seconds(times.sum_ns).to_string()));
-    samples.push(("_count", String::new(), times.count.to_string()));
+    samples.push(("_count", String::new(), count.to_string()));
     samples
 }

@@ -1,6 +1,6 @@
 //! The timeline in the Trace Event format, which Perfetto opens. Events are made as they are written.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer, ser::SerializeSeq};
 
@@ -171,16 +171,16 @@ impl<S: SerializeSeq> Writer<S> {
             let slice = placed(index, it.start_ns, it.duration_ns);
             by_stream.entry((it.device, it.stream)).or_default().push(slice);
         }
-        let mut short_names: HashMap<&str, String> = HashMap::new();
+        let short_names =
+            kernel_name::shorten(work.iter().map(|it| &*it.name), LONGEST_KERNEL_NAME);
         for ((device, stream), mut slices) in by_stream {
             let title = format!("GPU {device} kernels, stream {stream}");
             let first_tid = self.open_track(&title, &mut slices, 0)?;
             for slice in &slices {
                 let DeviceWork { ref name, bytes, function, launch, .. } = work[slice.item];
-                let shorten = || kernel_name::short(name, LONGEST_KERNEL_NAME);
                 let span = function.and_then(|row| names.get(row)).map(String::as_str);
                 let event = Event {
-                    name: short_names.entry(name).or_insert_with(shorten),
+                    name: &short_names[&**name],
                     cat: if bytes.is_some() { "copy" } else { "kernel" },
                     args: Some(Arguments { name: None, span, bytes }),
                     ..complete(slice, first_tid)

@@ -17,6 +17,8 @@ pub(crate) fn value(value: Value) -> String {
         Value::Share(it) => percent(it),
         Value::RoughShare(it) if it > 0.0 && it < 0.005 => "<1%".to_owned(),
         Value::RoughShare(it) => format!("{:.0}%", it * 100.0),
+        Value::PlusOrMinus(it) if it.is_finite() => format!("±{:.0}%", it * 100.0),
+        Value::PlusOrMinus(_) => "±?".to_owned(),
         Value::Bytes(it) => bytes(it),
         Value::AtLeastBytes(it) => format!("{LOWER_BOUND}{}", bytes(it)),
         Value::Change(it) => signed_bytes(it),

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::escape::printable;
 use super::units;
+use crate::report::basis::Error;
 use crate::report::view::{Mark, Row, View, guesses};
 use crate::report::{Basis, Function};
 
@@ -77,6 +78,10 @@ pub(super) fn remarks(view: &View) -> Vec<Remark> {
                 "{}: the guessed stream may have been idle. Name the stream before you act on that.",
                 mark.name
             );
+        }
+        let is_unknown = |row: &Row| row.clock().error(row.function) == Some(Error::Unknown);
+        if mark == Mark::SAMPLED && view.rows.iter().any(is_unknown) {
+            text += " At ±?, too few calls were timed to tell.";
         }
         add(Some(mark.symbol), &text);
     }

@@ -3,11 +3,13 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{Op, Sum, combine_entry, sum_of_fields};
-use crate::report::launched::Unrecorded;
-use crate::report::{Kernel, Launched, Report};
+use crate::report::launched::{Traced, Unrecorded};
+use crate::report::{Basis, Function, Kernel, Launched, Report, Untimed};
 
 sum_of_fields!(Launched: kernels kernel_ns h2d_count h2d_bytes h2d_ns d2h_count d2h_bytes d2h_ns
     d2d_count d2d_bytes d2d_ns memset_count memset_bytes memset_ns syncs blocked_ns);
+
+sum_of_fields!(Traced: calls elapsed_ns);
 
 impl Sum for Unrecorded {
     fn combine(self, op: Op, other: &Self) -> Self {
@@ -52,7 +54,30 @@ impl<'a> KernelSum<'a> {
     }
 }
 
+impl Function {
+    /// `None` outside the kernels mode.
+    pub(crate) fn traced(&self) -> Option<Traced> {
+        self.launched?;
+        let busy_ns = self.busy_ns.unwrap_or(0);
+        let [stream_ns, host_ns] = Basis::CLOCKS.map(|clock| Some(clock.estimate(self)?.total_ns));
+        // A stream time well below the busy time is that of some other stream.
+        let elapsed_ns = stream_ns.filter(|&ns| ns >= busy_ns - busy_ns / 10).or(host_ns);
+        let others = self.untimed_for(Untimed::Warmup).plus(&self.untimed_for(Untimed::Captured));
+        let own = Traced { calls: self.calls.minus(&others), elapsed_ns: elapsed_ns.unwrap_or(0) };
+        Some(self.traced.unwrap_or(own))
+    }
+}
+
 impl Report {
+    /// Whether over 1% of the launches lack their records, so that nothing may be concluded from the
+    /// rest. Records that are only late count if `with_late`.
+    pub(crate) fn lacks_records(&self, with_late: bool) -> bool {
+        self.unrecorded.is_some_and(|Unrecorded { missing, late, has_failed }| {
+            let lacking = missing.plus(if with_late { &late } else { &0 });
+            has_failed || lacking > self.all_launched().operations() / 100
+        })
+    }
+
     /// All the work, in spans or not.
     pub(crate) fn all_launched(&self) -> Launched {
         let in_spans = self.functions.iter().filter_map(|row| row.self_launched.as_ref());

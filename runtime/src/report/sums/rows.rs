@@ -30,6 +30,7 @@ impl Sum for Function {
             launched: self.launched.combine(op, &other.launched),
             self_launched: self.self_launched.combine(op, &other.self_launched),
             busy_ns: self.busy_ns.combine(op, &other.busy_ns),
+            traced: self.traced.combine(op, &other.traced),
             flops: self.flops.combine(op, &other.flops).filter(|it| has_calls(it.ns)),
             bytes: self.bytes.combine(op, &other.bytes).filter(|it| has_calls(it.ns)),
             waits: self.waits.combine(op, &other.waits),
@@ -114,6 +115,10 @@ impl Function {
             ..Self::default()
         };
         let mut sum = parts.iter().fold(blank, |sum, row| sum.plus(row));
+        let is_mixed =
+            rows.iter().any(|row| row.traced.is_some() || row.ran() && row.launched.is_none());
+        sum.traced =
+            rows.iter().filter(|_| is_mixed).fold(None, |sum, row| sum.plus(&row.traced()));
         sum.derive();
         sum
     }

@@ -137,7 +137,7 @@ impl Times {
         Estimated {
             total_ns: scaled(self.total_ns),
             self_ns: scaled(self.self_ns),
-            error_ns: 0,
+            error_ns: (self.total_ns as f64 * scale * self.sampling_error(scale)) as u64,
             mean_ns: self.mean_ns,
             p50_ns: self.p50_ns,
             p95_ns: self.p95_ns,

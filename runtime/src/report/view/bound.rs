@@ -1,6 +1,6 @@
 //! How busy a row kept the GPU, and what it is bound by. Only the kernels mode can tell.
 
-use crate::report::{Basis, Function, Untimed};
+use crate::report::{Function, Untimed};
 
 /// From here up the GPU is the limit.
 const MOSTLY: f64 = 0.7;
@@ -27,12 +27,9 @@ pub(crate) struct Load {
 impl Load {
     /// `None` for captured calls, whose work ran in replays and not during them.
     pub fn of(function: &Function) -> Option<Self> {
-        let busy_ns = function.busy_ns.filter(|_| function.untimed_for(Untimed::Captured) == 0)?;
-        let [stream_ns, host_ns] =
-            Basis::CLOCKS.map(|clock| Some(clock.estimate(function)?.total_ns));
-        // A stream time well below the busy time is that of some other stream.
-        let elapsed_ns = stream_ns.filter(|&ns| ns >= busy_ns - busy_ns / 10).or(host_ns)?;
-        Self::within(function, elapsed_ns)
+        let elapsed_ns = function.traced()?.elapsed_ns;
+        let has_calls = elapsed_ns > 0 && function.untimed_for(Untimed::Captured) == 0;
+        Self::within(function, elapsed_ns).filter(|_| has_calls)
     }
 
     /// `None` if the row neither gave the GPU work nor waited for it.

@@ -1,9 +1,12 @@
 //! Each figure that is shown or sorted by: its heading, its unit and its value.
 
 use super::{Cut, Load, Row, View};
-use crate::report::basis::Estimate;
+use crate::report::basis::{AllCalls, Error, Estimate};
 use crate::report::paths::Path;
-use crate::report::{Basis, Function, Launched, Memory, Times};
+use crate::report::{Basis, Function, Launched, Memory};
+
+/// A smaller error is not shown.
+const SHOWN_ERROR: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Figure {
@@ -11,6 +14,8 @@ pub(crate) enum Figure {
     Calls,
     Untimed,
     Total(Basis),
+    /// That of the total, if it is worth showing.
+    Error(Basis),
     Share(Basis),
     SelfTime(Basis),
     Mean(Basis),
@@ -33,6 +38,8 @@ pub(crate) enum Value {
     Share(f64),
     /// A share that is only good to a whole percent.
     RoughShare(f64),
+    /// A share, which is infinite if too few calls were timed to tell.
+    PlusOrMinus(f64),
     Bytes(u64),
     AtLeastBytes(u64),
     Change(i64),
@@ -68,6 +75,7 @@ impl Figure {
             Self::Device => "device",
             Self::Calls => "calls",
             Self::Untimed => "untimed",
+            Self::Error(_) => "error",
             Self::Share(_) => "share",
             Self::Launches => "launches",
             Self::Busy => "busy",
@@ -83,7 +91,7 @@ impl Figure {
     /// `None` where it was not measured, or does not apply.
     pub fn value(self, view: &View, line: Line) -> Option<Value> {
         let row = || if let Line::Row(row) = line { Some(row.function) } else { None };
-        let spread = |basis: Basis, figure: fn(&Times) -> u64| {
+        let spread = |basis: Basis, figure: fn(AllCalls) -> u64| {
             Some(Value::Time(figure(basis.spread(row()?)?)))
         };
         let memory =
@@ -97,13 +105,18 @@ impl Figure {
                 Value::Count(Some(row()?.untimed_on_its_clock()).filter(|&it| it > 0)?)
             }
             Self::Total(basis) => Value::Time(line.times(basis).0?),
+            Self::Error(basis) => match basis.error(row()?)? {
+                Error::Share(..=SHOWN_ERROR) => return None,
+                Error::Share(share) => Value::PlusOrMinus(share),
+                Error::Unknown => Value::PlusOrMinus(f64::INFINITY),
+            },
             Self::Share(basis) => Value::Share(view.share(basis, line.times(basis).0?)?),
             Self::SelfTime(basis) => Value::Time(line.times(basis).1?),
-            Self::Mean(basis) => Value::Time(basis.times(row()?)?.mean_ns),
+            Self::Mean(basis) => Value::Time(basis.all_calls(row()?)?.mean_ns),
             Self::P95(basis) => spread(basis, |times| times.p95_ns)?,
             Self::Max(basis) => spread(basis, |times| times.max_ns)?,
             Self::Launches => Value::Count(line.launched()?.kernels),
-            Self::Busy => Value::RoughShare(Load::of(row()?)?.busy),
+            Self::Busy => Value::RoughShare(Load::of(row().filter(|_| !view.lacks_records)?)?.busy),
             Self::Peak => memory(|memory| memory.peak_bytes)?,
             Self::Growth => memory(|memory| memory.growth_bytes)?,
             Self::Retained => Value::Change(row()?.memory.as_ref()?.retained_bytes),
@@ -125,7 +138,9 @@ impl Value {
             Self::Count(it) | Self::Time(it) | Self::Bytes(it) | Self::AtLeastBytes(it) => {
                 it as f64
             }
-            Self::Share(it) | Self::RoughShare(it) | Self::Rate(it, _) => it,
+            Self::Share(it) | Self::RoughShare(it) | Self::PlusOrMinus(it) | Self::Rate(it, _) => {
+                it
+            }
             Self::Change(it) => it as f64,
         }
     }
@@ -136,8 +151,8 @@ impl Value {
             Self::Count(it) | Self::Time(it) | Self::Bytes(it) | Self::AtLeastBytes(it) => {
                 it.to_string()
             }
-            Self::Share(it) | Self::RoughShare(it) | Self::Rate(it, _) => it.to_string(),
             Self::Change(it) => it.to_string(),
+            _ => self.number().to_string(),
         }
     }
 }

@@ -19,7 +19,7 @@ impl Mark {
     pub const SAMPLED: Self = Self {
         symbol: '~',
         name: "sampled",
-        meaning: "only some calls were timed. The total is scaled up to all of them.",
+        meaning: "only some calls were timed, so times are estimates. A total is within 5%, or its ±, 19 times in 20.",
     };
     const OVERLAPPED: Self = Self {
         symbol: '&',

@@ -18,6 +18,7 @@ pub(crate) struct View<'a> {
     /// What the report as a whole is about. Nothing else asks which mode it is of.
     pub(crate) basis: Basis,
     pub(crate) has_several_devices: bool,
+    pub(crate) lacks_records: bool,
     /// The rows that ran: those with GPU time first, the longest first.
     pub(crate) rows: Vec<Row<'a>>,
     pub(crate) sorted_by: SortKey,
@@ -124,6 +125,7 @@ impl<'a> View<'a> {
             report,
             original: report,
             basis,
+            lacks_records: report.lacks_records(true),
             has_several_devices: devices.next().is_some_and(|first| devices.any(|it| it != first)),
             rows,
             sorted_by: SortKey::Leading,

@@ -17,13 +17,14 @@ fn kernel_table(view: &View) -> String {
     let all = kernels::listed(view);
     let shown = &all[..all.len().min(MOST_KERNELS)];
     let columns = kernels::kernel_columns(view, shown, |row| name(view, row));
+    let short = kernel_name::shorten(shown.iter().map(|(kernel, _)| &*kernel.name), LONGEST_NAME);
     let mut rows = String::new();
     for (at, &(kernel, function)) in shown.iter().enumerate() {
         let whole = html(&kernel.name);
         let searched = function.map(|row| html(&row.name)).unwrap_or_default();
         rows += &format!(
             "<tr data-text=\"{whole} {searched}\"><td title=\"{whole}\">{}</td><td>{}</td>{}</tr>\n",
-            html(&kernel_name::short(&kernel.name, LONGEST_NAME)),
+            html(&short[&*kernel.name]),
             columns[0].cells[at],
             cells("td", columns[1..].iter().map(|column| &column.cells[at])),
         );
