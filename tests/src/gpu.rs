@@ -102,6 +102,37 @@ impl Gpu {
         self.try_spin_us(us).expect("the launch");
     }
 
+    /// As [`Gpu::spin_us`], by programmatic dependent launch. On the simulator the kernel starts
+    /// halfway through the one before it, waits for its end, and then runs this long.
+    pub fn spin_dependent_us(&self, us: u64) {
+        let mut ns = us * 1_000;
+        self.context().bind_to_thread().expect("the context");
+        // SAFETY: zeros are a valid attribute, and `spin` takes one `u64` and touches no memory.
+        unsafe {
+            let mut attribute: sys::CUlaunchAttribute = std::mem::zeroed();
+            attribute.id =
+                sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+            attribute.value.programmaticStreamSerializationAllowed = 1;
+            let config = sys::CUlaunchConfig {
+                gridDimX: 1,
+                gridDimY: 1,
+                gridDimZ: 1,
+                blockDimX: 1,
+                blockDimY: 1,
+                blockDimZ: 1,
+                sharedMemBytes: 0,
+                hStream: self.stream.cu_stream(),
+                attrs: &raw mut attribute,
+                numAttrs: 1,
+            };
+            let mut arguments = [(&raw mut ns).cast()];
+            let function = self.spin.cu_function();
+            sys::cuLaunchKernelEx(&config, function, arguments.as_mut_ptr(), std::ptr::null_mut())
+        }
+        .result()
+        .expect("the launch");
+    }
+
     /// Queues a kernel that leaves the context with the sticky error 700.
     pub fn fault(&self) {
         require_leave_to_harm();

@@ -27,6 +27,7 @@
 
 mod driver;
 mod gpu;
+mod graph;
 mod outcome;
 mod process;
 mod program;
@@ -38,8 +39,9 @@ pub mod simulator;
 
 pub use driver::{Driver, annotated_plugin, cupti_stand_in, installed_gpu};
 pub use gpu::{Gpu, Hold, MIB, SPIN_PTX};
+pub use graph::Graph;
 pub use macro_rules_attribute::apply;
-pub use outcome::{Outcome, Rows, figure, tables};
+pub use outcome::{Outcome, Rows, Unrecorded, figure, tables};
 pub use process::{in_forked_child, peak_resident_bytes, resident_kib};
 pub use program::run_if_asked;
 pub use runner::{Case, main, needs_no_gpu};

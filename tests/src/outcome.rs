@@ -107,6 +107,14 @@ impl Drop for Outcome {
     }
 }
 
+/// What a report's kernel figures lack, as its JSON has it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
+pub struct Unrecorded {
+    pub missing: u64,
+    pub late: u64,
+    pub has_failed: bool,
+}
+
 /// Finds things in a report, and fails the test if they are not there.
 pub trait Rows {
     /// The rows with calls whose name is `name`, or ends in `::name`.
@@ -115,6 +123,7 @@ pub trait Rows {
     fn row(&self, name: &str) -> &Function;
     /// The texts of the notes of this kind.
     fn notes_of(&self, kind: &str) -> Vec<&str>;
+    fn unrecorded(&self) -> Option<Unrecorded>;
     /// Asserts that `calls` is `gpu.count` plus `untimed` in every row.
     fn assert_balanced(&self);
 }
@@ -136,6 +145,10 @@ impl Rows for Report {
 
     fn notes_of(&self, kind: &str) -> Vec<&str> {
         self.notes.iter().filter(|note| note.kind == kind).map(|note| note.text.as_str()).collect()
+    }
+
+    fn unrecorded(&self) -> Option<Unrecorded> {
+        serde_json::from_value(serde_json::to_value(self).unwrap()["unrecorded"].take()).unwrap()
     }
 
     #[track_caller]

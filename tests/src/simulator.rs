@@ -80,6 +80,8 @@ pub enum Setting {
     },
     /// SIGALRM interrupts the next use of this call, while the driver holds its lock.
     SignalIn(String),
+    /// The next use of this call returns this much later.
+    Delay(String, Duration),
     /// Forgets every `Fail`.
     NoFailures,
 }
@@ -121,6 +123,7 @@ impl fmt::Display for Setting {
                 write!(f, "fail={call}:{nth}:{code}:{}", format!("{lasting:?}").to_lowercase())
             }
             Self::SignalIn(call) => write!(f, "signal_in={call}"),
+            Self::Delay(call, time) => write!(f, "delay={call}:{}", time.as_millis()),
             Self::NoFailures => write!(f, "fail=none"),
         }
     }

@@ -4,15 +4,16 @@ use std::{
     collections::BTreeMap,
     ptr,
     sync::{
-        Mutex,
-        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+        LazyLock, Mutex,
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
 };
 
 use crate::{
+    callbacks,
     delivery::{self, Buffer, Completed},
     process::{self, DRIVER, SUCCESS, Status, lock, require_started, violation},
-    record::{self, Record},
+    record::{self, MEMSET, Record},
     settings::SETTINGS,
     tool_interface::Queued,
 };
@@ -20,6 +21,9 @@ use crate::{
 const SERIALISED_KERNEL: u32 = 3;
 const GRAPH_TRACE: u32 = 51;
 const FLUSH_FORCED: u32 = 1;
+const PER_THREAD_BUFFERS: u32 = 9;
+/// CUDA 12.3's, the first with that attribute.
+const VERSION_WITH_PER_THREAD_BUFFERS: u32 = 21;
 
 type Requested = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
 
@@ -27,31 +31,59 @@ static CLIENT: Mutex<Option<(Requested, Completed)>> = Mutex::new(None);
 /// A bit for each kind.
 static ENABLED: AtomicU64 = AtomicU64::new(0);
 static DROPPED: AtomicUsize = AtomicUsize::new(0);
-/// By thread. A buffer that its thread does not fill comes back only at a flush.
-static FILLING: Mutex<BTreeMap<libc::pthread_t, Buffer>> = Mutex::new(BTreeMap::new());
+static IS_FINALIZED: AtomicBool = AtomicBool::new(false);
+static IS_PER_THREAD: LazyLock<AtomicBool> =
+    LazyLock::new(|| AtomicBool::new(SETTINGS.version >= 130_000));
+/// By thread, or one for all. A buffer that is not filled comes back only at a flush.
+static FILLING: Mutex<BTreeMap<u64, Buffer>> = Mutex::new(BTreeMap::new());
 
 pub fn add(work: Queued, correlation: u32) {
     static MADE: AtomicU64 = AtomicU64::new(1);
-    let record = Record { work, correlation };
-    if ENABLED.load(Relaxed) >> record.kind() & 1 == 0 || SETTINGS.silent {
+    let mut record = Record { work, correlation, has_times: true };
+    let is_unrecorded = SETTINGS.silent || SETTINGS.unrecorded_fills && record.kind() == MEMSET;
+    if ENABLED.load(Relaxed) >> record.kind() & 1 == 0 || is_unrecorded {
         return;
     }
-    if SETTINGS.drop_every.is_some_and(|every| MADE.fetch_add(1, Relaxed).is_multiple_of(every)) {
+    let number = MADE.fetch_add(1, Relaxed);
+    let is_hit = |every: Option<u64>| every.is_some_and(|every| number.is_multiple_of(every));
+    if SETTINGS.fatal_after == Some(number - 1) {
+        return finalize();
+    }
+    if is_hit(SETTINGS.drop_every) {
         DROPPED.fetch_add(1, Relaxed);
         return;
     }
-    // SAFETY: it has no preconditions.
-    let thread = unsafe { libc::pthread_self() };
+    record.has_times = !is_hit(SETTINGS.untimed_every);
+
+    // Threads that share a buffer wait while one of them asks for the next.
+    static SHARING: Mutex<()> = Mutex::new(());
+    let sharing = (!IS_PER_THREAD.load(Relaxed)).then(|| lock(&SHARING));
+    let filler = if sharing.is_some() { 0 } else { this_thread() };
     let mut filling = lock(&FILLING);
-    if let Some(buffer) = filling.get_mut(&thread).filter(|buffer| buffer.has_room_for(&record)) {
+    if let Some(buffer) = filling.get_mut(&filler).filter(|buffer| buffer.has_room_for(&record)) {
         return buffer.push(record);
     }
-    filling.remove(&thread).into_iter().for_each(delivery::queue);
+    filling.remove(&filler).into_iter().for_each(delivery::queue);
     drop(filling);
     delivery::wait_for_worker();
     let mut buffer = request_buffer();
     buffer.push(record);
-    lock(&FILLING).insert(thread, buffer);
+    lock(&FILLING).insert(filler, buffer);
+}
+
+/// Unlike `pthread_self`, it is never that of a thread that has ended.
+fn this_thread() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    thread_local!(static NUMBER: u64 = NEXT.fetch_add(1, Relaxed));
+    NUMBER.with(|number| *number)
+}
+
+/// After a fatal error, every buffer comes back as it is.
+fn finalize() {
+    ENABLED.store(0, Relaxed);
+    callbacks::announce_fatal_error();
+    IS_FINALIZED.store(true, Relaxed);
+    flush(FLUSH_FORCED);
 }
 
 fn request_buffer() -> Buffer {
@@ -75,6 +107,21 @@ fn request_buffer() -> Buffer {
 extern "C" fn cuptiActivityRegisterCallbacks(requested: Requested, completed: Completed) -> Status {
     require_started("cuptiActivityRegisterCallbacks");
     *lock(&CLIENT) = Some((requested, completed));
+    SUCCESS
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuptiActivitySetAttribute(attribute: u32, size: &mut usize, value: &u8) -> Status {
+    require_started("cuptiActivitySetAttribute");
+    let is_known =
+        attribute == PER_THREAD_BUFFERS && SETTINGS.version >= VERSION_WITH_PER_THREAD_BUFFERS;
+    if !is_known || *size != 1 {
+        return process::INVALID_PARAMETER;
+    }
+    if lock(&CLIENT).is_some() {
+        violation("buffers are made per-thread after cuptiActivityRegisterCallbacks");
+    }
+    IS_PER_THREAD.store(*value != 0, Relaxed);
     SUCCESS
 }
 
@@ -109,6 +156,10 @@ extern "C" fn cuptiActivityFlushAll(flags: u32) -> Status {
     if lock(&CLIENT).is_none() {
         return process::INVALID_OPERATION;
     }
+    if IS_FINALIZED.load(Relaxed) { process::NOT_INITIALIZED } else { flush(flags) }
+}
+
+fn flush(flags: u32) -> Status {
     let Some(now_ns) = (DRIVER.now_ns)() else { return process::NOT_INITIALIZED };
     let is_due = |buffer: &Buffer| flags & FLUSH_FORCED != 0 || buffer.is_complete(now_ns);
     let mut filling = lock(&FILLING);

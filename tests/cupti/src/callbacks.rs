@@ -20,6 +20,10 @@ use crate::{
 
 const DOMAIN_DRIVER: u32 = 1;
 const DOMAIN_RESOURCE: u32 = 3;
+const DOMAIN_STATE: u32 = 6;
+const FATAL_ERROR: u32 = 1;
+/// CUDA 12.2's, the first with that domain.
+const VERSION_WITH_STATE: u32 = 20;
 const CONTEXT_DESTROY_STARTING: u32 = 2;
 const GRAPHNODE_CREATED: u32 = 13;
 const GRAPHNODE_DESTROY_STARTING: u32 = 14;
@@ -36,6 +40,7 @@ static SUBSCRIBER: RwLock<Option<(Callback, usize)>> = RwLock::new(None);
 static ENABLED_CALLS: [AtomicBool; DRIVER_IDS] = [const { AtomicBool::new(false) }; DRIVER_IDS];
 static ENABLED_RESOURCES: [AtomicBool; RESOURCE_IDS] =
     [const { AtomicBool::new(false) }; RESOURCE_IDS];
+static ENABLED_FATAL_ERROR: AtomicBool = AtomicBool::new(false);
 static TOOL: Tool = Tool { entered, exited, notice };
 
 /// The id and the name of each of the simulator's calls.
@@ -84,11 +89,37 @@ struct GraphData {
     executable: u64,
 }
 
+/// `CUpti_StateData`
+#[repr(C)]
+struct StateData {
+    result: Status,
+    message: *const c_char,
+}
+
 fn switch(domain: u32, id: u32) -> Option<&'static AtomicBool> {
     match domain {
         DOMAIN_DRIVER => ENABLED_CALLS.get(id as usize),
         DOMAIN_RESOURCE => ENABLED_RESOURCES.get(id as usize),
+        DOMAIN_STATE if id == FATAL_ERROR && SETTINGS.version >= VERSION_WITH_STATE => {
+            Some(&ENABLED_FATAL_ERROR)
+        }
         _ => None,
+    }
+}
+
+/// Tells the subscriber, if it has asked, and then makes no more callbacks.
+pub fn announce_fatal_error() {
+    let message = c"failed to allocate a device buffer".as_ptr();
+    invoke(DOMAIN_STATE, FATAL_ERROR, &StateData { result: process::OUT_OF_MEMORY, message });
+    if ENABLED_FATAL_ERROR.load(Relaxed) {
+        process::enter(Phase::Failed);
+    }
+    disable_all();
+}
+
+fn disable_all() {
+    for switch in ENABLED_CALLS.iter().chain(&ENABLED_RESOURCES).chain([&ENABLED_FATAL_ERROR]) {
+        switch.store(false, Relaxed);
     }
 }
 
@@ -131,7 +162,13 @@ fn exited(call: &ApiCall, result: i32) {
 
 fn notice(notice: &Notice) {
     let (id, node, original) = match *notice {
-        Notice::Queued(work) => return activity::add(work, CORRELATION.get()),
+        Notice::Queued(work) => {
+            activity::add(work, CORRELATION.get());
+            if work.node == 0 || !SETTINGS.announce_replays {
+                return;
+            }
+            (GRAPHNODE_CREATED, work.node, None)
+        }
         Notice::ContextDestroyed(context) => {
             let data = ResourceData { context, stream: 0, descriptor: ptr::null() };
             return invoke(DOMAIN_RESOURCE, CONTEXT_DESTROY_STARTING, &data);
@@ -177,14 +214,16 @@ extern "C" fn cuptiUnsubscribe(handle: usize) -> Status {
     if subscriber.is_none() || handle != SUBSCRIBER_HANDLE {
         process::violation("cuptiUnsubscribe of a handle that is not subscribed");
     }
-    ENABLED_CALLS.iter().chain(&ENABLED_RESOURCES).for_each(|switch| switch.store(false, Relaxed));
+    disable_all();
     SUCCESS
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuptiEnableCallback(enable: u32, handle: usize, domain: u32, id: u32) -> Status {
     process::require_started("cuptiEnableCallback");
-    let Some(switch) = switch(domain, id).filter(|_| handle == SUBSCRIBER_HANDLE) else {
+    let is_refused = domain == DOMAIN_DRIVER && SETTINGS.refuse_callbacks.contains(&id);
+    let Some(switch) = switch(domain, id).filter(|_| handle == SUBSCRIBER_HANDLE && !is_refused)
+    else {
         return INVALID_PARAMETER;
     };
     switch.store(enable != 0, Relaxed);

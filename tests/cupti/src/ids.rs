@@ -35,4 +35,6 @@ pub const DRIVER_CALLS: &[(u32, &CStr)] = &[
     (600, c"cuMemFreeAsync"),
     (611, c"cuMemAllocFromPoolAsync"),
     (643, c"cuGraphInstantiateWithFlags"),
+    (652, c"cuLaunchKernelEx"),
+    (796, c"cuMemcpyBatchAsync_v2"),
 ];

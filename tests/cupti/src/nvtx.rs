@@ -7,7 +7,7 @@ use std::{
 };
 
 const EXPORT_CALLBACKS: u32 = 1;
-const MODULES: [c_int; 2] = [1, 5];
+const MODULES: [c_int; 6] = [1, 2, 3, 4, 6, 5];
 const MESSAGE_IS_REGISTERED: i32 = 3;
 
 /// `NvtxExportTableCallbacks`
@@ -51,7 +51,7 @@ unsafe extern "C" fn InitializeInjectionNvtx2(
     unsafe {
         let callbacks = &*export_table(EXPORT_CALLBACKS);
         assert!(callbacks.size >= size_of::<Callbacks>());
-        // As `nsys` does, it insists on both modules. The last one's slots are filled.
+        // A tool may insist on any module, so this one insists on all. The last one's slots are filled.
         if MODULES
             .iter()
             .any(|&module| (callbacks.module_table)(module, &mut slots, &mut count) == 0)

@@ -16,6 +16,7 @@ pub const SUCCESS: Status = 0;
 pub const INVALID_PARAMETER: Status = 1;
 pub const INVALID_DEVICE: Status = 2;
 pub const INVALID_OPERATION: Status = 7;
+pub const OUT_OF_MEMORY: Status = 8;
 pub const MAX_LIMIT_REACHED: Status = 12;
 pub const NOT_INITIALIZED: Status = 15;
 pub const INVALID_KIND: Status = 21;
@@ -26,6 +27,8 @@ pub enum Phase {
     Loaded,
     Started,
     Refused,
+    /// It has finalized itself after a fatal error, and has said so.
+    Failed,
     Forked,
 }
 
@@ -71,6 +74,7 @@ pub fn require_started(call: &str) {
         phase if phase == Phase::Started as u8 => return,
         phase if phase == Phase::Loaded as u8 => "before cuptiSubscribe",
         phase if phase == Phase::Refused as u8 => "after cuptiSubscribe failed",
+        phase if phase == Phase::Failed as u8 => "after a fatal error",
         _ => "in a forked child",
     };
     violation(&format!("{call} {cause}"));

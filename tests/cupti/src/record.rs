@@ -35,17 +35,16 @@ pub fn size(kind: u32) -> Option<usize> {
 pub struct Record {
     pub work: Queued,
     pub correlation: u32,
+    pub has_times: bool,
 }
 
 impl Record {
     pub fn kind(&self) -> u32 {
         match self.work.operation {
             Operation::Kernel { .. } => CONCURRENT_KERNEL,
-            Operation::Upload { .. } | Operation::Download { .. } | Operation::Copy { .. } => {
-                MEMCPY
-            }
             Operation::PeerCopy { .. } => MEMCPY2,
             Operation::Fill { .. } => MEMSET,
+            _ => MEMCPY,
         }
     }
 
@@ -59,12 +58,12 @@ impl Record {
 
     /// A time that has not yet come is written as 0.
     pub fn write(&self, bytes: &mut [u8], now_ns: u64) {
-        let Queued { operation, start, end, device, stream, node } = self.work;
+        let Queued { operation, start, end, device, context, stream, node } = self.work;
         bytes.fill(FILLER);
         let mut put = |at: usize, value: &[u8]| bytes[at..at + value.len()].copy_from_slice(value);
         put(0, &self.kind().to_ne_bytes());
         for (at, moment) in [(16, start), (24, end)] {
-            let passed = (DRIVER.resolve)(moment).filter(|&ns| ns <= now_ns);
+            let passed = (DRIVER.resolve)(moment).filter(|&ns| self.has_times && ns <= now_ns);
             put(at, &passed.map_or(0, |ns| ns + *EPOCH_NS).to_ne_bytes());
         }
         let (direction, length): (u8, u64) = match operation {
@@ -74,18 +73,23 @@ impl Record {
             }
             Operation::Upload { bytes } => (1, bytes),
             Operation::Download { bytes } => (2, bytes),
-            Operation::Copy { bytes } => (8, bytes),
+            Operation::Copy { bytes } | Operation::Batch { bytes, .. } => (8, bytes),
             Operation::PeerCopy { bytes } => (10, bytes),
             Operation::Fill { bytes } => (FILLER, bytes),
         };
         put(4, &[direction]);
         put(8, &length.to_ne_bytes());
+        if self.kind() == MEMCPY && SETTINGS.version >= 26 {
+            let copies = if let Operation::Batch { copies, .. } = operation { copies } else { 1 };
+            put(88, &copies.to_ne_bytes());
+        }
         let [device_at, stream_at, correlation_at, node_at] = match self.kind() {
             CONCURRENT_KERNEL => [40, 48, 92, 144],
             MEMCPY2 => [32, 40, 60, 72],
             _ => [32, 40, 44, 64],
         };
         put(device_at, &device.to_ne_bytes());
+        put(device_at + 4, &context.to_ne_bytes());
         put(stream_at, &stream.to_ne_bytes());
         put(correlation_at, &self.correlation.to_ne_bytes());
         put(node_at, &node.to_ne_bytes());

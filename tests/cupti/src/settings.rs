@@ -8,6 +8,18 @@ pub struct Settings {
     /// The error that `cuptiSubscribe` gives, and the one that `cuptiActivityEnable` gives.
     pub refuse: Option<i32>,
     pub refuse_records: Option<i32>,
+    /// The driver calls whose callbacks cannot be enabled, as with a driver that lacks them.
+    pub refuse_callbacks: Vec<u32>,
+    /// A fatal error comes in place of the record after this many.
+    pub fatal_after: Option<u64>,
+    /// Every record of this many has no times, as when the device had no memory for it.
+    pub untimed_every: Option<u64>,
+    /// A fill gets no record, and is not counted as dropped.
+    pub unrecorded_fills: bool,
+    /// A graph's launch announces each node that it runs.
+    pub announce_replays: bool,
+    /// A buffer counts as full with this many records.
+    pub buffer_records: usize,
     /// Every record of this many is dropped, and counted.
     pub drop_every: Option<u64>,
     /// No record is made, and none is counted, as with a CUPTI that is older than the GPU.
@@ -21,6 +33,12 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         version: 130_200,
         refuse: None,
         refuse_records: None,
+        refuse_callbacks: Vec::new(),
+        fatal_after: None,
+        untimed_every: None,
+        unrecorded_fills: false,
+        announce_replays: false,
+        buffer_records: usize::MAX,
         drop_every: None,
         silent: false,
         dump: None,
@@ -39,6 +57,12 @@ impl Settings {
             ("version", _) => self.version = value.parse().ok()?,
             ("refuse", _) => self.refuse = Some(value.parse().ok()?),
             ("refuse_records", _) => self.refuse_records = Some(value.parse().ok()?),
+            ("refuse_callback", _) => self.refuse_callbacks.push(value.parse().ok()?),
+            ("fatal_after", _) => self.fatal_after = Some(value.parse().ok()?),
+            ("untimed_every", _) => self.untimed_every = Some(value.parse().ok()?),
+            ("unrecorded_fills", "on") => self.unrecorded_fills = true,
+            ("announce_replays", "on") => self.announce_replays = true,
+            ("buffer_records", _) => self.buffer_records = value.parse().ok()?,
             ("drop_every", _) => self.drop_every = Some(value.parse().ok()?),
             ("silent", "on") => self.silent = true,
             ("dump", _) => self.dump = Some(value.into()),

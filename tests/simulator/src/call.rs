@@ -56,10 +56,10 @@ calls! {
 
     cuMemsetD8_v2 cuMemsetD8Async cuMemsetD32_v2 cuMemsetD32Async cuMemcpyHtoD_v2
     cuMemcpyHtoDAsync_v2 cuMemcpyDtoH_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoD_v2 cuMemcpyDtoDAsync_v2
-    cuMemcpyPeerAsync
+    cuMemcpyPeerAsync cuMemcpyBatchAsync_v2
 
     cuModuleLoad cuModuleLoadData cuModuleUnload cuModuleGetFunction cuFuncSetAttribute
-    cuLaunchKernel
+    cuLaunchKernel cuLaunchKernelEx
 }
 
 impl Call {
@@ -105,7 +105,11 @@ pub fn run(call: Call, mut body: impl FnMut(&mut State, &Thread) -> Status) -> i
             }
         }
     };
+    let delay = state.settings.delay.take_if(|(wanted, _)| *wanted == call);
     drop(state);
+    if let Some((_, delay)) = delay {
+        std::thread::sleep(delay);
+    }
     if let Some(charge) = charge {
         charge.pay();
     }

@@ -27,6 +27,9 @@ pub struct Context {
     /// When the work on its blocking streams ends, and when all of its work does.
     pub blocking_tail: u64,
     pub tail: u64,
+    /// When the work that was queued last starts. In one hardware queue, nothing can overtake it.
+    pub last_start: u64,
+    pub streams_made: u32,
     /// From this time on, every call gives this error.
     fault: Option<(u64, Stop)>,
 }
@@ -44,7 +47,7 @@ impl Context {
 
     pub fn times(&mut self) -> impl Iterator<Item = &mut u64> {
         let fault = self.fault.as_mut().map(|(time, _)| time);
-        [&mut self.blocking_tail, &mut self.tail].into_iter().chain(fault)
+        [&mut self.blocking_tail, &mut self.tail, &mut self.last_start].into_iter().chain(fault)
     }
 }
 

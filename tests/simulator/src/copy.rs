@@ -22,7 +22,9 @@ impl State {
             Operation::Upload { bytes }
             | Operation::Download { bytes }
             | Operation::PeerCopy { bytes } => bytes / BUS_BYTES_PER_NS,
-            Operation::Copy { bytes } => 2 * bytes / DEVICE_BYTES_PER_NS,
+            Operation::Copy { bytes } | Operation::Batch { bytes, .. } => {
+                2 * bytes / DEVICE_BYTES_PER_NS
+            }
             Operation::Fill { bytes } => bytes / DEVICE_BYTES_PER_NS,
             Operation::Kernel { .. } => 0,
         };
@@ -155,6 +157,34 @@ entry_points! {
 
     fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, len: usize, stream: Handle) {
         state.copy(thread, stream, to, from, len)
+    }
+
+    // Only within a device. The driver joins copies as it sees fit, and here up to four.
+    fn cuMemcpyBatchAsync_v2(
+        to: In<u64>,
+        from: In<u64>,
+        lens: In<usize>,
+        count: usize,
+        _attributes: usize,
+        _attribute_indices: usize,
+        _attribute_count: usize,
+        stream: Handle,
+    ) {
+        // A full queue would run this body again, and queue its first parts twice.
+        let queue = std::mem::replace(&mut state.settings.queue, usize::MAX);
+        let queued = lens.slice(count).and_then(|lens| {
+            lens.chunks(4).try_for_each(|lens| {
+                let (bytes, copies) = (lens.iter().sum::<usize>() as u64, lens.len() as u64);
+                state.transfer(thread, stream, Operation::Batch { bytes, copies })
+            })
+        });
+        state.settings.queue = queue;
+        queued?;
+        for at in 0..count {
+            let bytes = state.read(from.slice(count)?[at], lens.slice(count)?[at])?;
+            state.write(to.slice(count)?[at], &bytes)?;
+        }
+        Ok(())
     }
 
     fn cuMemcpyPeerAsync(

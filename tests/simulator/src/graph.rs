@@ -55,12 +55,15 @@ impl Graph {
 
 impl State {
     pub fn notify_replay(&mut self, stream: Handle, executable: Handle, mut start: u64) {
+        let mut lead_ns = 0;
         for Node { id, work } in self.executables.get(executable).nodes.clone() {
             let end =
                 if work.is_endless() { NEVER } else { start.saturating_add(work.duration_ns) };
             if let Content::Operation(operation) = work.content {
-                self.notify_queued(stream, operation, [start, end], id);
+                let early_ns = if work.is_dependent && start != NEVER { lead_ns } else { 0 };
+                self.notify_queued(stream, operation, [start - early_ns, end], id);
             }
+            lead_ns = work.lead_ns();
             start = end;
         }
     }

@@ -19,6 +19,28 @@ use crate::{
 const LAUNCH_NS: u64 = 2_000;
 /// About what a kernel gets that moves 20 bytes a thread at 1 TB/s.
 const THREADS_PER_NS: u64 = 50;
+const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
+
+/// `CUlaunchConfig`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct LaunchConfig {
+    /// Of the grid, and of a block.
+    sides: [[u32; 3]; 2],
+    shared_bytes: u32,
+    stream: Handle,
+    attributes: In<LaunchAttribute>,
+    attribute_count: u32,
+}
+
+/// `CUlaunchAttribute`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct LaunchAttribute {
+    id: u32,
+    padding: u32,
+    value: [u32; 16],
+}
 
 pub struct Module {
     pub context: Handle,
@@ -55,6 +77,33 @@ fn volume(sides: [u32; 3]) -> u64 {
 }
 
 impl State {
+    fn launch(
+        &mut self,
+        thread: &Thread,
+        function: Handle,
+        sides: [[u32; 3]; 2],
+        stream: Handle,
+        arguments: In<In<u64>>,
+        is_dependent: bool,
+    ) -> Status {
+        let function = *self.functions.get(function);
+        let stream = self.resolve(thread, stream)?;
+        require(self.streams.get(stream).context == function.context, INVALID_HANDLE)?;
+        let [grid, block] = sides.map(volume);
+        require(grid > 0 && (1..=1024).contains(&block), INVALID_VALUE)?;
+        let work = match function.behaviour {
+            Behaviour::Spin => Work::lasting(arguments.get()?.get()?),
+            Behaviour::Fault => Work { fault: Some(ILLEGAL_ADDRESS), ..Work::lasting(LAUNCH_NS) },
+            Behaviour::Modelled => {
+                let modelled_ns = LAUNCH_NS + grid.saturating_mul(block) / THREADS_PER_NS;
+                Work::lasting(thread.work_ns.get().unwrap_or(modelled_ns))
+            }
+        };
+        let work = work.doing(Operation::Kernel { name: function.name });
+        let gap_ns = if is_dependent { 0 } else { self.settings.device_costs.gap_ns };
+        self.submit(stream, Work { gap_ns, is_dependent, ..work }).map(drop)
+    }
+
     fn load_module(&mut self, thread: &Thread, image: &str) -> Status<Handle> {
         let context = self.current(thread)?;
         let cubin_or_fatbin = image.starts_with("\x7fELF") || image.starts_with("P\u{fffd}U");
@@ -121,20 +170,20 @@ entry_points! {
         arguments: In<In<u64>>,
         _extra: usize,
     ) {
-        let function = *state.functions.get(function);
-        let stream = state.resolve(thread, stream)?;
-        require(state.streams.get(stream).context == function.context, INVALID_HANDLE)?;
-        let (grid, block) = (volume([grid_x, grid_y, grid_z]), volume([block_x, block_y, block_z]));
-        require(grid > 0 && (1..=1024).contains(&block), INVALID_VALUE)?;
-        let work = match function.behaviour {
-            Behaviour::Spin => Work::lasting(arguments.get()?.get()?),
-            Behaviour::Fault => Work { fault: Some(ILLEGAL_ADDRESS), ..Work::lasting(LAUNCH_NS) },
-            Behaviour::Modelled => {
-                let modelled_ns = LAUNCH_NS + grid.saturating_mul(block) / THREADS_PER_NS;
-                Work::lasting(thread.work_ns.get().unwrap_or(modelled_ns))
-            }
-        };
-        let work = work.doing(Operation::Kernel { name: function.name });
-        state.submit(stream, Work { gap_ns: state.settings.device_costs.gap_ns, ..work }).map(drop)
+        let sides = [[grid_x, grid_y, grid_z], [block_x, block_y, block_z]];
+        state.launch(thread, function, sides, stream, arguments, false)
+    }
+
+    fn cuLaunchKernelEx(
+        config: In<LaunchConfig>,
+        function: Handle,
+        arguments: In<In<u64>>,
+        _extra: usize,
+    ) {
+        let LaunchConfig { sides, stream, attributes, attribute_count, .. } = config.get()?;
+        let is_dependent = attribute_count > 0
+            && (attributes.slice(attribute_count as usize)?.iter())
+                .any(|it| it.id == PROGRAMMATIC_STREAM_SERIALIZATION && it.value[0] != 0);
+        state.launch(thread, function, sides, stream, arguments, is_dependent)
     }
 }

@@ -113,6 +113,8 @@ entry_points! {
         if state.phase == Phase::Loaded {
             state.phase = Phase::Running;
             state.create_devices();
+            state.settings.has_one_queue =
+                std::env::var_os("CUDA_DEVICE_MAX_CONNECTIONS").is_some_and(|count| count == "1");
             // SAFETY: the handlers are plain functions of a library that is never unloaded.
             unsafe {
                 libc::atexit(shut_down);

@@ -1,5 +1,7 @@
 //! The settings, in the one text form that `CUDA_SIMULATOR` and `cuSimSet` share.
 
+use std::time::Duration;
+
 use crate::{
     call::Call,
     costs::{Costs, DeviceCosts},
@@ -37,6 +39,10 @@ pub struct Settings {
     pub flaw: Option<Flaw>,
     /// The call whose next use SIGALRM interrupts, while the driver holds its lock.
     pub signal_in: Option<Call>,
+    /// The call whose next use returns this much later.
+    pub delay: Option<(Call, Duration)>,
+    /// Whether a context's streams share one hardware queue.
+    pub has_one_queue: bool,
 }
 
 impl Settings {
@@ -52,6 +58,8 @@ impl Settings {
         reuse_handles: true,
         flaw: None,
         signal_in: None,
+        delay: None,
+        has_one_queue: false,
     };
 
     fn charge(&mut self, costs: Costs) {
@@ -87,8 +95,13 @@ impl State {
             ("gap_ns", _) => settings.device_costs.gap_ns = value.parse().ok()?,
             ("latency_ns", _) => settings.device_costs.latency_ns = value.parse().ok()?,
             ("reuse_handles", _) => settings.reuse_handles = switch(value)?,
-            ("flaw", "slow_clock") => settings.flaw = Some(Flaw::SlowClock),
             ("signal_in", _) => settings.signal_in = Some(Call::named(value)?),
+            ("delay", _) => {
+                let (call, ms) = value.split_once(':')?;
+                settings.delay =
+                    Some((Call::named(call)?, Duration::from_millis(ms.parse().ok()?)));
+            }
+            ("flaw", "slow_clock") => settings.flaw = Some(Flaw::SlowClock),
             ("flaw", "backwards_clock") => settings.flaw = Some(Flaw::BackwardsClock),
             ("flaw", "no_high_mark") => settings.flaw = Some(Flaw::NoHighMark),
             ("flaw", "no_relaxed_mode") => settings.flaw = Some(Flaw::NoRelaxedMode),

@@ -35,8 +35,12 @@ pub struct Stream {
     pub created: bool,
     pub capture: Option<Handle>,
     pub id: u64,
+    /// What a tool knows it by. A stream of another context can have the same.
+    pub number: u32,
     /// When its last work ends.
     tail: u64,
+    /// How long before that a dependent kernel may start.
+    lead_ns: u64,
     /// When each piece of work that may be unfinished ends.
     queue: VecDeque<u64>,
     blocked: bool,
@@ -55,6 +59,8 @@ pub struct Work {
     /// The least time between the work before it and its start.
     pub gap_ns: u64,
     pub not_before: u64,
+    /// A programmatic dependent launch: it starts during the kernel before it, and waits for its end.
+    pub is_dependent: bool,
     /// The sticky error that it leaves its context with.
     pub fault: Option<Stop>,
     pub content: Content,
@@ -78,6 +84,12 @@ impl Work {
         Self { content: Content::Operation(operation), ..self }
     }
 
+    /// A kernel lets a dependent one start when it is half done.
+    pub fn lead_ns(&self) -> u64 {
+        let is_kernel = matches!(self.content, Content::Operation(Operation::Kernel { .. }));
+        if is_kernel && !self.is_endless() { self.duration_ns / 2 } else { 0 }
+    }
+
     pub fn is_endless(&self) -> bool {
         self.duration_ns >= AFTER_STALL / 2
     }
@@ -87,17 +99,20 @@ impl State {
     pub fn add_stream(&mut self, context: Handle, ordering: Ordering, created: bool) -> Handle {
         // The count of calls never repeats, and no call adds two streams.
         let id = self.counters.calls.iter().sum();
-        let queue = VecDeque::new();
-        let (capture, tail, blocked) = (None, 0, false);
+        let streams_made = &mut self.contexts.get(context).streams_made;
+        *streams_made += 1;
+        let number = *streams_made;
         self.streams.insert(Stream {
             context,
             ordering,
             created,
-            capture,
+            capture: None,
             id,
-            tail,
-            queue,
-            blocked,
+            number,
+            tail: 0,
+            lead_ns: 0,
+            queue: VecDeque::new(),
+            blocked: false,
         })
     }
 
@@ -138,22 +153,34 @@ impl State {
             return Ok(None);
         }
         self.wait_for_room(handle)?;
-        let arrival = self.clock.earliest_start() + self.settings.device_costs.latency_ns;
+        let mut arrival = self.clock.earliest_start() + self.settings.device_costs.latency_ns;
+        if self.settings.has_one_queue {
+            arrival = arrival.max(self.contexts.get(self.streams.get(handle).context).last_start);
+        }
         let start =
             self.ready_at(handle).saturating_add(work.gap_ns).max(work.not_before).max(arrival);
         let end = if work.is_endless() { NEVER } else { start.saturating_add(work.duration_ns) };
         match work.content {
             _ if !tool::is_attached() => {}
             Content::Nothing => {}
-            Content::Operation(operation) => self.notify_queued(handle, operation, [start, end], 0),
+            Content::Operation(operation) => {
+                let &mut Stream { tail, lead_ns, .. } = self.streams.get(handle);
+                let is_early = work.is_dependent && start == tail && start != NEVER;
+                let start = if is_early { arrival.max(start - lead_ns) } else { start };
+                self.notify_queued(handle, operation, [start, end], 0);
+            }
             Content::Graph(executable) => self.notify_replay(handle, executable, start),
         }
 
         let stream = self.streams.get(handle);
+        if stream.tail != end {
+            stream.lead_ns = work.lead_ns();
+        }
         stream.tail = end;
         stream.queue.push_back(end);
         let context = self.contexts.get(stream.context);
         context.tail = context.tail.max(end);
+        context.last_start = start;
         if stream.ordering == Ordering::Blocking {
             context.blocking_tail = context.blocking_tail.max(end);
         }

@@ -59,10 +59,10 @@ impl State {
         node: u64,
     ) {
         let stream = self.streams.get(stream);
-        let device = self.contexts.get(stream.context).device as u32;
+        let context = self.contexts.get(stream.context);
+        let (device, context, stream) = (context.device as u32, context.id as u32, stream.number);
         let [start, end] = ran.map(|ns| Moment { ns, stalls: self.releases.len() });
-        let stream = stream.id as u32;
-        notify(Notice::Queued(Queued { operation, start, end, device, stream, node }));
+        notify(Notice::Queued(Queued { operation, start, end, device, context, stream, node }));
     }
 }
 

@@ -43,12 +43,29 @@ pub struct Moment {
 
 #[derive(Clone, Copy)]
 pub enum Operation {
-    Kernel { name: &'static CStr },
-    Upload { bytes: u64 },
-    Download { bytes: u64 },
-    Copy { bytes: u64 },
-    PeerCopy { bytes: u64 },
-    Fill { bytes: u64 },
+    Kernel {
+        name: &'static CStr,
+    },
+    Upload {
+        bytes: u64,
+    },
+    Download {
+        bytes: u64,
+    },
+    Copy {
+        bytes: u64,
+    },
+    /// Several copies within a device, which the driver has made one piece of work.
+    Batch {
+        bytes: u64,
+        copies: u64,
+    },
+    PeerCopy {
+        bytes: u64,
+    },
+    Fill {
+        bytes: u64,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -57,6 +74,7 @@ pub struct Queued {
     pub start: Moment,
     pub end: Moment,
     pub device: u32,
+    pub context: u32,
     pub stream: u32,
     /// 0 outside a graph.
     pub node: u64,
