@@ -41,6 +41,8 @@ mod outputs;
 #[cfg(target_os = "linux")]
 mod ownership;
 #[cfg(target_os = "linux")]
+mod pool_race;
+#[cfg(target_os = "linux")]
 mod quirks;
 #[cfg(target_os = "linux")]
 mod simulator;

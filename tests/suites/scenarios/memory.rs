@@ -239,7 +239,7 @@ fn a_source_that_makes_annotated_calls_and_then_panics_costs_only_its_figures() 
 }
 
 /// Makes a new pool the one that device 0 allocates from.
-fn switch_to_new_pool() -> sys::CUmemoryPool {
+pub fn switch_to_new_pool() -> sys::CUmemoryPool {
     // SAFETY: the properties start with the allocation type, no handle types, and the location,
     // and zero is valid for the rest.
     unsafe {

@@ -116,12 +116,13 @@ impl PoolReader {
             return Ok(false);
         }
         self.default_pool.get_or_insert_with(|| Pool::default_of(device, relaxed).ok());
-        let before = self.pool.replace(Pool::current(device, relaxed)?);
-        self.refreshed_ns = now;
-        // The comparison is slow, so it is made at entries 1, 32, 1,024 and so on.
+        // The comparison is slow, so it is made at entries 1, 32, 1,024 and so on. It comes before
+        // the pool is asked for, since another thread has time to destroy one meanwhile.
         if self.entries.is_power_of_two() && self.entries.ilog2().is_multiple_of(5) {
             self.compare_with_device(on, relaxed);
         }
+        let before = self.pool.replace(Pool::current(device, relaxed)?);
+        self.refreshed_ns = now;
         let has_changed = before.is_some() && before != self.pool;
         if has_changed {
             self.lowered_from = 0;
@@ -132,11 +133,14 @@ impl PoolReader {
 
     /// Looks for memory that the pool does not explain, and for a change of pool that no entry saw.
     pub fn compare_with_device(&mut self, context: &Context, relaxed: &Relaxed) -> Option<()> {
-        let (known, current) = (self.pool?, noted(Pool::current(context.device(), relaxed))?);
-        if known != current && self.pool_lasts() {
+        // After a release, or on a device without pools, there is nothing to ask.
+        self.default_pool?;
+        let current = noted(Pool::current(context.device(), relaxed))?;
+        let reserved = noted(current.reserved(relaxed))?;
+        if self.pool != Some(current) && self.pool_lasts() {
             note_change();
         }
-        let (used, reserved) = (device_used(context, relaxed)?, noted(current.reserved(relaxed))?);
+        let used = device_used(context, relaxed)?;
         if used.saturating_sub(reserved) > MUCH_OUTSIDE_POOL.max(reserved) {
             self.facts.unexplained = self.facts.unexplained.max(Some((used, reserved)));
         }
