@@ -176,7 +176,9 @@ impl Results {
         }
         let start_ns = relaxed.and_then(|relaxed| timer.place(relaxed));
         if let Some(reached_ns) = start_ns.filter(|_| call.weights.in_waits > 0) {
-            add(Sample::Waited(call.waits(reached_ns, gpu_ns)));
+            // An empty sample still shows that the row's bound was looked for.
+            let waits = timer.is_surely_placed().then(|| call.waits(reached_ns, gpu_ns));
+            add(Sample::Waited(waits.unwrap_or_default()));
         }
         if config().keeps_timeline {
             let (queue, device) = (call.queue, timer.context().device());

@@ -127,6 +127,11 @@ impl EventTimer {
         noted(self.pool.anchors.place(self.anchor.as_ref()?, &self.events.start, relaxed))?
     }
 
+    /// Whether the time that [`place`](Self::place) gave is known to be true.
+    pub fn is_surely_placed(&self) -> bool {
+        self.anchor.as_ref().is_some_and(|anchor| anchor.is_sure())
+    }
+
     /// Makes it ready for another call.
     #[inline]
     pub fn clear(&mut self) {

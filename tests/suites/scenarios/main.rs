@@ -33,6 +33,8 @@ mod model;
 #[cfg(target_os = "linux")]
 mod no_gpu;
 #[cfg(target_os = "linux")]
+mod one_queue;
+#[cfg(target_os = "linux")]
 mod options;
 #[cfg(target_os = "linux")]
 mod other_versions;
