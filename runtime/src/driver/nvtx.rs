@@ -4,9 +4,13 @@
 //! fills in a table of functions that we lend it.
 
 use std::{
+    array,
     ffi::{CStr, c_char, c_int, c_void},
     mem, ptr,
-    sync::atomic::{AtomicPtr, Ordering::Acquire},
+    sync::{
+        LazyLock,
+        atomic::{AtomicPtr, Ordering::Acquire},
+    },
 };
 
 use libloading::Library;
@@ -16,9 +20,9 @@ const VERSION: u16 = 3;
 
 const EXPORT_CALLBACKS: u32 = 1;
 const EXPORT_VERSION: u32 = 3;
-/// We call none of the first module's functions, but `nsys` refuses a client without it.
-const MODULE_CORE: c_int = 1;
-const MODULE_DOMAINS: c_int = 5;
+/// Modules are numbered from 1. We call only one, but a tool refuses a client that lacks any it knows.
+const MODULES: usize = 6;
+const MODULE_DOMAINS: usize = 5;
 
 /// Functions are numbered from 1 within a module.
 const FUNCTIONS: usize = 15;
@@ -36,19 +40,11 @@ type Slot = AtomicPtr<c_void>;
 /// A null, a pointer to each slot, and a null.
 type SlotList = [Option<&'static Slot>; FUNCTIONS + 2];
 
-static SLOTS: [[Slot; FUNCTIONS]; 2] =
-    [const { [const { Slot::new(ptr::null_mut()) }; FUNCTIONS] }; 2];
-static SLOT_LISTS: [SlotList; 2] = [slot_list(&SLOTS[0]), slot_list(&SLOTS[1])];
-
-const fn slot_list(slots: &'static [Slot; FUNCTIONS]) -> SlotList {
-    let mut list: SlotList = [None; FUNCTIONS + 2];
-    let mut index = 0;
-    while index < FUNCTIONS {
-        list[index + 1] = Some(&slots[index]);
-        index += 1;
-    }
-    list
-}
+static SLOTS: [[Slot; FUNCTIONS]; MODULES] =
+    [const { [const { Slot::new(ptr::null_mut()) }; FUNCTIONS] }; MODULES];
+static SLOT_LISTS: LazyLock<[SlotList; MODULES]> = LazyLock::new(|| {
+    SLOTS.each_ref().map(|slots| array::from_fn(|number| slots.get(number.checked_sub(1)?)))
+});
 
 #[repr(C)]
 struct CallbacksExport {
@@ -88,15 +84,15 @@ unsafe extern "system" fn module_table(
     list: *mut *const SlotList,
     count: *mut u32,
 ) -> c_int {
-    let slots = match module {
-        MODULE_CORE => &SLOT_LISTS[0],
-        MODULE_DOMAINS => &SLOT_LISTS[1],
-        _ => return 0,
-    };
+    let Some(slots) = SLOT_LISTS.get((module as usize).wrapping_sub(1)) else { return 0 };
     // SAFETY: the tool passes valid pointers, or null for what it does not want.
     unsafe {
-        list.as_mut().into_iter().for_each(|list| *list = slots);
-        count.as_mut().into_iter().for_each(|count| *count = FUNCTIONS as u32 + 1);
+        if let Some(list) = list.as_mut() {
+            *list = slots;
+        }
+        if let Some(count) = count.as_mut() {
+            *count = FUNCTIONS as u32 + 1;
+        }
     }
     1
 }
@@ -106,7 +102,7 @@ unsafe extern "system" fn module_table(
 /// # Safety
 /// `F` is that function's pointer type.
 unsafe fn function<F: Copy>(number: usize) -> Option<F> {
-    let address = SLOTS[1][number - 1].load(Acquire);
+    let address = SLOTS[MODULE_DOMAINS - 1][number - 1].load(Acquire);
     // SAFETY: the caller vouches for the type.
     (!address.is_null()).then(|| unsafe { mem::transmute_copy(&address) })
 }
