@@ -50,6 +50,8 @@ pub enum Setting {
     LateFree(bool),
     /// What `cuDriverGetVersion` gives, such as 12080.
     Version(u32),
+    /// The compute capability, such as 90.
+    Capability(u32),
     /// The length of each stream's queue, or `None` for no limit.
     Queue(Option<usize>),
     /// The time that an event's record takes on the device.
@@ -102,6 +104,7 @@ impl fmt::Display for Setting {
             Self::Pools(on) => write!(f, "pools={}", switch(on)),
             Self::LateFree(on) => write!(f, "late_free={}", switch(on)),
             Self::Version(version) => write!(f, "version={version}"),
+            Self::Capability(number) => write!(f, "capability={number}"),
             Self::Queue(Some(length)) => write!(f, "queue={length}"),
             Self::Queue(None) => write!(f, "queue=unlimited"),
             Self::RecordTime(time) => write!(f, "record_ns={}", time.as_nanos()),

@@ -18,7 +18,7 @@ use libloading::Library;
 use crate::rounds::median;
 
 const TARGET_NS: f64 = 400.0;
-const PROCESSES: usize = 5;
+const PROCESSES: usize = 11;
 /// Few enough that a stream's queue does not fill.
 const LAUNCHES_IN_A_STEP: u64 = 500;
 const BUFFER: Layout = Layout::new::<[u64; 1 << 17]>();

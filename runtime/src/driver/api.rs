@@ -122,6 +122,9 @@ functions! {
         block_x: c_uint, block_y: c_uint, block_z: c_uint, shared_bytes: c_uint,
         stream: Handle, arguments: *mut *mut c_void, extra: *mut *mut c_void
     );
+    cuLaunchKernelEx(
+        config: *const c_void, function: Handle, arguments: *mut *mut c_void, extra: *mut *mut c_void
+    );
     cuMemAllocAsync(address: *mut u64, bytes: usize, stream: Handle);
     cuMemFreeAsync(address: u64, stream: Handle);
     cuStreamSynchronize(stream: Handle);

@@ -59,13 +59,13 @@ pub(crate) fn start(_: &Inside) {
 }
 
 fn start_kernels_mode() {
-    let thread_id: fn() -> u64 = || record::thread::current_id().0.get();
     kernels::start(kernels::Caller {
-        stack: record::thread::innermost_stack,
-        thread: config().keeps_timeline.then_some(thread_id),
+        place: record::thread::innermost_stack,
+        thread: || record::thread::current_id().0.get() as u32,
         without_spans: |callback| {
-            let _inside = Inside::regardless();
-            callback();
+            let entered = Inside::unless_halted();
+            let _inside = entered.is_none().then(Inside::regardless);
+            callback(entered.is_some());
         },
         after_first_launch: install_exit_handler,
     });
@@ -89,8 +89,11 @@ pub(crate) fn report(inside: &Inside) {
     start(inside);
     if config().enabled {
         let mut writer = lock(&WRITER);
-        let snapshot = snapshot::snapshot_for_outputs(Wait::ForGpu, inside);
+        let snapshot = snapshot::snapshot_for_report(inside);
+        let unrecorded = snapshot.as_ref().and_then(|snapshot| snapshot.report.unrecorded);
         writer.write(snapshot, Reach::Everywhere);
+        // The exit then rewrites the files, even if there is no further call.
+        writer.has_interim_files |= unrecorded.is_some_and(|unrecorded| unrecorded.late > 0);
     }
 }
 

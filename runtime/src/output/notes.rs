@@ -23,7 +23,7 @@ pub(super) struct Circumstances {
     pub stuck_threads: usize,
     pub has_kernels: bool,
     pub saw_no_allocation: bool,
-    /// The longest that the report would have waited for the GPU.
+    /// How long the report has waited for the GPU.
     pub waited: Duration,
 }
 

@@ -63,7 +63,7 @@ pub(super) struct Snapshot {
 
 /// If the figures cannot be read, the report has only a note that says so.
 pub(crate) fn snapshot_for_program(wait: Wait, inside: &Inside) -> Report {
-    snapshot(wait, false, inside).map_or_else(without_figures, |snapshot| snapshot.report)
+    snapshot(wait, false, false, inside).map_or_else(without_figures, |snapshot| snapshot.report)
 }
 
 fn without_figures() -> Report {
@@ -71,47 +71,54 @@ fn without_figures() -> Report {
     Report { notes: vec![note], ..Report::default() }
 }
 
-/// With the timeline, if one of the outputs shows it.
+/// With the timeline, if one of the outputs shows it. During the exit, one that waits is the last.
 pub(super) fn snapshot_for_outputs(wait: Wait, inside: &Inside) -> Option<Snapshot> {
-    snapshot(wait, config().keeps_timeline, inside)
+    snapshot(wait, config().keeps_timeline, switch::is_exiting(), inside)
+}
+
+/// For a report that the program asks for. It is never the last, since the exit may follow.
+pub(super) fn snapshot_for_report(inside: &Inside) -> Option<Snapshot> {
+    snapshot(Wait::ForGpu, config().keeps_timeline, false, inside)
 }
 
 /// Gives `None` rather than a report that is empty only because the figures are locked.
-fn snapshot(wait: Wait, with_timeline: bool, inside: &Inside) -> Option<Snapshot> {
-    let (gpu_limit, lock_limit) = (wait.for_gpu(), wait.for_lock());
+fn snapshot(wait: Wait, with_timeline: bool, is_last: bool, inside: &Inside) -> Option<Snapshot> {
+    let (began, gpu_limit, lock_limit) = (Instant::now(), wait.for_gpu(), wait.for_lock());
     // Events and CUPTI's records share one wait.
     let flush = match wait {
         Wait::No => Flush::WhatIsDone,
         Wait::WithoutDriver => Flush::Nothing,
-        _ if switch::is_exiting() => Flush::LastUntil(Instant::now() + gpu_limit),
-        _ => Flush::WaitUntil(Instant::now() + gpu_limit),
+        _ if is_last => Flush::LastUntil(began + gpu_limit),
+        _ => Flush::WaitUntil(began + gpu_limit),
     };
     let uses_driver = wait != Wait::WithoutDriver;
     let stuck_threads = if uses_driver { collect(gpu_limit, lock_limit, inside) } else { 0 };
-    let launched = kernels::collect(flush, with_timeline);
+    let launched = kernels::collect(flush, None, with_timeline);
     let wanted = launched.as_ref().map(Figures::paths_with_work).unwrap_or_default();
     let contents = store::read(with_timeline, &wanted, lock_limit)?;
     if stuck_threads > 0 && contents.tables.functions.iter().all(|row| row.calls == 0) {
         return None;
     }
     let activity = contents.activity;
-    let why_none = launched.is_none().then(kernels::why_unavailable).flatten();
-    let mut report = build(contents, launched, wait, stuck_threads);
-    report.notes.extend(why_none);
-    Some(Snapshot { report, activity })
+    Some(Snapshot { report: build(contents, launched, wait, began, stuck_threads), activity })
 }
 
 /// The report of the calls that were made inside `call`, which has been closed.
 pub(crate) fn measurement(id: MeasurementId, call: CallHandle, inside: &Inside) -> Report {
+    let began = Instant::now();
     let stuck_threads = collect_inside(call, inside);
-    let contents = store::read_measurement(id, LOCK_LIMIT);
-    contents.map_or_else(without_figures, |it| build(it, None, Wait::ForGpu, stuck_threads))
+    let launched = kernels::collect(Flush::WaitUntil(began + GPU_LIMIT), Some(id), false);
+    let wanted = launched.as_ref().map(Figures::paths_with_work).unwrap_or_default();
+    let contents = store::read_measurement(id, &wanted, LOCK_LIMIT);
+    contents
+        .map_or_else(without_figures, |it| build(it, launched, Wait::ForGpu, began, stuck_threads))
 }
 
 fn build(
     contents: Contents,
     launched: Option<Figures>,
     wait: Wait,
+    began: Instant,
     stuck_threads: usize,
 ) -> Report {
     let tables = contents.tables;
@@ -149,12 +156,13 @@ fn build(
         stuck_threads,
         has_kernels: launched.is_some(),
         saw_no_allocation: drop_zeros_of_allocations(&mut report),
-        waited: wait.for_gpu(),
+        waited: wait.for_gpu().min(began.elapsed()),
     };
     report.notes = notes::write(&report.functions, &circumstances);
     report.notes.extend(overhead::notes(&report));
-    if let Some(launched) = launched {
-        launched.write_into(&mut report, &tables.row_places, &tables.node_places);
+    match launched {
+        Some(launched) => launched.write_into(&mut report, &tables.row_places, &tables.node_places),
+        None => report.notes.extend(kernels::why_unavailable()),
     }
     report
 }

@@ -22,7 +22,7 @@ use crate::{
         clock,
         contexts::{self, TrackedContext},
         incidents,
-        kernels::Stack,
+        kernels::Place,
     },
     stats::{CallKey, ThreadId, timeline},
     stream::Stream,
@@ -231,17 +231,17 @@ pub(crate) fn halt() {
     }
 }
 
-/// The spans that a launch on this thread or task belongs to, or `None` if it is not recorded. No
-/// driver call is made under the lock that this takes, so a driver's callback may call it.
-pub(crate) fn innermost_stack() -> Option<Stack> {
-    let top = with(|thread| thread.top.get());
-    let top = top.filter(|top| top.key != CallKey::ROOT && !switch::is_halted());
+/// Where a launch on this thread or task belongs, or `None` if it is not recorded. It takes the
+/// recorder's lock, so the thread must not have been inside the runtime already.
+pub(crate) fn innermost_stack() -> Option<Place> {
+    let top = with(|thread| thread.top.get()).filter(|top| top.key != CallKey::ROOT);
     let in_span = top.and_then(|CallHandle { recorder, key }| {
         let calls = recorder.lock();
         let call = calls.open.innermost(key);
-        (call.key != CallKey::ROOT).then_some(call.stack)
+        let place = Place { stack: call.stack, measurement: call.path.measurement };
+        (call.key != CallKey::ROOT).then_some(place)
     });
-    in_span.or_else(|| switch::is_on().then(Stack::default))
+    in_span.or_else(|| switch::is_on().then(Place::default))
 }
 
 pub(crate) fn current_id() -> ThreadId {

@@ -7,9 +7,10 @@ use crate::{
     call::{Call, Named},
     os::errno::KeptErrno,
     output,
-    record::{CallHandle, Ending, Inside, Kind, collect, switch},
+    record::{CallHandle, Ending, Inside, Kind, collect, switch, thread},
     registry::Site,
     report::Report,
+    source::kernels,
     stats::store::{self, MeasurementId},
 };
 
@@ -27,7 +28,11 @@ impl Measurement {
         let _errno = KeptErrno::new();
         // SAFETY: the call lends no stream.
         let call = unsafe { entry::open(&SITE, Call::on(Named::Nothing), Kind::Function) }?;
-        Some(Self { call: Some(call), id: collect::begin_measurement(call, &Inside::regardless()) })
+        let inside = Inside::regardless();
+        let around = thread::innermost_stack().unwrap_or_default();
+        let id = collect::begin_measurement(call, &inside);
+        kernels::begin_measurement(id, around);
+        Some(Self { call: Some(call), id })
     }
 
     pub fn finish(mut self) -> Option<Report> {
@@ -46,6 +51,7 @@ impl Drop for Measurement {
         }
         if let Some(_inside) = Inside::unless_halted() {
             store::end_measurement(self.id);
+            kernels::end_measurement(self.id);
         }
     }
 }

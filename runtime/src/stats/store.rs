@@ -153,17 +153,17 @@ pub(crate) fn end_measurement(id: MeasurementId) {
 }
 
 /// As [`read`], for the calls of one measurement. Its outermost calls are the tree's roots.
-pub(crate) fn read_measurement(id: MeasurementId, limit: Duration) -> Option<Contents> {
+pub(crate) fn read_measurement(
+    id: MeasurementId,
+    wanted: &Wanted,
+    limit: Duration,
+) -> Option<Contents> {
     let store = lock_within(&STORE, limit)?;
     let measurement = store.measurements.iter().find(|measurement| measurement.id == id)?;
     let copied = Copied::of(&measurement.totals, measurement.outer.node);
     let since_ns = measurement.since_ns;
     drop(store);
-    Some(Contents {
-        tables: copied.into_tables(&Wanted::default(), limit)?,
-        since_ns,
-        ..Contents::default()
-    })
+    Some(Contents { tables: copied.into_tables(wanted, limit)?, since_ns, ..Contents::default() })
 }
 
 pub(crate) fn activity(limit: Duration) -> Option<Activity> {

@@ -46,7 +46,7 @@ calls! {
 
     cuStreamBeginCapture_v2 cuStreamEndCapture cuStreamIsCapturing
     cuThreadExchangeStreamCaptureMode cuGraphGetNodes cuGraphDestroy cuGraphInstantiateWithFlags
-    cuGraphExecDestroy cuGraphUpload cuGraphLaunch
+    cuGraphExecDestroy cuGraphUpload cuGraphLaunch cuGraphCreate cuGraphAddChildGraphNode
 
     cuDeviceGetDefaultMemPool cuDeviceGetMemPool cuDeviceSetMemPool cuMemPoolCreate
     cuMemPoolDestroy cuMemPoolGetAttribute cuMemPoolSetAttribute cuMemPoolTrimTo

@@ -84,8 +84,8 @@ entry_points! {
             38 => 72 << 20,   // L2 cache
             39 => 1536,       // threads on a multiprocessor
             41 => 1,          // unified addressing
-            75 => 8,          // compute capability, major
-            76 => 9,          // and minor
+            75 => state.settings.capability / 10, // compute capability, major
+            76 => state.settings.capability % 10, // and minor
             115 => state.settings.pools.into(),
             _ if (1..=150).contains(&attribute) => 0,
             _ => return Err(INVALID_VALUE),

@@ -41,11 +41,15 @@ impl Graph {
     /// An executable graph has nodes of its own.
     fn instantiate(&self) -> Self {
         let mut executable = Self::default();
-        for original in &self.nodes {
-            let node = executable.add(original.work);
+        executable.add_clones(&self.nodes);
+        executable
+    }
+
+    fn add_clones(&mut self, nodes: &[Node]) {
+        for original in nodes {
+            let node = self.add(original.work);
             notify(Notice::NodeCloned { node, original: original.id });
         }
-        executable
     }
 
     fn destroy(self) {
@@ -75,6 +79,23 @@ entry_points! {
     fn cuGraphGetNodes(graph: Handle, nodes: Out<Handle>, count: Out<usize>) {
         require(nodes.is_null(), NOT_SUPPORTED)?;
         count.set(state.graphs.get(graph).nodes.len())
+    }
+
+    fn cuGraphCreate(graph: Out<Handle>, _flags: u32) {
+        graph.set(state.graphs.insert(Graph::default()))
+    }
+
+    // The child's nodes are cloned into the parent, and no handle is given for them.
+    fn cuGraphAddChildGraphNode(
+        _node: usize,
+        graph: Handle,
+        _after: usize,
+        _after_count: usize,
+        child: Handle,
+    ) {
+        let nodes = state.graphs.get(child).nodes.clone();
+        state.graphs.get(graph).add_clones(&nodes);
+        Ok(())
     }
 
     fn cuGraphDestroy(graph: Handle) {

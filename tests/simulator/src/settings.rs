@@ -33,6 +33,8 @@ pub struct Settings {
     /// Whether an asynchronous free counts as used until the host has waited for it.
     pub late_free: bool,
     pub version: i32,
+    /// The compute capability, as 89 for 8.9.
+    pub capability: i32,
     pub queue: usize,
     pub device_costs: DeviceCosts,
     pub reuse_handles: bool,
@@ -53,6 +55,7 @@ impl Settings {
         pools: true,
         late_free: false,
         version: 13020,
+        capability: 89,
         queue: 1024,
         device_costs: DeviceCosts::FREE,
         reuse_handles: true,
@@ -89,6 +92,7 @@ impl State {
             ("pools", _) => settings.pools = switch(value)?,
             ("late_free", _) => settings.late_free = switch(value)?,
             ("version", _) => settings.version = value.parse().ok()?,
+            ("capability", _) => settings.capability = value.parse().ok()?,
             ("queue", "unlimited") => settings.queue = usize::MAX,
             ("queue", _) => settings.queue = value.parse().ok().filter(|&length| length > 0)?,
             ("record_ns", _) => settings.device_costs.record_ns = value.parse().ok()?,

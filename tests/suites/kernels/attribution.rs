@@ -2,6 +2,7 @@
 
 use std::{thread, time::Duration};
 
+use cudarc::driver::{DevicePtr, sys};
 use gpu_timed::{gpu_timed, span};
 use gpu_timed_tests::{Driver, Gpu, MIB, Rows, Scenario, apply, case};
 
@@ -83,6 +84,39 @@ fn copies_fills_and_waits_are_counted_where_they_are_made() {
     assert_eq!(step.blocked_ns, moved.blocked_ns + copy.blocked_ns + wait.blocked_ns);
     assert_eq!(outcome.row("step").own().blocked_ns, 0);
     assert!(outcome.stderr.contains("Waits and copies") && outcome.stderr.contains("8 B in 1"));
+}
+
+#[apply(case)]
+fn each_copy_of_a_batch_is_counted_however_the_driver_joins_them() {
+    let program = || {
+        let gpu = start();
+        let buffer = gpu.alloc_mib(1);
+        let address = buffer.device_ptr(&gpu.stream).0;
+        let (to, from, bytes) = ([address; 10], [address + 512; 10], [100_usize; 10]);
+        let _span = span!("batch", stream = gpu.stream);
+        type Batch = unsafe extern "C" fn(
+            &[u64; 10],
+            &[u64; 10],
+            &[usize; 10],
+            usize,
+            usize,
+            usize,
+            usize,
+            sys::CUstream,
+        ) -> i32;
+        // SAFETY: the signature is the driver's, and each range is in the buffer.
+        let status = unsafe {
+            let copy = sys::culib().get::<Batch>(b"cuMemcpyBatchAsync_v2").unwrap();
+            copy(&to, &from, &bytes, 10, 0, 0, 0, gpu.stream.cu_stream())
+        };
+        assert_eq!(status, 0);
+    };
+    // Before 12.8 a record has no count, and there is no such call.
+    for (version, copies) in [("version=130200", 10), ("version=26", 10), ("version=24", 3)] {
+        let outcome = traced(program).simulated().env("CUPTI_STAND_IN", version).run();
+        let work = outcome.row("batch").all();
+        assert_eq!((work.d2d_count, work.d2d_bytes), (copies, 1_000));
+    }
 }
 
 #[apply(case)]
@@ -277,6 +311,7 @@ fn a_peek_neither_waits_for_a_kernel_nor_loses_it() {
             (early.row("kernel").all().kernels, early.notes_of("kernels_missing").len()),
             (0, 0)
         );
+        assert!(early.notes_of("kernels_late")[0].contains("1 launch"));
         drop(hold);
     })
     .simulated()

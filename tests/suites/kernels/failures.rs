@@ -4,7 +4,7 @@ use std::{ffi::c_void, fs, ptr, thread, time::Duration};
 
 use gpu_timed::span;
 use gpu_timed_tests::{
-    Driver, Gpu, Lasting, MIB, Outcome, Rows, Scenario, Setting, apply, case, figure,
+    Driver, Gpu, Lasting, MIB, Outcome, Rows, Scenario, Setting, Unrecorded, apply, case, figure,
     in_forked_child, peak_resident_bytes, simulator,
 };
 
@@ -41,6 +41,8 @@ fn a_cupti_that_cannot_start_leaves_the_events_mode() {
         ("GPU_TIMED_CUPTI", "/no/such/libcupti.so", "/no/such/libcupti.so: cannot open"),
         ("GPU_TIMED_CUPTI", "libm.so.6", "libm.so.6 is not CUPTI"),
         ("CUDA_INJECTION64_PATH", "tool.so", "CUDA_INJECTION64_PATH is set"),
+        ("NV_COMPUTE_PROFILER_PERFWORKS_DIR", "/ncu", "NV_COMPUTE_PROFILER_PERFWORKS_DIR is set"),
+        ("CUPTI_STAND_IN", "refuse_callback=307", "cuptiEnableCallback gave code 1"),
         ("CUPTI_STAND_IN", "refuse=15", "cuptiSubscribe gave code 15"),
         ("CUPTI_STAND_IN", "refuse_records=35", "may not profile"),
         ("CUPTI_STAND_IN", "version=140000", "version number 140000"),
@@ -65,6 +67,22 @@ fn the_library_is_found_in_a_toolkit_or_a_python_environment_or_said_to_be_missi
             .unwrap();
         let outcome = on_cuda_12().env(variable, root.path()).run();
         assert_kernels(&outcome, outcome.row("kernel").all(), 12, 12_000);
+    }
+    for packages in ["site-packages", "dist-packages"] {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join(format!("lib/python3.12/{packages}/nvidia/cuda_cupti/lib"));
+        let [bin, links] = ["bin", "home/links"].map(|name| root.path().join(name));
+        [&folder, &bin, &links].into_iter().for_each(|it| fs::create_dir_all(it).unwrap());
+        let stand_in = gpu_timed_tests::cupti_stand_in().unwrap();
+        std::os::unix::fs::symlink(stand_in, folder.join("libcupti.so.12")).unwrap();
+        fs::write(bin.join("python3"), "").unwrap();
+        std::os::unix::fs::symlink(bin.join("python3"), links.join("python")).unwrap();
+        for path in [bin, links] {
+            // A newer minor version than the driver's will do.
+            let scenario = on_cuda_12().env("CUPTI_STAND_IN", "version=28");
+            let outcome = scenario.env("PATH", format!("/no/such:{}", path.display())).run();
+            assert_kernels(&outcome, outcome.row("kernel").all(), 12, 12_000);
+        }
     }
     // No machine has a CUPTI for so old a driver.
     let program = || {
@@ -135,12 +153,73 @@ fn the_mode_outlasts_a_shutdown_and_the_end_of_the_context() {
 #[apply(case)]
 fn dropped_records_and_silence_are_counted() {
     for (setting, kernels, text) in [
-        ("drop_every=4", 9, "3 launches got no record: CUPTI dropped 3 records"),
+        ("drop_every=4", 9, "3 launches got no record: 3 were dropped by CUPTI"),
+        (
+            "untimed_every=3",
+            8,
+            "4 launches got no record: 4 came without times, as when the device",
+        ),
         ("silent=on", 0, "12 launches got no record"),
     ] {
         let outcome = traced(twelve_kernels).simulated().env("CUPTI_STAND_IN", setting).run();
         assert_unharmed_with_one_note(&outcome, "kernels_missing", text);
         assert_kernels(&outcome, outcome.row("kernel").all(), kernels, kernels * 1_000);
+        let missing = Unrecorded { missing: 12 - kernels, ..Default::default() };
+        assert_eq!(outcome.report().unrecorded(), Some(missing));
+    }
+}
+
+#[apply(case)]
+fn records_without_times_have_their_own_cause_and_give_no_verdict() {
+    let program = || {
+        let gpu = Gpu::new();
+        let _span = span!("all", stream = gpu.stream);
+        (0..500).for_each(|_| gpu.spin_us(100));
+    };
+    let outcome = traced(program).simulated().env("CUPTI_STAND_IN", "untimed_every=1").run();
+    let report = outcome.report();
+    assert!(report.notes_of("kernels_missing")[0].contains("500 came without times"));
+    assert!(!outcome.stderr.contains("bound by") && !outcome.stderr.contains("not ended"));
+}
+
+#[apply(case)]
+fn a_callback_that_an_older_driver_refuses_does_not_stop_the_mode() {
+    let refusals = "version=19,refuse_callback=652,refuse_callback=796";
+    let outcome = traced(twelve_kernels).simulated().env("CUPTI_STAND_IN", refusals).run();
+    assert_kernels(&outcome, outcome.row("kernel").all(), 12, 12_000);
+}
+
+#[apply(case)]
+fn a_fatal_error_is_noted_and_cupti_is_left_alone() {
+    let program = || {
+        let gpu = Gpu::new();
+        let all = span!("all", stream = gpu.stream);
+        let weights = gpu.alloc_mib(64);
+        (0..5_000).for_each(|_| gpu.spin_us(20));
+        drop((all, weights));
+        gpu.synchronize();
+        let after = span!("after", stream = gpu.stream);
+        drop((gpu.alloc_mib(8), after));
+        for report in [gpu_timed::peek(), gpu_timed::snapshot(), gpu_timed::measure(|| ()).1] {
+            assert!(report.unrecorded().unwrap().has_failed);
+        }
+    };
+    // The stand-in ends a program that calls it once it has told of the error. Before 12.2 it cannot.
+    for (setting, text) in [
+        ("fatal_after=1000", "failed to allocate a device buffer (code 8)"),
+        ("fatal_after=1000,version=19", "cuptiActivityFlushAll gave code 15"),
+    ] {
+        let scenario = traced(program).simulated().env("CUPTI_STAND_IN", setting);
+        let outcome = scenario.env("GPU_TIMED_OUTPUT", "stderr,report.json,all.trace.json").run();
+        assert!(!outcome.stderr.contains("bound by"));
+        let report = outcome.report();
+        assert!(report.notes_of("kernels_failed")[0].contains(text), "{:?}", report.notes);
+        let Unrecorded { missing, late, has_failed } = report.unrecorded().unwrap();
+        assert_eq!((report.row("all").all().kernels + missing, late, has_failed), (1_000, 0, true));
+        let peak_bytes = report.row("after").memory.as_ref().unwrap().peak_bytes;
+        assert!(peak_bytes == 8 * MIB || setting.contains("version"), "{peak_bytes}");
+        assert!(report.row("all").gpu.as_ref().unwrap().total_ns >= 99_000_000);
+        assert!(outcome.elapsed < Duration::from_secs(9));
     }
 }
 
@@ -201,8 +280,11 @@ fn an_exit_inside_a_span_while_threads_launch_keeps_its_status_and_its_report() 
         std::process::exit(7);
     })
     .run_to_status(7);
-    assert_kernels(&outcome, outcome.row("main").all(), 1, 30_000);
-    assert_eq!(outcome.report().notes_of("kernels_missing"), [""; 0]);
+    // Before CUPTI 12.3, the threads would share the buffer that the exit waits for.
+    if outcome.driver.is_simulator() {
+        assert_kernels(&outcome, outcome.row("main").all(), 1, 30_000);
+        assert_eq!(outcome.report().notes_of("kernels_missing"), [""; 0]);
+    }
     assert!(outcome.stderr.contains("`main`, which has not ended"));
 }
 
@@ -283,6 +365,10 @@ fn the_stand_in_ends_a_program_that_breaks_cuptis_rules() {
         (
             scenario("cuptiActivityFlushAll", started).env("CUPTI_STAND_IN", "refuse=15"),
             "after cuptiSubscribe failed",
+        ),
+        (
+            scenario("cuptiActivityFlushAll", started).env("CUPTI_STAND_IN", "fatal_after=0"),
+            "after a fatal error",
         ),
         (scenario("cuptiActivityEnable", started), "one at a time"),
         (scenario("cuptiFinalize", started), "can crash"),

@@ -1,13 +1,20 @@
 //! The kernels mode and NVTX, on the CUPTI stand-in or on a real GPU with NVIDIA's library.
 
+#[path = "../scenarios/allocator.rs"]
+mod allocator;
 mod attribution;
 mod command;
 mod doctor;
 mod failures;
 mod graphs;
+mod locks;
+mod measure;
 mod memory;
+mod names;
 mod nvidia;
 mod nvtx;
+mod overlap;
+mod server;
 mod support;
 mod timeline;
 mod traces;

@@ -10,7 +10,7 @@ use std::{
 };
 
 use gpu_timed::span;
-use gpu_timed_tests::{Driver, Gpu, Rows, Scenario, apply, case};
+use gpu_timed_tests::{Driver, Gpu, Outcome, Rows, Scenario, apply, case};
 
 use crate::support::traced;
 
@@ -74,7 +74,9 @@ impl Release {
 
     /// Compiles `source` against the headers and the library, and gives the program.
     fn compile(&self, source: &str, folder: &Path) -> Command {
-        let mut text = "#include <cstddef>\n#include <cupti_activity.h>\n".to_owned();
+        let mut text =
+            "#include <cstddef>\n#include <cupti_activity.h>\n#include <cupti_driver_cbid.h>\n"
+                .to_owned();
         for stem in ["Kernel", "Memcpy", "MemcpyPtoP", "Memset"] {
             writeln!(text, "using {stem} = {};", self.newest(stem)).unwrap();
         }
@@ -107,8 +109,12 @@ fn numbers() -> Vec<(String, usize)> {
     constant("CB_DOMAIN_RESOURCE", DOMAIN_RESOURCE);
     constant("CBID_RESOURCE_CONTEXT_DESTROY_STARTING", CONTEXT_DESTROYED);
     constant("CBID_RESOURCE_GRAPHNODE_CREATED", NODE_CREATED);
-    constant("CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING", NODE_DESTROYED);
     constant("CBID_RESOURCE_GRAPHNODE_CLONED", NODE_CLONED);
+    constant("CB_DOMAIN_STATE", DOMAIN_STATE);
+    constant("CBID_STATE_FATAL_ERROR", FATAL_ERROR);
+    constant("DRIVER_TRACE_CBID_cuLaunchKernel", LAUNCH_KERNEL);
+    constant("ERROR_NOT_INITIALIZED", NOT_INITIALIZED as u32);
+    constant("ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER", PER_THREAD_BUFFERS);
     constant("API_ENTER", SITE_ENTRY);
     constant("ACTIVITY_FLAG_FLUSH_FORCED", FLUSH_FORCED);
     let directions = [TO_DEVICE[0], TO_DEVICE[1], TO_HOST[0], TO_HOST[1], HOST_TO_HOST];
@@ -132,6 +138,7 @@ fn numbers() -> Vec<(String, usize)> {
         field(record, "start", 8, RECORD_START);
         field(record, "end", 8, RECORD_END);
         field(record, "deviceId", 4, it.device);
+        field(record, "contextId", 4, it.context);
         field(record, "streamId", 4, it.stream);
         field(record, "correlationId", 4, it.correlation);
         field(record, "graphNodeId", 8, it.node);
@@ -141,6 +148,9 @@ fn numbers() -> Vec<(String, usize)> {
         }
     }
     field("Memcpy", "copyKind", 1, COPY_DIRECTION);
+    field("Memcpy", "copyCount", 8, COPY_COUNT);
+    field("CUpti_StateData", "notification.result", 4, STATE_RESULT);
+    field("CUpti_StateData", "notification.message", 8, STATE_MESSAGE);
     field("CUpti_CallbackData", "callbackSite", 4, CALL_SITE);
     field("CUpti_CallbackData", "functionParams", 8, CALL_PARAMETERS);
     field("CUpti_CallbackData", "functionReturnValue", 8, CALL_RESULT);
@@ -175,12 +185,14 @@ fn our_offsets_and_ids_are_those_of_nvidias_headers_and_libraries() {
                if (!cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name)) printf(\"%d %s\\n\", id, name); }";
     for release in Release::all() {
         let folder = tempfile::tempdir().unwrap();
+        assert!(release.version().parse::<u32>().unwrap() >= layout::VERSION_WITH_COPY_COUNT);
         let listing = output_of(&mut release.compile(&source, folder.path()));
         let calls = listing.lines().filter_map(|line| line.split_once(' '));
         let names: BTreeMap<u32, &str> =
             calls.map(|(id, name)| (id.parse().unwrap(), name)).collect();
         for (id, name) in stand_in::DRIVER_CALLS {
-            assert_eq!(names[id], name.to_str().unwrap());
+            let is_newer = names.keys().all(|known| known < id);
+            assert!(is_newer || names[id] == name.to_str().unwrap(), "{name:?}");
         }
         assert!(names.keys().all(|&id| id < layout::MOST_DRIVER_CALLS));
         println!(
@@ -263,4 +275,46 @@ fn nsys_lists_every_span_with_its_count() {
         *counts.entry(name.to_owned()).or_default() += row["Instances"].parse::<u64>().unwrap();
     }
     assert_eq!(counts, crate::nvtx::expected_counts());
+}
+
+/// Runs a span under a tool that passes our tables on to the real one, and prints its answer.
+fn nvtx_tool_accepts_us(mut launcher: Command, real_tool: &Path, folders: &[PathBuf]) -> Outcome {
+    const RELAY: &str = "#include <cstdio>\n#include <cstdlib>\n#include <dlfcn.h>\n\
+        extern \"C\" int InitializeInjectionNvtx2(void *tables) {\n\
+        void *real = dlsym(dlopen(getenv(\"REAL_TOOL\"), RTLD_NOW), \"InitializeInjectionNvtx2\");\n\
+        int answer = ((int (*)(void *))real)(tables);\n\
+        printf(\"accepted: %d\\n\", answer != 0); fflush(stdout); return answer; }";
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("relay.cpp"), RELAY).unwrap();
+    let arguments = ["-shared", "-fPIC", "relay.cpp", "-o", "relay.so", "-ldl"];
+    output_of(Command::new("g++").current_dir(&folder).args(arguments));
+
+    let program = Scenario::program_command(crate::nvtx::program);
+    // `ncu` sets the variable itself, so `env` sets it again.
+    launcher.arg(format!("NVTX_INJECTION64_PATH={}", folder.path().join("relay.so").display()));
+    launcher.arg(program.get_program()).env("REAL_TOOL", real_tool);
+    launcher.envs(program.get_envs().map(|(name, value)| (name, value.unwrap())));
+    let folders = [folders, &[variable("NVIDIA_DRIVER_DIR")]].concat();
+    launcher.env("LD_LIBRARY_PATH", env::join_paths(folders).unwrap());
+    let outcome = Scenario::command(launcher).driver(Driver::Absent).run();
+    assert!(outcome.stdout.contains("accepted: 1"), "{}", real_tool.display());
+    assert_eq!(outcome.row("step").calls, 6);
+    outcome
+}
+
+#[apply(case)]
+#[ignore = "needs NVIDIA's CUPTI and g++"]
+fn cupti_accepts_our_nvtx_client() {
+    for release in Release::all() {
+        nvtx_tool_accepts_us(Command::new("env"), &release.library(), &[release.0.join("lib")]);
+    }
+}
+
+#[apply(case)]
+#[ignore = "needs NVIDIA's ncu and g++"]
+fn ncu_accepts_our_nvtx_client_and_the_kernels_mode_stands_back() {
+    let mut ncu = Command::new(variable("NVIDIA_NCU"));
+    ncu.args(["--nvtx", "env", "GPU_TIMED_KERNELS=1"]);
+    let report = nvtx_tool_accepts_us(ncu, Path::new("libcuda-injection.so"), &[]).report();
+    assert!(report.notes_of("kernels_unavailable")[0].contains("another profiler"));
 }

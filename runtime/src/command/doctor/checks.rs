@@ -5,7 +5,7 @@ use std::{io, thread};
 use super::rig::{Answer, INNER, MIB, MS, OUTER, Rig, Unanswered, require, row};
 use crate::{
     Report,
-    driver::{DriverError, StreamRef, device},
+    driver::{DriverError, StreamRef, device, experiments::Graph},
     machine,
     report::{Function, Times, Untimed},
 };
@@ -126,17 +126,13 @@ pub(super) fn capture(rig: &Rig) -> Answer {
         let _current = rig.lab.context.enter()?;
         (0..CALLS).try_for_each(|_| rig.timed(&INNER, other, true, || rig.lab.spin(other, 1_000)))
     };
-    let mut launched: Result<(), DriverError> = Ok(());
-    let nodes = capturing.capture(|| {
-        let captured = rig.timed(&OUTER, capturing, true, || rig.lab.spin(capturing, 1_000));
+    let graph = Graph::capture(capturing, || {
+        rig.timed(&OUTER, capturing, true, || rig.lab.spin(capturing, 1_000))?;
         let elsewhere = thread::scope(|scope| scope.spawn(beside).join());
-        launched = captured
-            .and(beside())
-            .and(elsewhere.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-    })?;
-    let nodes =
-        nodes.map_err(|error| Unanswered::Failed(format!("spans broke a capture: {error}")))?;
-    launched?;
+        beside().and(elsewhere.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    let broken = |error| Unanswered::Failed(format!("spans broke a capture: {error}"));
+    let nodes = graph.map_err(broken)?.node_count()?;
     require(nodes == 1, || format!("a graph of one kernel has {nodes} nodes"))?;
     let report = crate::snapshot();
     let (captured, beside) = (row(&report, &OUTER)?, row(&report, &INNER)?);

@@ -12,7 +12,7 @@ const CALLS: u32 = 256;
 type Work<'a> = &'a dyn Fn() -> Result<(), DriverError>;
 
 /// The median nanoseconds of a call to each, over interleaved rounds.
-fn race<const N: usize>(
+pub(super) fn race<const N: usize>(
     stream: StreamRef<'_>,
     contenders: [Work<'_>; N],
 ) -> Result<[f64; N], DriverError> {

@@ -7,15 +7,19 @@ use std::{
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use super::rig::{Answer, INNER, MIB, MS, OUTER, Rig, Unanswered, require, row};
+use super::{
+    costs::race,
+    rig::{Answer, INNER, MIB, MS, OUTER, Rig, Unanswered, require, row},
+};
 use crate::{
     driver::{
         DriverError, StreamRef,
-        cupti::Session,
-        experiments::{DirectBuffer, Graph, in_short_lived_context},
+        cupti::{self, Session},
+        device,
+        experiments::{DirectBuffer, Graph, Lab, in_short_lived_context},
     },
     registry::Site,
     report::{Launched, Report, render::units},
@@ -23,11 +27,9 @@ use crate::{
 };
 
 const AT_EXIT_NS: u64 = 300 * MS;
-/// Few enough that a stream's queue does not fill.
-const LAUNCHES: u32 = 256;
 
 /// Taken before CUPTI starts, since some of its cost stays for good.
-static BARE_COSTS: OnceLock<Costs> = OnceLock::new();
+static BARE_COSTS: OnceLock<[f64; 2]> = OnceLock::new();
 
 /// Starts the mode in the hardest way: late, and while other threads launch.
 fn start(rig: &Rig) -> Result<&'static Session, Unanswered> {
@@ -35,7 +37,7 @@ fn start(rig: &Rig) -> Result<&'static Session, Unanswered> {
         return Ok(session);
     }
     let stream = rig.lab.new_stream()?;
-    let bare = Costs::measure(rig, stream.as_ref())?;
+    let bare = costs(rig, stream.as_ref())?;
     BARE_COSTS.get_or_init(|| bare);
     let is_over = AtomicBool::new(false);
     let launch = || -> Result<(), DriverError> {
@@ -152,6 +154,50 @@ pub(super) fn graphs(rig: &Rig) -> Answer {
     Ok("a replayed node counts where it was captured, and where it was launched".to_owned())
 }
 
+/// Kernel time leaves out what overlaps on a stream. So branches must be said to have their own.
+pub(super) fn overlap(rig: &Rig) -> Answer {
+    start(rig)?;
+    let stream = rig.lab.new_stream()?;
+    let stream = stream.as_ref();
+    let branch = Graph::capture(stream, || rig.lab.spin(stream, 10 * MS))?;
+    let graph = branch.as_children(2)?.instantiate()?;
+    rig.timed(&OUTER, stream, false, || graph.launch(stream))?;
+    require_kernels(work_of(&whole(crate::snapshot())?, &OUTER)?, 2, 20 * MS)?;
+    if device::compute_capability(rig.device)?.0 < 9 {
+        return Ok("a graph's branches each count in full".to_owned());
+    }
+    let lab = Lab::new(rig.device, true)?;
+    rig.timed(&INNER, stream, false, || (0..3).try_for_each(|_| lab.spin(stream, 10 * MS)))?;
+    require_kernels(work_of(&whole(crate::snapshot())?, &INNER)?, 3, 30 * MS)?;
+    Ok("a graph's branches each count in full, and a dependent kernel's wait does not".to_owned())
+}
+
+/// Late records are told from lost ones by the buffers that the launching thread has asked for.
+pub(super) fn late_records(rig: &Rig) -> Answer {
+    start(rig)?;
+    let (stream, other) = (rig.lab.new_stream()?, rig.lab.new_stream()?);
+    let graph = capture_in(&INNER, rig, other.as_ref())?.instantiate()?;
+    let launch = || {
+        let _current = rig.lab.context.enter()?;
+        rig.lab.spin(other.as_ref(), 1_000 * MS).and_then(|()| graph.launch(other.as_ref()))
+    };
+    thread::scope(|scope| scope.spawn(launch).join()).unwrap_or(Ok(()))?;
+    let own = || rig.timed(&OUTER, stream.as_ref(), false, || rig.lab.spin(stream.as_ref(), MS));
+    let (launched, measured) = crate::measure(own);
+    launched?;
+    let lacking = crate::peek().unrecorded.map_or((0, 0), |it| (it.late, it.missing));
+    let is_shared = cupti::loans(0).is_some_and(|loans| !loans.are_per_thread);
+    require(is_shared || lacking == (2, 0), || {
+        format!("2 queued launches were {lacking:?} late and missing")
+    })?;
+    require_kernels(work_of(&whole(measured)?, &OUTER)?, 1, MS)?;
+    require_kernels(whole(crate::snapshot())?.all_launched(), 3, 1_002 * MS)?;
+    Ok(format!(
+        "each comes in the end, in {} buffers",
+        if is_shared { "shared" } else { "its thread's" }
+    ))
+}
+
 /// Whose is a node in a child graph, or after `cuGraphExecUpdate`?
 pub(super) fn changed_graphs(rig: &Rig) -> Answer {
     start(rig)?;
@@ -167,7 +213,7 @@ pub(super) fn changed_graphs(rig: &Rig) -> Answer {
             _ => "goes to the launching span alone",
         })
     };
-    capture_in(&INNER, rig, stream)?.as_child()?.instantiate()?.launch(stream)?;
+    capture_in(&INNER, rig, stream)?.as_children(1)?.instantiate()?.launch(stream)?;
     let of_child = owner()?;
     let graph = capture_in(&INNER, rig, stream)?.instantiate()?;
     graph.update(&capture_in(&OUTER, rig, stream)?)?;
@@ -217,52 +263,30 @@ pub(super) fn second_subscriber(rig: &Rig) -> Answer {
     })
 }
 
-/// Medians, in nanoseconds.
-#[derive(Clone, Copy)]
-struct Costs {
-    /// The host's time in a launch.
-    launch: f64,
-    /// An empty kernel's part in a graph's replay, from its launch to its end.
-    node: f64,
-}
-
-impl Costs {
-    fn measure(rig: &Rig, stream: StreamRef<'_>) -> Result<Self, DriverError> {
-        const ROUNDS: usize = 31;
-        let median = |work: &dyn Fn() -> Result<(), DriverError>| -> Result<f64, DriverError> {
-            let mut rounds = [0.0; ROUNDS];
-            for ns in &mut rounds {
-                let start = Instant::now();
-                work()?;
-                *ns = start.elapsed().as_nanos() as f64 / f64::from(LAUNCHES);
-                stream.synchronize()?;
-            }
-            Ok(*rounds.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1)
-        };
-        let launches = || (0..LAUNCHES).try_for_each(|_| rig.lab.spin(stream, 0));
-        let graph = Graph::capture(stream, launches)?.instantiate()?;
-        let replay = || graph.launch(stream).and_then(|()| stream.synchronize());
-        Ok(Self { launch: median(&launches)?, node: median(&replay)? })
-    }
+/// The median nanoseconds of the host's time in a launch, and of an empty kernel's part in a graph's
+/// replay, from its launch to its end.
+fn costs(rig: &Rig, stream: StreamRef<'_>) -> Result<[f64; 2], DriverError> {
+    const NODES: u32 = 32;
+    let launch = || rig.lab.spin(stream, 0);
+    let graph = Graph::capture(stream, || (0..NODES).try_for_each(|_| launch()))?.instantiate()?;
+    let replay = || graph.launch(stream).and_then(|()| stream.synchronize());
+    let [launch_ns, replay_ns] = race(stream, [&launch, &replay])?;
+    Ok([launch_ns, replay_ns / f64::from(NODES)])
 }
 
 pub(super) fn launch_cost(rig: &Rig) -> Answer {
     let (session, stream) = (start(rig)?, rig.lab.new_stream()?);
     let stream = stream.as_ref();
-    let traced = rig.timed(&OUTER, stream, false, || Costs::measure(rig, stream))?;
+    let traced = rig.timed(&OUTER, stream, false, || costs(rig, stream))?;
     whole(crate::snapshot())?;
     session.stop();
-    let all = [*BARE_COSTS.wait(), traced, Costs::measure(rig, stream)?];
-    let line = |figure: fn(Costs) -> f64| {
-        let [bare, traced, after] = all.map(|costs| figure(costs) / 1e3);
+    let all = [*BARE_COSTS.wait(), traced, costs(rig, stream)?];
+    let line = |figure: usize| {
+        let [bare, traced, after] = all.map(|costs| costs[figure] / 1e3);
         format!("{traced:.2} µs ({bare:.2} bare, {after:.2} once CUPTI is off again)")
     };
     let build = if cfg!(debug_assertions) { " (in a debug build)" } else { "" };
-    Ok(format!(
-        "a launch takes {}; a replayed node {}{build}",
-        line(|it| it.launch),
-        line(|it| it.node)
-    ))
+    Ok(format!("a launch takes {}; a replayed node {}{build}", line(0), line(1)))
 }
 
 /// The kernel is on another stream than its span, so no event waits for it.

@@ -77,11 +77,13 @@ const EVENT_PROBES: [Probe; 10] = [
     check("reading at exit", checks::leave_work_in_flight),
 ];
 
-const KERNEL_PROBES: [Probe; 10] = [
+const KERNEL_PROBES: [Probe; 12] = [
     check("CUPTI", kernels::late_start),
     check("records", kernels::records),
     check("allocations", kernels::allocations),
     check("graphs", kernels::graphs),
+    check("overlap", kernels::overlap),
+    check("late records", kernels::late_records),
     question("changed graphs", kernels::changed_graphs),
     check("cuBLAS", kernels::cublas),
     check("ended context", kernels::ended_context),

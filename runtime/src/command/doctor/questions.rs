@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use super::rig::{Answer, MIB, MS, Rig};
 use crate::{
-    driver::{DriverError, Relaxed, experiments::without_relaxing},
+    driver::{
+        DriverError, Relaxed,
+        experiments::{Graph, without_relaxing},
+    },
     sync::poll,
 };
 
@@ -43,8 +46,11 @@ pub(super) fn calls_in_a_capture(rig: &Rig) -> Answer {
     let verdict = |call: &dyn Fn(&Relaxed) -> bool| -> Result<&str, DriverError> {
         let survives = |call: &dyn Fn() -> bool| {
             let mut has_worked = false;
-            let nodes = rig.lab.new_stream()?.as_ref().capture(|| has_worked = call())?;
-            Ok::<bool, DriverError>(has_worked && nodes.is_ok())
+            let graph = Graph::capture(rig.lab.new_stream()?.as_ref(), || {
+                has_worked = call();
+                Ok(())
+            });
+            Ok::<bool, DriverError>(has_worked && graph.is_ok())
         };
         let when_relaxed = survives(&|| Relaxed::new().is_ok_and(|relaxed| call(&relaxed)))?;
         Ok(match (when_relaxed, survives(&|| without_relaxing(call))?) {

@@ -48,7 +48,7 @@ impl Rig {
                 "no device {device}: this process sees {seen}"
             )));
         }
-        Ok(Self { lab: Lab::new(device)?, device })
+        Ok(Self { lab: Lab::new(device, false)?, device })
     }
 
     pub fn run(&self, probe: fn(&Self) -> Answer) -> Answer {

@@ -3,10 +3,12 @@
 use std::{
     ffi::{c_char, c_int, c_void},
     fmt,
+    sync::OnceLock,
 };
 
 use libloading::Library;
 
+use super::layout;
 use crate::driver::api::Handle;
 pub(super) use crate::driver::api::out;
 
@@ -18,7 +20,7 @@ pub(super) type BufferCompleted = unsafe extern "system" fn(Handle, u32, *mut u8
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct CuptiError {
     call: &'static str,
-    code: c_int,
+    pub(super) code: c_int,
 }
 
 impl fmt::Display for CuptiError {
@@ -32,7 +34,7 @@ impl fmt::Display for CuptiError {
             27 | 41..=45 => "it does not support this kind of device",
             _ => "it refused",
         };
-        write!(f, "{cause} ({} gave code {})", self.call, self.code)
+        write!(f, "{} ({} gave code {})", failure().unwrap_or(cause), self.call, self.code)
     }
 }
 
@@ -62,6 +64,10 @@ macro_rules! functions {
                 /// Handles are alive and pointers are valid, as the headers demand of this function.
                 #[allow(non_snake_case)]
                 pub unsafe fn $name(&self, $($argument: $type),*) -> Result<(), CuptiError> {
+                    // CUPTI hands its buffers back as it fails, and they must still be walked.
+                    if stringify!($name) != "cuptiActivityGetNextRecord" && failure().is_some() {
+                        return Err(CuptiError { call: stringify!($name), code: layout::NOT_INITIALIZED });
+                    }
                     // SAFETY: the caller vouches for the handles and the pointers.
                     match unsafe { (self.$name)($($argument),*) } {
                         0 => Ok(()),
@@ -84,6 +90,7 @@ functions! {
     cuptiGetDeviceId(context: Handle, device: *mut u32);
     cuptiGetGraphNodeId(node: Handle, id: *mut u64);
 
+    cuptiActivitySetAttribute(attribute: u32, size: *mut usize, value: *mut u8);
     cuptiActivityRegisterCallbacks(requested: BufferRequested, completed: BufferCompleted);
     cuptiActivityEnable(kind: u32);
     cuptiActivityDisable(kind: u32);
@@ -93,7 +100,16 @@ functions! {
 }
 
 /// Set before subscribing, so a callback always finds it.
-pub(super) static API: std::sync::OnceLock<Api> = std::sync::OnceLock::new();
+pub(super) static API: OnceLock<Api> = OnceLock::new();
+/// Set before records are enabled.
+pub(super) static VERSION: OnceLock<u32> = OnceLock::new();
+pub(super) static FAILURE: OnceLock<String> = OnceLock::new();
+
+/// The error with which CUPTI has shut itself down. From then on, no call reaches it.
+#[inline]
+pub(crate) fn failure() -> Option<&'static str> {
+    FAILURE.get().map(String::as_str)
+}
 
 /// Reads a field of one of CUPTI's structs.
 ///

@@ -3,37 +3,80 @@
 use std::{
     alloc::{self, Layout},
     ptr,
-    sync::Mutex,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+    },
 };
 
+use rustc_hash::FxHashMap;
+
 use super::{
-    api::{API, Api, out},
+    api::{API, Api, failure, out},
     listener::{Listener, call_back},
     records::Record,
 };
-use crate::{driver::api::Handle, sync::lock};
+use crate::{
+    driver::api::Handle,
+    sync::{LOCK_LIMIT, lock_within},
+};
 
 /// About 4,800 kernels. CUPTI's manual asks for 1 to 10 MB, aligned to 8.
 const BUFFER: Layout = Layout::new::<[u64; 1 << 17]>();
-/// The records in one call to the listener.
-const BATCH: usize = 512;
 
-static LOANS: Mutex<Loans> = Mutex::new(Loans { count: 0, open: Vec::new() });
+/// The bytes of a fill's record.
+const SMALLEST_RECORD: usize = 88;
+pub(crate) const MOST_RECORDS: usize = BUFFER.size() / SMALLEST_RECORD;
 
-struct Loans {
-    count: u64,
-    /// The address and the serial number of each buffer that CUPTI has.
-    open: Vec<(usize, u64)>,
+/// Changed only under the lock of `OPEN`.
+static LENT: AtomicU32 = AtomicU32::new(0);
+/// Oldest first.
+static OPEN: Mutex<Vec<Loan>> = Mutex::new(Vec::new());
+/// Whether each thread fills buffers of its own.
+pub(super) static ARE_PER_THREAD: AtomicBool = AtomicBool::new(false);
+
+struct Loan {
+    address: usize,
+    /// The number of buffers that were lent before it.
+    serial: u32,
+    thread: u32,
 }
 
-/// How many buffers have been lent so far.
-pub(super) fn lent() -> u64 {
-    lock(&LOANS).count
+#[inline]
+pub(crate) fn buffers_lent() -> u32 {
+    LENT.load(Relaxed)
 }
 
-/// Whether each buffer with one of these serial numbers has come back and been read.
-pub(super) fn are_back(serials: &std::ops::Range<u64>) -> bool {
-    !lock(&LOANS).open.iter().any(|(_, serial)| serials.contains(serial))
+/// The buffers that CUPTI has at one moment. The records of all others have been read.
+///
+/// CUPTI makes room for a call's records during that call. So once the buffers are back that were
+/// lent before the call returned, every record has come that ever will.
+pub(crate) struct Loans {
+    pub count: usize,
+    pub are_per_thread: bool,
+    /// The serial number of the next buffer, and that of each thread's oldest.
+    pub next: u32,
+    oldest: FxHashMap<u32, u32>,
+}
+
+impl Loans {
+    /// Whether records may still come for a call of `thread` that returned with `lent` buffers lent.
+    pub fn may_hold(&self, thread: u32, lent: u32) -> bool {
+        let filler = if self.are_per_thread { thread } else { 0 };
+        lent > *self.oldest.get(&filler).unwrap_or(&self.next)
+    }
+}
+
+/// Leaves out the buffers before the serial number `from`. `None` if a thread is stuck in a callback.
+pub(crate) fn loans(from: u32) -> Option<Loans> {
+    let open = lock_within(&OPEN, LOCK_LIMIT)?;
+    let are_per_thread = ARE_PER_THREAD.load(Relaxed);
+    let mut oldest: FxHashMap<u32, u32> = FxHashMap::default();
+    // A CUPTI that has failed may keep its buffers for good.
+    for loan in open.iter().filter(|loan| loan.serial >= from && failure().is_none()) {
+        oldest.entry(if are_per_thread { loan.thread } else { 0 }).or_insert(loan.serial);
+    }
+    Some(Loans { count: open.len(), are_per_thread, next: buffers_lent(), oldest })
 }
 
 /// Never declines while there is memory: that drops records, and can crash CUPTI before 12.9.
@@ -46,13 +89,14 @@ pub(super) unsafe extern "system" fn requested<L: Listener>(
     most_records: *mut usize,
 ) {
     let mut memory: *mut u8 = ptr::null_mut();
-    call_back::<L>(|| {
+    call_back::<L>(|_| {
         // SAFETY: the layout is not empty.
         memory = unsafe { alloc::alloc(BUFFER) };
-        let mut loans = lock(&LOANS);
-        let serial = loans.count;
-        loans.open.extend((!memory.is_null()).then_some((memory.addr(), serial)));
-        loans.count += 1;
+        let (address, thread) = (memory.addr(), L::thread());
+        if let Some(mut open) = lock_within(&OPEN, LOCK_LIMIT).filter(|_| address != 0) {
+            open.push(Loan { address, serial: LENT.fetch_add(1, Relaxed), thread });
+            L::buffer_lent(open.len());
+        }
     });
     // SAFETY: CUPTI passes valid pointers.
     unsafe {
@@ -72,18 +116,18 @@ pub(super) unsafe extern "system" fn completed<L: Listener>(
     valid_bytes: usize,
 ) {
     let Some(api) = API.get() else { return };
-    call_back::<L>(|| {
+    call_back::<L>(|_| {
         if !buffer.is_null() && valid_bytes > 0 {
             // SAFETY: the buffer is freed only below.
             unsafe { read::<L>(api, buffer, valid_bytes) };
         }
         L::buffer_ended(take_dropped(api, context, stream), &|| api.timestamp());
     });
-    call_back::<L>(|| {
-        let mut loans = lock(&LOANS);
+    call_back::<L>(|_| {
+        let Some(mut open) = lock_within(&OPEN, LOCK_LIMIT) else { return };
         // A profiler that came before us may have left CUPTI a buffer of its own.
-        if let Some(index) = loans.open.iter().position(|&(address, _)| address == buffer.addr()) {
-            loans.open.swap_remove(index);
+        if let Some(index) = open.iter().position(|loan| loan.address == buffer.addr()) {
+            open.remove(index);
             // SAFETY: `requested` allocated it with this layout.
             unsafe { alloc::dealloc(buffer, BUFFER) };
         }
@@ -93,17 +137,13 @@ pub(super) unsafe extern "system" fn completed<L: Listener>(
 /// # Safety
 /// The first `valid_bytes` of `buffer` are records.
 unsafe fn read<L: Listener>(api: &Api, buffer: *mut u8, valid_bytes: usize) {
-    let mut batch: Vec<Record> = Vec::with_capacity(BATCH);
+    let mut batch: Vec<Record> = Vec::with_capacity(valid_bytes / SMALLEST_RECORD);
     let mut raw: *const u8 = ptr::null();
     // Only CUPTI knows how long each record is. The end of the buffer is an error too.
     // SAFETY: `raw` is null, or the record that the last call gave.
     while unsafe { api.cuptiActivityGetNextRecord(buffer, valid_bytes, &raw mut raw) }.is_ok() {
         // SAFETY: CUPTI gave the record, and the batch ends before the buffer does.
         batch.extend(unsafe { Record::read(raw) });
-        if batch.len() == BATCH {
-            L::work_ended(&batch);
-            batch.clear();
-        }
     }
     L::work_ended(&batch);
 }

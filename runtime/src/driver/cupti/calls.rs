@@ -24,6 +24,10 @@ pub(crate) enum CallKind {
 }
 
 impl CallKind {
+    pub fn queues_work(self) -> bool {
+        matches!(self, Self::LaunchKernel | Self::LaunchGraph | Self::Copy | Self::Fill)
+    }
+
     /// Calls are chosen by name, since each release adds variants such as `_v2` and `_ptsz`.
     pub(super) fn of(name: &str) -> Option<Self> {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
@@ -61,13 +65,6 @@ pub(crate) struct Allocation {
     pub device: u32,
     /// The context whose end frees it. A pool's memory outlives every context.
     pub context: Option<Handle>,
-}
-
-pub(crate) enum Resource {
-    NodeCreated(u64),
-    NodeCloned { node: u64, original: u64 },
-    NodeDestroyed(u64),
-    ContextDestroyed(Handle),
 }
 
 impl DriverCall {

@@ -5,13 +5,20 @@
 
 pub const DOMAIN_DRIVER: u32 = 1;
 pub const DOMAIN_RESOURCE: u32 = 3;
+/// New in CUDA 12.2.
+pub const DOMAIN_STATE: u32 = 6;
 /// A bound on the ids of driver calls. CUDA 13.5 has 877.
 pub const MOST_DRIVER_CALLS: u32 = 2_048;
 
+pub const LAUNCH_KERNEL: u32 = 307;
 pub const CONTEXT_DESTROYED: u32 = 2;
 pub const NODE_CREATED: u32 = 13;
-pub const NODE_DESTROYED: u32 = 14;
 pub const NODE_CLONED: u32 = 20;
+pub const FATAL_ERROR: u32 = 1;
+
+// `CUpti_StateData`
+pub const STATE_RESULT: usize = 0;
+pub const STATE_MESSAGE: usize = 8;
 
 // `CUpti_CallbackData`
 pub const CALL_SITE: usize = 0;
@@ -35,6 +42,9 @@ pub const PITCH_HEIGHT: usize = 24;
 pub const FREE_ADDRESS: usize = 0;
 
 pub const FLUSH_FORCED: u32 = 1;
+pub const NOT_INITIALIZED: i32 = 15;
+/// An attribute that is new in CUDA 12.3, and on by default from 13.0.
+pub const PER_THREAD_BUFFERS: u32 = 9;
 
 // Every record
 pub const RECORD_KIND: usize = 0;
@@ -45,6 +55,9 @@ pub const KERNEL_NAME: usize = 104;
 /// Of a copy, a peer copy or a fill.
 pub const TRANSFER_BYTES: usize = 8;
 pub const COPY_DIRECTION: usize = 4;
+/// A copy's record has this field from the version of CUDA 12.8.
+pub const COPY_COUNT: usize = 88;
+pub const VERSION_WITH_COPY_COUNT: u32 = 26;
 
 /// From the host to a device's memory, or to an array. Likewise the two that follow.
 pub const TO_DEVICE: [u8; 2] = [1, 3];
@@ -55,6 +68,7 @@ pub const HOST_TO_HOST: u8 = 9;
 pub struct RecordLayout {
     pub kind: u32,
     pub device: usize,
+    pub context: usize,
     pub stream: usize,
     pub correlation: usize,
     pub node: usize,
@@ -62,10 +76,10 @@ pub struct RecordLayout {
 
 /// The kind that lets kernels overlap. Kind 3 would run them one at a time.
 pub const KERNEL: RecordLayout =
-    RecordLayout { kind: 10, device: 40, stream: 48, correlation: 92, node: 144 };
+    RecordLayout { kind: 10, device: 40, context: 44, stream: 48, correlation: 92, node: 144 };
 pub const COPY: RecordLayout =
-    RecordLayout { kind: 1, device: 32, stream: 40, correlation: 44, node: 64 };
+    RecordLayout { kind: 1, device: 32, context: 36, stream: 40, correlation: 44, node: 64 };
 pub const PEER_COPY: RecordLayout =
-    RecordLayout { kind: 22, device: 32, stream: 40, correlation: 60, node: 72 };
+    RecordLayout { kind: 22, device: 32, context: 36, stream: 40, correlation: 60, node: 72 };
 pub const FILL: RecordLayout =
-    RecordLayout { kind: 2, device: 32, stream: 40, correlation: 44, node: 64 };
+    RecordLayout { kind: 2, device: 32, context: 36, stream: 40, correlation: 44, node: 64 };

@@ -8,8 +8,6 @@ use std::{
 
 use libloading::Library;
 
-use super::unavailable::Unavailable;
-
 /// By major version, newest first.
 const NAMES: [(u32, &str); 3] =
     [(13, "libcupti.so.13"), (12, "libcupti.so.12"), (11, "libcupti.so.11.8")];
@@ -18,25 +16,29 @@ const ROOT_VARIABLES: [&str; 5] =
 const USUAL_ROOTS: [&str; 2] = ["/usr/local/cuda", "/opt/cuda"];
 const TOOLKIT_FOLDERS: [&str; 3] = ["lib64", "lib", "extras/CUPTI/lib64"];
 /// Where `pip` puts NVIDIA's packages, under `lib/python3.N`.
-const PIP_FOLDERS: [&str; 2] =
-    ["site-packages/nvidia/cu13/lib", "site-packages/nvidia/cuda_cupti/lib"];
+const PACKAGE_FOLDERS: [&str; 2] = ["site-packages", "dist-packages"];
+const PIP_FOLDERS: [&str; 2] = ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib"];
 
-/// Opens `file`, or else the newest CUPTI that this driver can serve. It is never unloaded.
+/// Opens `file`, or else the first CUPTI of the newest major version that this driver can serve.
+/// Minor versions are not compared, since CUDA lets them differ. It is never unloaded.
 pub(super) fn open(
     file: Option<&Path>,
     driver_major: u32,
-) -> Result<(&'static Library, PathBuf), Unavailable> {
+) -> Result<(&'static Library, PathBuf), String> {
     // SAFETY: CUPTI's initialisers have no preconditions, and the user vouches for a named file.
     let load = |path: &Path| unsafe { Library::new(path) }.map(|it| &*Box::leak(Box::new(it)));
     if let Some(file) = file {
         // The loader would take a bare name for a library on its path.
         let path = if file.is_file() { Path::new(".").join(file) } else { file.to_owned() };
         return load(&path).map(|library| (library, file.to_owned())).map_err(|error| {
-            Unavailable::Unloadable(error.source().unwrap_or(&error).to_string())
+            format!("GPU_TIMED_CUPTI cannot be loaded: {}", error.source().unwrap_or(&error))
         });
     }
     let found = candidates(driver_major).into_iter().find_map(|it| Some((load(&it).ok()?, it)));
-    found.ok_or(Unavailable::NotFound { driver_major })
+    found.ok_or(format!(
+        "no CUPTI library for CUDA {driver_major} or older was found. It comes with the CUDA toolkit; \
+         GPU_TIMED_CUPTI can name its file"
+    ))
 }
 
 fn candidates(driver_major: u32) -> Vec<PathBuf> {
@@ -54,13 +56,29 @@ fn candidates(driver_major: u32) -> Vec<PathBuf> {
 fn folders() -> Vec<PathBuf> {
     let named = ROOT_VARIABLES.iter().filter_map(env::var_os).filter(|root| !root.is_empty());
     let mut folders: Vec<PathBuf> = Vec::new();
-    for root in named.map(PathBuf::from).chain(USUAL_ROOTS.map(PathBuf::from)) {
+    for root in named.map(PathBuf::from).chain(USUAL_ROOTS.map(PathBuf::from)).chain(python_roots())
+    {
         folders.extend(TOOLKIT_FOLDERS.map(|folder| root.join(folder)));
         for python in entries(&root.join("lib"), "python3") {
-            folders.extend(PIP_FOLDERS.map(|folder| python.join(folder)));
+            for packages in PACKAGE_FOLDERS {
+                folders.extend(PIP_FOLDERS.map(|folder| python.join(packages).join(folder)));
+            }
         }
     }
     folders
+}
+
+/// Where the `python` on the path has its packages. It is not run to ask.
+fn python_roots() -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = env::split_paths(&path).filter(|folder| folder.is_absolute());
+    let mut pythons = folders.flat_map(|folder| ["python3", "python"].map(|it| folder.join(it)));
+    let Some(python) = pythons.find(|python| python.is_file()) else { return Vec::new() };
+    // In an environment it is a link, and has packages at both ends.
+    let ends = [Some(python.clone()), python.canonicalize().ok()].into_iter().flatten();
+    let of_user = env::var_os("HOME").map(|home| Path::new(&home).join(".local"));
+    let own = ends.filter_map(|python| Some(python.parent()?.parent()?.to_owned()));
+    own.chain(of_user).chain([PathBuf::from("/usr/local")]).collect()
 }
 
 /// The entries of `folder` whose names start with `prefix`, last in the alphabet first.

@@ -2,18 +2,22 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::{
-    calls::{DriverCall, Resource},
-    records::Record,
-};
+use super::{calls::DriverCall, records::Record};
 
 /// What CUPTI calls. No method may call CUDA or flush, and the caller's data dies when it returns.
 pub(crate) trait Listener {
-    /// Wraps each callback as a whole.
-    fn around(callback: &mut dyn FnMut());
+    /// Wraps each callback as a whole, and tells it whether the program itself is calling the driver.
+    /// If not, the thread may hold any lock, and the listener is not told of the call.
+    fn around(callback: &mut dyn FnMut(bool));
+    /// A number that no other thread has.
+    fn thread() -> u32;
     fn call_entered(call: &DriverCall);
     fn call_exited(call: &DriverCall);
-    fn resource_changed(resource: Resource);
+    fn node_created(node: u64);
+    fn node_cloned(node: u64, original: Option<u64>);
+    fn context_destroyed(context: usize);
+    /// Follows each loan, with the number of buffers that CUPTI then has.
+    fn buffer_lent(open: usize);
     fn work_ended(records: &[Record]);
     /// Follows a buffer's records, with the count of those that CUPTI has dropped meanwhile and a
     /// way to read the records' clock.
@@ -21,6 +25,6 @@ pub(crate) trait Listener {
 }
 
 /// Runs a callback's body. A panic may not unwind into CUPTI.
-pub(super) fn call_back<L: Listener>(mut body: impl FnMut()) {
+pub(super) fn call_back<L: Listener>(mut body: impl FnMut(bool)) {
     let _ = catch_unwind(AssertUnwindSafe(|| L::around(&mut body)));
 }

@@ -12,10 +12,10 @@ mod library;
 mod listener;
 mod records;
 mod session;
-mod unavailable;
 
-pub(crate) use calls::{Allocation, CallKind, DriverCall, Resource};
+pub(crate) use api::failure;
+pub(crate) use buffers::{Loans, MOST_RECORDS, buffers_lent, loans};
+pub(crate) use calls::{Allocation, CallKind, DriverCall};
 pub(crate) use listener::Listener;
 pub(crate) use records::{Record, Transfer, WorkKind};
 pub(crate) use session::Session;
-pub(crate) use unavailable::Unavailable;

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 
 use super::{
-    api::field,
+    api::{VERSION, field},
     layout::{self, COPY, FILL, KERNEL, PEER_COPY},
 };
 
@@ -13,10 +13,12 @@ pub(super) const KINDS: [u32; 4] = [KERNEL.kind, COPY.kind, PEER_COPY.kind, FILL
 #[derive(Clone, Copy)]
 pub(crate) struct Record<'a> {
     pub kind: WorkKind<'a>,
-    /// When it began and ended, on CUPTI's clock. `None` if a forced flush came before its end.
+    /// When it began and ended, on CUPTI's clock. `None` if a forced flush came before its end, or
+    /// if the device had no memory for the times.
     pub ran_ns: Option<(u64, u64)>,
     pub device: u32,
-    /// CUPTI's number for the stream, which is not its handle.
+    /// CUPTI's numbers, which are no handles. A stream's is unique only within its context.
+    pub context: u32,
     pub stream: u32,
     /// That of the driver call that queued it. All the nodes of a graph's replay share one.
     pub correlation: u32,
@@ -26,7 +28,7 @@ pub(crate) struct Record<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum WorkKind<'a> {
     Kernel { mangled_name: &'a [u8] },
-    Transfer { transfer: Transfer, bytes: u64 },
+    Transfer { transfer: Transfer, count: u64, bytes: u64 },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,8 +47,9 @@ impl Record<'_> {
     pub(super) unsafe fn read(raw: *const u8) -> Option<Self> {
         // SAFETY: a record starts with its kind, which says what other fields it has.
         unsafe {
-            let transfer = |transfer| WorkKind::Transfer {
+            let transfer = |transfer, count| WorkKind::Transfer {
                 transfer,
+                count,
                 bytes: field(raw, layout::TRANSFER_BYTES),
             };
             let (kind, fields) = match field::<u32>(raw, layout::RECORD_KIND) {
@@ -56,10 +59,13 @@ impl Record<'_> {
                     (WorkKind::Kernel { mangled_name: name.to_bytes() }, KERNEL)
                 }
                 kind if kind == COPY.kind => {
-                    (transfer(direction(field(raw, layout::COPY_DIRECTION))?), COPY)
+                    // One record can cover several copies of a batch.
+                    let has_count = VERSION.get() >= Some(&layout::VERSION_WITH_COPY_COUNT);
+                    let count: u64 = if has_count { field(raw, layout::COPY_COUNT) } else { 1 };
+                    (transfer(direction(field(raw, layout::COPY_DIRECTION))?, count.max(1)), COPY)
                 }
-                kind if kind == PEER_COPY.kind => (transfer(Transfer::OnDevice), PEER_COPY),
-                kind if kind == FILL.kind => (transfer(Transfer::Fill), FILL),
+                kind if kind == PEER_COPY.kind => (transfer(Transfer::OnDevice, 1), PEER_COPY),
+                kind if kind == FILL.kind => (transfer(Transfer::Fill, 1), FILL),
                 _ => return None,
             };
             let start_ns: u64 = field(raw, layout::RECORD_START);
@@ -68,6 +74,7 @@ impl Record<'_> {
                 kind,
                 ran_ns: (start_ns != 0 && end_ns >= start_ns).then_some((start_ns, end_ns)),
                 device: field(raw, fields.device),
+                context: field(raw, fields.context),
                 stream: field(raw, fields.stream),
                 correlation: field(raw, fields.correlation),
                 graph_node: Some(field(raw, fields.node)).filter(|&node| node != 0),

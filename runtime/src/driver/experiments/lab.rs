@@ -1,11 +1,6 @@
 //! Kernels, pool buffers, captures, and calls made without the usual care, to see what happens.
 
-use std::{
-    ffi::{CStr, c_int},
-    mem::ManuallyDrop,
-    ptr,
-    sync::Arc,
-};
+use std::{ffi::CStr, mem::ManuallyDrop, ptr, sync::Arc};
 
 use crate::driver::{
     Context, DriverError, Event, OwnedStream, Relaxed, StreamRef,
@@ -15,28 +10,31 @@ use crate::driver::{
 };
 
 const SPIN_PTX: &str = concat!(include_str!("spin.ptx"), "\0");
+const DEPENDENT_PTX: &str = concat!(include_str!("dependent.ptx"), "\0");
 const SPIN: &CStr = c"spin";
-const CAPTURE_GLOBAL: c_int = 0;
+const PROGRAMMATIC_STREAM_SERIALIZATION: u64 = 6;
 
 /// A device's primary context, with a kernel whose length is known. Its context must be current for
 /// all that follows.
 pub(crate) struct Lab {
     module: Handle,
     spin: Handle,
+    is_dependent: bool,
     pub context: Arc<Context>,
 }
 
 impl Lab {
-    pub fn new(index: u32) -> Result<Self, DriverError> {
+    /// A kernel that `is_dependent` lets the next one start at once, and needs compute capability 9.
+    pub fn new(index: u32, is_dependent: bool) -> Result<Self, DriverError> {
+        let ptx = if is_dependent { DEPENDENT_PTX } else { SPIN_PTX };
         let context = Arc::new(Context::primary(device::handle(index)?)?);
         let current = context.enter()?;
         // SAFETY: the image is PTX that ends in a zero, and `out` gives a valid pointer.
-        let module =
-            out(|module| unsafe { api::cuModuleLoadData(module, SPIN_PTX.as_ptr().cast()) })?;
+        let module = out(|module| unsafe { api::cuModuleLoadData(module, ptx.as_ptr().cast()) })?;
         // SAFETY: the module is loaded, and the name is a C string.
         let spin = out(|spin| unsafe { api::cuModuleGetFunction(spin, module, SPIN.as_ptr()) })?;
         drop(current);
-        Ok(Self { module, spin, context })
+        Ok(Self { module, spin, is_dependent, context })
     }
 
     /// The legacy stream, and the calling thread's own.
@@ -56,21 +54,17 @@ impl Lab {
     /// Queues a kernel that runs for this long.
     pub fn spin(&self, stream: StreamRef<'_>, mut ns: u64) -> Result<(), DriverError> {
         let mut arguments = [(&raw mut ns).cast()];
-        // SAFETY: the kernel takes one `u64` and touches no memory.
+        let (arguments, on, extra) = (arguments.as_mut_ptr(), stream.raw(), ptr::null_mut());
+        // SAFETY: the kernel takes one `u64` and touches no memory. The arrays have the layouts of
+        // `CUlaunchAttribute`, and of a `CUlaunchConfig` for one thread.
         unsafe {
-            api::cuLaunchKernel(
-                self.spin,
-                1,
-                1,
-                1,
-                1,
-                1,
-                1,
-                0,
-                stream.raw(),
-                arguments.as_mut_ptr(),
-                ptr::null_mut(),
-            )
+            if !self.is_dependent {
+                return api::cuLaunchKernel(self.spin, 1, 1, 1, 1, 1, 1, 0, on, arguments, extra);
+            }
+            let attribute: [u64; 9] = [PROGRAMMATIC_STREAM_SERIALIZATION, 1, 0, 0, 0, 0, 0, 0, 0];
+            let (ones, attributes) = (1 << 32 | 1, attribute.as_ptr().expose_provenance() as u64);
+            let config: [u64; 7] = [ones, ones, ones, 0, on as u64, attributes, 1];
+            api::cuLaunchKernelEx(config.as_ptr().cast(), self.spin, arguments, extra)
         }
     }
 }
@@ -116,22 +110,6 @@ impl<'a> StreamRef<'a> {
     pub fn record_bare(self, event: &Event) -> Result<(), DriverError> {
         // SAFETY: both are alive.
         unsafe { api::cuEventRecord(event.raw(), self.raw()) }
-    }
-
-    /// Runs `work` during a capture in global mode. Gives the number of nodes in the graph, or as
-    /// the inner error, why there is none.
-    pub fn capture(self, work: impl FnOnce()) -> Result<Result<usize, DriverError>, DriverError> {
-        // SAFETY: the stream is alive.
-        unsafe { api::cuStreamBeginCapture_v2(self.raw(), CAPTURE_GLOBAL) }?;
-        work();
-        // SAFETY: the stream is alive, and `out` gives a valid pointer.
-        Ok(out(|graph| unsafe { api::cuStreamEndCapture(self.raw(), graph) }).and_then(|graph| {
-            // SAFETY: the graph is ours, and a null list asks only for the count.
-            unsafe {
-                let nodes = out(|count| api::cuGraphGetNodes(graph, ptr::null_mut(), count));
-                api::cuGraphDestroy(graph).and(nodes)
-            }
-        }))
     }
 }
 

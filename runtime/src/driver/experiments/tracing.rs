@@ -35,12 +35,19 @@ impl Graph {
         worked.and(graph)
     }
 
-    /// A graph whose one node is a copy of this graph.
-    pub fn as_child(&self) -> Result<Self, DriverError> {
-        // SAFETY: both graphs are alive, the node depends on none, and `out` gives valid pointers.
+    pub fn node_count(&self) -> Result<usize, DriverError> {
+        // SAFETY: the graph is ours, and a null list asks only for the count.
+        out(|count| unsafe { api::cuGraphGetNodes(self.0, ptr::null_mut(), count) })
+    }
+
+    /// A graph whose nodes are copies of this graph, and may run side by side.
+    pub fn as_children(&self, count: usize) -> Result<Self, DriverError> {
+        // SAFETY: both graphs are alive, the nodes depend on none, and `out` gives valid pointers.
         unsafe {
             let parent = Self(out(|graph| api::cuGraphCreate(graph, 0))?);
-            out(|node| api::cuGraphAddChildGraphNode(node, parent.0, ptr::null(), 0, self.0))?;
+            for _ in 0..count {
+                out(|node| api::cuGraphAddChildGraphNode(node, parent.0, ptr::null(), 0, self.0))?;
+            }
             Ok(parent)
         }
     }

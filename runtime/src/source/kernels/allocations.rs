@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    driver::cupti::Allocation,
+    driver::cupti::{self, Allocation},
     memory_source::MemoryReading,
     stats::grown_to,
-    sync::{Mutex, lock},
+    sync::{LOCK_LIMIT, Mutex, lock, lock_within},
 };
 
 static LIVE: LazyLock<Mutex<Live>> = LazyLock::new(Mutex::default);
@@ -75,7 +75,8 @@ impl Live {
     }
 }
 
-pub(super) fn allocated(allocation: Allocation) {
+pub(super) fn allocated(allocation: Option<Allocation>) {
+    let Some(allocation) = allocation else { return };
     let mut live = lock(&LIVE);
     // The address was freed in some way that we do not see.
     if let Some(stale) = live.by_address.insert(allocation.address, allocation) {
@@ -90,7 +91,8 @@ pub(super) fn begin_free(address: u64) -> Option<Allocation> {
     lock(&LIVE).by_address.remove(&address)
 }
 
-pub(super) fn end_free(allocation: Allocation, is_freed: bool) {
+pub(super) fn end_free(allocation: Option<Allocation>, is_freed: bool) {
+    let Some(allocation) = allocation else { return };
     let mut live = lock(&LIVE);
     if is_freed {
         live.subtract(&allocation);
@@ -100,7 +102,8 @@ pub(super) fn end_free(allocation: Allocation, is_freed: bool) {
 }
 
 pub(super) fn context_destroyed(context: usize) {
-    let mut live = lock(&LIVE);
+    // An exit that has interrupted this thread may be what destroys it.
+    let Some(mut live) = lock_within(&LIVE, LOCK_LIMIT) else { return };
     let owned = live.by_address.extract_if(|_, allocation| allocation.context == Some(context));
     Vec::from_iter(owned).iter().for_each(|(_, allocation)| live.subtract(allocation));
 }
@@ -114,6 +117,11 @@ pub(crate) fn read(
 ) -> MemoryReading {
     let mut live = lock(&LIVE);
     let usage = live.usage(device);
+    // Once CUPTI has failed, only the pool knows what it holds.
+    if cupti::failure().is_some() && pool.is_some() {
+        usage.pooled = 0;
+        usage.restart();
+    }
     let reading = usage.read(pool.unwrap_or(MemoryReading::new(0, 0)));
     if restart {
         usage.restart();

@@ -1,14 +1,18 @@
 //! Spreads the sums of each stack over its rows and nodes, and writes them into a report.
 
-use super::{stacks::Frame, state::Waits, totals::Totals};
-use crate::stats::Wanted;
+use super::{
+    names::Names,
+    stacks::{Frame, Frames, Stack},
+    sums::Sums,
+};
 use crate::{
     report::{
         Kernel, Launched, Note, Report,
+        launched::Unrecorded,
         sums::Sum,
         timeline::{DeviceWork, LaunchPoint},
     },
-    stats::grown_to,
+    stats::{Wanted, grown_to},
 };
 
 /// The mode's part of a report, with rows and nodes by the store's numbers.
@@ -19,8 +23,9 @@ pub(crate) struct Figures {
     busy_ns: Vec<u64>,
     outside_spans: Launched,
     kernels: Vec<Kernel>,
-    work: Vec<DeviceWork>,
-    dropped_work: u64,
+    pub(super) work: Vec<DeviceWork>,
+    pub(super) dropped_work: u64,
+    pub(super) unrecorded: Option<Unrecorded>,
     pub(super) notes: Vec<Note>,
 }
 
@@ -37,31 +42,31 @@ struct NodeWork {
 }
 
 impl Figures {
-    pub(super) fn of(totals: &Totals, waits: &[Waits], with_timeline: bool) -> Self {
-        let mut figures =
-            Self { busy_ns: totals.busy.clone().finish(&totals.frames), ..Self::default() };
-        for stack in totals.frames.stacks() {
-            let Waits { syncs, blocked_ns } = waits.get(stack.index()).copied().unwrap_or_default();
-            let work = totals.by_stack.get(stack.index()).copied().unwrap_or_default();
-            let work = Launched { syncs, blocked_ns, ..work };
-            if totals.frames.innermost(stack).is_none() {
-                figures.outside_spans = work;
-            } else if !work.is_empty() {
-                for (depth, frame) in totals.frames.walk(stack).enumerate() {
-                    figures.add(frame, work, depth == 0);
-                }
+    pub(super) fn of(sums: &mut Sums, frames: &Frames, names: &Names) -> Self {
+        let overlaps = sums.overlaps_so_far(frames);
+        let (mut by_stack, mut by_kernel) = (sums.by_stack.clone(), sums.by_kernel.clone());
+        for (&(stack, name), waited_ns) in &overlaps.waited_ns {
+            let of_kernel = &mut by_kernel.entry((name, frames.row(stack))).or_default().total_ns;
+            for ns in [&mut by_stack[stack.index()].kernel_ns, of_kernel] {
+                *ns = ns.saturating_sub(*waited_ns);
             }
         }
-        figures.kernels.extend(totals.by_kernel.iter().map(|(&(name, row), total)| Kernel {
-            name: totals.names.text(name).to_string(),
+
+        let mut figures = Self { busy_ns: overlaps.busy_ns(), ..Self::default() };
+        for (stack, work) in frames.stacks().zip(by_stack).filter(|(_, work)| !work.is_empty()) {
+            if stack == Stack::EMPTY {
+                figures.outside_spans = work;
+            }
+            for (depth, frame) in frames.walk(stack).enumerate() {
+                figures.add(frame, work, depth == 0);
+            }
+        }
+        figures.kernels.extend(by_kernel.iter().map(|(&(name, row), total)| Kernel {
+            name: names.text(name).to_string(),
             function: row.map(|row| row as usize),
             count: total.count,
             total_ns: total.total_ns,
         }));
-        if let Some(timeline) = totals.timeline.as_ref().filter(|_| with_timeline) {
-            figures.work = timeline.export(&totals.names);
-            figures.dropped_work = timeline.dropped;
-        }
         figures
     }
 
@@ -109,6 +114,7 @@ impl Figures {
         report.outside_spans = Some(self.outside_spans);
         report.kernels = Some(self.kernels);
         report.kernels = report.kernels_moved(place_of);
+        report.unrecorded = self.unrecorded;
         report.notes.extend(self.notes);
         if let Some(timeline) = &mut report.timeline {
             timeline.work = self.work;

@@ -1,40 +1,33 @@
 //! Remembers the spans that each node of a CUDA graph was captured in.
 
-use super::{recent::Recent, stacks::Stack};
+use rustc_hash::FxHashMap;
 
-const MOST_LIVE: usize = 200_000;
-/// A node's records can come after its graph is gone. CUPTI keeps a few thousand waiting.
-const MOST_DESTROYED: usize = 50_000;
+use super::stacks::Stack;
 
-/// By CUPTI's node id, which is never used twice.
+/// This many fit a hash table of 17 MB.
+pub(super) const MOST_NODES: usize = 900_000;
+
+/// By CUPTI's node id, which is never used twice. It has at least the [`MOST_NODES`] that were last
+/// made or replayed. A destroyed node stays too, since its records can come after it is gone.
 #[derive(Default)]
 pub(super) struct Graphs {
-    live: Recent<u64, Stack, MOST_LIVE>,
-    /// Kept apart, so that a program that captures all the time does not push its live nodes out.
-    destroyed: Recent<u64, Stack, MOST_DESTROYED>,
+    young: FxHashMap<u64, Stack>,
+    old: FxHashMap<u64, Stack>,
+    pub has_forgotten: bool,
 }
 
 impl Graphs {
-    pub fn captured(&mut self, node: u64, stack: Stack) {
-        self.live.insert(node, stack);
-    }
-
-    /// An executable graph runs clones of the captured nodes, and may outlive those.
-    pub fn cloned(&mut self, node: u64, original: u64) {
-        self.live.remove(&node);
-        if let Some(stack) = self.stack_of(original) {
-            self.live.insert(node, stack);
+    pub fn insert(&mut self, node: u64, stack: Stack) {
+        if self.young.len() >= MOST_NODES {
+            self.has_forgotten |= !self.old.is_empty();
+            self.old = std::mem::take(&mut self.young);
         }
+        self.young.insert(node, stack);
     }
 
-    pub fn destroyed(&mut self, node: u64) {
-        if let Some(stack) = self.live.remove(&node) {
-            self.destroyed.insert(node, stack);
-        }
-    }
-
-    /// `None` for a node that was captured before we listened.
+    /// `None` for a node that was captured before we listened, or has been forgotten.
     pub fn stack_of(&mut self, node: u64) -> Option<Stack> {
-        self.live.touch(node).or_else(|| self.destroyed.touch(node))
+        let young = self.young.get(&node).copied();
+        young.or_else(|| self.old.remove(&node).inspect(|&stack| self.insert(node, stack)))
     }
 }

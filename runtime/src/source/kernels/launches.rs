@@ -1,88 +1,141 @@
 //! Remembers each launch until its records come, which can be long after its span has ended.
 
-use super::{
-    launch_log::{Change, Launch},
-    recent::Recent,
-    waiting::Waiting,
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    hash::{BuildHasherDefault, Hasher},
 };
-use crate::driver::cupti::CallKind;
 
-/// A replay's records can be spread over buffers that come back far apart.
-const MOST_REPLAYS: usize = 7_000;
-/// A kernel has one record. A copy or a fill can have a few, which follow each other.
-const MOST_OTHERS: usize = 200;
+use super::{stacks::Place, sums::Ledgers};
+use crate::{
+    driver::cupti::{CallKind, DriverCall, Loans, MOST_RECORDS},
+    registry::GOLDEN,
+};
+
+/// A launch is never forgotten before this many more driver calls have been made.
+const RECENT: u32 = 1 << 15;
+/// The launches that are kept beyond what CUPTI's buffers can hold, since some get no record.
+const MOST_UNRECORDED: usize = 250_000;
+/// Stands for the buffers that are lent when a call returns, while it may yet fail or be captured.
+const IN_CALL: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+pub(super) struct Launch {
+    pub id: u32,
+    pub place: Place,
+    /// Not if recording was off, or if there has been a reset since. No reset touches a measurement.
+    pub is_since_reset: bool,
+    pub thread: u32,
+    /// Read only for a timeline.
+    pub at_ns: u64,
+    pub buffers_lent: u32,
+    /// Whether it has had no record, and has not been counted as lost.
+    pub is_waiting: bool,
+    kind: CallKind,
+}
 
 impl Launch {
+    /// `place` is `None` while recording is off.
+    pub fn new(call: &DriverCall, place: Option<Place>, thread: u32, at_ns: u64) -> Self {
+        let (id, kind, is_since_reset) = (call.correlation(), call.kind, place.is_some());
+        let (place, buffers_lent) = (place.unwrap_or_default(), IN_CALL);
+        Self { id, place, is_since_reset, thread, at_ns, buffers_lent, is_waiting: true, kind }
+    }
+
+    /// Whether its call has returned, and these buffers may hold records that are worth a wait.
+    /// Nothing says which record is a replay's last.
+    pub fn is_pending_in(&self, loans: &Loans) -> bool {
+        (self.is_waiting || self.kind == CallKind::LaunchGraph)
+            && self.buffers_lent != IN_CALL
+            && loans.may_hold(self.thread, self.buffers_lent)
+    }
+
     /// A graph can be empty, and a copy can be of nothing, so only a kernel is sure to have a record.
     /// If none has ever come, CUPTI is taken to be silent, and a graph counts too.
-    fn is_owed_a_record(&self, has_heard: bool) -> bool {
-        let is_sure = self.kind == CallKind::LaunchKernel;
-        self.stack.is_some() && (is_sure || self.kind == CallKind::LaunchGraph && !has_heard)
+    fn give_up(&mut self, has_heard: bool, ledgers: &mut Ledgers) {
+        let is_owed =
+            self.kind == CallKind::LaunchKernel || self.kind == CallKind::LaunchGraph && !has_heard;
+        if std::mem::take(&mut self.is_waiting) && is_owed {
+            ledgers.visit(self.place, self.is_since_reset, |sums, _| sums.lacks.unanswered += 1);
+        }
     }
 }
 
-/// Launches by correlation id.
+/// Ids count up. This keeps each 64 side by side, which saves two cache misses a launch.
+#[derive(Default)]
+pub(super) struct IdHasher(u64);
+
+impl Hasher for IdHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        let id = u64::from(bytes.try_into().map_or(0, u32::from_ne_bytes));
+        // The table takes a place from the low bits, and a tag from the top seven.
+        self.0 = ((id / 64).wrapping_mul(GOLDEN) >> 32) + id % 64 + (id << 57);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Launches {
-    waiting: Waiting,
-    answered_replays: Recent<u32, Launch, MOST_REPLAYS>,
-    answered_others: Recent<u32, Launch, MOST_OTHERS>,
+    pub by_id: HashMap<u32, Launch, BuildHasherDefault<IdHasher>>,
+    pub latest_id: u32,
+    /// Whether a launch had to make room while its records could still come.
+    pub has_forgotten: bool,
     has_heard: bool,
-    has_replayed: bool,
-    /// The launches that were owed a record when they had to make room.
-    pub given_up: u64,
+    /// How many were left when room was last made.
+    kept: usize,
 }
 
 impl Launches {
-    pub fn apply(&mut self, correlation: u32, change: Change) {
-        match change {
-            Change::Began(launch) => {
-                self.has_replayed |= launch.kind == CallKind::LaunchGraph;
-                self.waiting.insert(correlation, launch, |oldest| {
-                    self.given_up += u64::from(oldest.is_owed_a_record(self.has_heard));
-                });
-            }
-            Change::Returned { round } => {
-                self.waiting
-                    .get_mut(correlation)
-                    .into_iter()
-                    .for_each(|it| it.returned_in = Some(round));
-            }
-            Change::Cancelled => _ = self.waiting.remove(correlation),
+    pub fn begin(&mut self, launch: Launch) {
+        // Ids wrap around, and threads can log theirs out of order.
+        if self.by_id.is_empty() || launch.id.wrapping_sub(self.latest_id).cast_signed() > 0 {
+            self.latest_id = launch.id;
         }
+        self.by_id.insert(launch.id, launch);
     }
 
     /// The launch behind a record, unless it came before we listened or has been forgotten.
-    pub fn answer(&mut self, correlation: u32) -> Option<Launch> {
+    pub fn answer(&mut self, id: u32) -> Option<Launch> {
         self.has_heard = true;
-        let Some(launch) = self.waiting.remove(correlation) else {
-            let replay = self.answered_replays.touch(correlation);
-            return replay.or_else(|| self.answered_others.touch(correlation));
-        };
-        match launch.kind {
-            CallKind::LaunchKernel => {}
-            CallKind::LaunchGraph => self.answered_replays.insert(correlation, launch),
-            _ => self.answered_others.insert(correlation, launch),
+        let Entry::Occupied(mut entry) = self.by_id.entry(id) else { return None };
+        entry.get_mut().is_waiting = false;
+        // A kernel has one record, and the others can have more.
+        Some(if entry.get().kind == CallKind::LaunchKernel { entry.remove() } else { *entry.get() })
+    }
+
+    /// Counts, once, each launch that has no record and can get none.
+    pub fn count_lost(&mut self, loans: &Loans, ledgers: &mut Ledgers) {
+        for launch in
+            self.by_id.values_mut().filter(|it| !loans.may_hold(it.thread, it.buffers_lent))
+        {
+            launch.give_up(self.has_heard, ledgers);
         }
-        Some(launch)
     }
 
-    /// The launches up to the end of `round` that are still owed a record.
-    pub fn unanswered(&mut self, round: u32) -> u64 {
-        let has_heard = self.has_heard;
-        let owed = self.waiting.values_mut().filter(|launch| launch.is_owed_a_record(has_heard));
-        owed.filter(|launch| launch.returned_in.is_some_and(|it| it <= round)).count() as u64
+    pub fn is_full(&self) -> bool {
+        self.by_id.len() > (2 * self.kept).max(RECENT as usize)
     }
 
-    /// Whether every record is known to be in. Nothing says which record is a replay's last.
-    pub fn are_all_answered(&mut self) -> bool {
-        !self.has_replayed && self.waiting.values_mut().next().is_none()
-    }
-
-    /// Leaves out the work of every launch so far.
-    pub fn disown_all(&mut self) {
-        let all = self.waiting.values_mut().chain(self.answered_replays.values_mut());
-        all.chain(self.answered_others.values_mut()).for_each(|launch| launch.stack = None);
-        self.given_up = 0;
+    /// Forgets the launches whose buffers are back. So the table grows with the buffers that are out,
+    /// which is with the threads. If that is not enough, the old ones go, and the kernels last.
+    pub fn make_room(&mut self, loans: &Loans, ledgers: &mut Ledgers) {
+        for pass in 0..3 {
+            self.by_id.retain(|&id, launch| {
+                let is_needed = loans.may_hold(launch.thread, launch.buffers_lent);
+                let is_spared = pass == 0 || pass == 1 && launch.kind == CallKind::LaunchKernel;
+                let stays = self.latest_id.abs_diff(id) < RECENT || is_needed && is_spared;
+                if !stays {
+                    self.has_forgotten |= is_needed;
+                    launch.give_up(self.has_heard, ledgers);
+                }
+                stays
+            });
+            self.kept = self.by_id.len();
+            if self.kept <= MOST_UNRECORDED + loans.count * MOST_RECORDS {
+                break;
+            }
+        }
     }
 }

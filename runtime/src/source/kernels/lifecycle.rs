@@ -1,29 +1,28 @@
 //! Starts the mode, and gathers what it has seen for a report.
 
 use std::{
-    sync::{
-        OnceLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
     time::Instant,
 };
 
+use rustc_hash::FxHashSet;
+
 use super::{
     figures::Figures,
+    launches::Launch,
     listener::Attribution,
-    stacks::Stack,
-    state::{self, CALLER, CALLS, Caller, TOTALS},
-    timeline::WorkTimeline,
+    stacks::{Place, Stack},
+    state::{CALLER, CALLS, Caller, SESSION},
+    sums::Sums,
+    totals::{self, Totals},
 };
 use crate::{
     config::config,
-    driver::cupti::{Session, Unavailable},
-    report::{Note, render::units},
-    stats::CallPath,
-    sync::{LOCK_LIMIT, lock, lock_within, poll},
+    driver::cupti::{self, Listener, Loans, Session},
+    report::Note,
+    stats::{CallPath, store::MeasurementId},
+    sync::{lock, poll},
 };
-
-static SESSION: OnceLock<Result<Session, Unavailable>> = OnceLock::new();
 
 /// How far a report goes to get the records that CUPTI still has.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,7 +31,7 @@ pub(crate) enum Flush {
     Nothing,
     /// It takes those whose work has ended.
     WhatIsDone,
-    /// It waits until this time for the work launched so far.
+    /// It waits until this time for the work launched so far, unless the program keeps launching.
     WaitUntil(Instant),
     /// It waits likewise, and then takes all, since there is no later report.
     LastUntil(Instant),
@@ -41,10 +40,9 @@ pub(crate) enum Flush {
 /// Subscribes to CUPTI, the first time that it is called. Other threads wait for that.
 pub(crate) fn start(caller: Caller) {
     SESSION.get_or_init(|| {
-        lock(&TOTALS).timeline = caller.thread.map(|_| WorkTimeline::default());
         CALLER.get_or_init(|| caller);
         let session = Session::start::<Attribution>(config().cupti.as_deref())?;
-        state::note_delivery(0, &|| session.now_ns());
+        Attribution::buffer_ended(0, &|| session.now_ns());
         Ok(session)
     });
 }
@@ -62,8 +60,8 @@ pub(crate) fn is_on() -> bool {
 /// For a report that got no figures from [`collect`]. `None` if the mode was not asked for.
 pub(crate) fn why_unavailable() -> Option<Note> {
     let cause = match SESSION.get()? {
-        Ok(_) => "a thread is stuck in one of its callbacks".to_owned(),
-        Err(cause) => cause.to_string(),
+        Ok(_) => "a thread is stuck in one of its callbacks",
+        Err(cause) => cause,
     };
     let text = format!("The kernels mode has no figures: {cause}. The other figures are whole.");
     Some(Note { kind: "kernels_unavailable".to_owned(), text })
@@ -72,93 +70,123 @@ pub(crate) fn why_unavailable() -> Option<Note> {
 /// The stack of a call that begins inside `callers`.
 #[cold]
 pub(crate) fn push(callers: Stack, path: CallPath) -> Stack {
-    state::calls().stacks.push(callers, path)
+    lock(&CALLS).stacks.push(callers, path)
 }
 
-/// Forgets the work launched so far, even if it has not yet run. Graphs keep their spans.
 pub(crate) fn reset() {
     let Some(session) = session() else { return };
     session.take_dropped();
-    let mut totals = lock(&TOTALS);
-    state::catch_up(&mut totals);
-    totals.clear();
-    state::calls().waits.clear();
+    if let Some(mut totals) = totals::current() {
+        totals.reset();
+    }
 }
 
-/// `None` if the mode is off, or if the holder of one of its locks is stuck.
-pub(crate) fn collect(flush: Flush, with_timeline: bool) -> Option<Figures> {
+/// Starts sums of their own for the launches that will carry this id.
+pub(crate) fn begin_measurement(id: MeasurementId, around: Place) {
+    if let Some(mut totals) = session().and_then(|_| totals::current()) {
+        totals.ledgers.measurements.insert(id, (around, Sums::default()));
+    }
+}
+
+pub(crate) fn end_measurement(id: MeasurementId) {
+    if let Some(mut totals) = session().and_then(|_| totals::current()) {
+        totals.ledgers.measurements.remove(&id);
+    }
+}
+
+/// The figures of a measurement, or else all since the last reset. `None` if the mode is off, or if
+/// the holder of one of its locks is stuck.
+pub(crate) fn collect(
+    flush: Flush,
+    measurement: Option<MeasurementId>,
+    with_timeline: bool,
+) -> Option<Figures> {
     let session = session()?;
-    // A flush takes both locks, so it must not begin if this very thread holds one.
-    drop(lock_within(&TOTALS, LOCK_LIMIT)?);
-    let round = lock_within(&CALLS, LOCK_LIMIT)?.log.end_round();
     if flush != Flush::Nothing {
-        receive(session, flush);
-        state::note_delivery(session.take_dropped(), &|| session.now_ns());
+        receive(session, flush, measurement)?;
+        Attribution::buffer_ended(session.take_dropped(), &|| session.now_ns());
     }
 
-    let mut totals = lock(&TOTALS);
-    let calls = state::calls();
-    let has_lost_callers = calls.stacks.has_lost_callers;
-    let waits = calls.waits.clone();
-    drop(calls);
-    state::catch_up(&mut totals);
-    // Without a wait, a launch that has no record may only be late.
-    let unanswered = if flush == Flush::WhatIsDone { 0 } else { totals.launches.unanswered(round) };
-    let missing = unanswered + totals.launches.given_up + totals.untimed;
-
-    let mut figures = Figures::of(&totals, &waits, with_timeline);
-    figures.notes.extend(missing_note(missing, totals.dropped, totals.untimed));
-    figures.notes.extend(has_lost_callers.then(|| {
-        Note {
-        kind: "kernels_unattributed".to_owned(),
-        text: "There were too many call paths, so some kernels count only in their innermost rows."
-            .to_owned(),
+    let totals = &mut *totals::current()?;
+    let loans = cupti::loans(0)?;
+    totals.launches.count_lost(&loans, &mut totals.ledgers);
+    let (mut late, mut has_pending): (u64, bool) = (0, false);
+    for launch in pending(totals, &loans, measurement) {
+        late += u64::from(launch.is_waiting);
+        has_pending = true;
     }
-    }));
+    let sums = match measurement {
+        Some(id) => &mut totals.ledgers.measurements.get_mut(&id)?.1,
+        None => &mut totals.ledgers.since_reset,
+    };
+    let mut lacks = sums.lacks;
+    if matches!(flush, Flush::LastUntil(_)) {
+        lacks.unended += std::mem::take(&mut late);
+    } else {
+        // Of the replays that have some of their records, the latest may lack the rest.
+        late = late.max(has_pending.into());
+    }
+
+    let mut figures = Figures::of(sums, &totals.stacks.frames, &totals.names);
+    figures.unrecorded = lacks.unrecorded(late);
+    figures.notes = lacks.notes(late, totals.stacks.has_lost_callers);
+    if with_timeline {
+        figures.work = totals.timeline.export(&totals.names, &totals.stacks.frames);
+        figures.dropped_work = totals.timeline.dropped;
+    }
     Some(figures)
 }
 
-/// A flush holds back each buffer whose work has not all ended. So once the buffers that CUPTI has
-/// now are back, every record has come that ever will, and a lost one costs no wait.
-fn receive(session: &Session, flush: Flush) {
+/// The launches of a report whose records these buffers may still hold.
+fn pending<'a>(
+    totals: &'a Totals,
+    loans: &'a Loans,
+    measurement: Option<MeasurementId>,
+) -> impl Iterator<Item = &'a Launch> {
+    totals.launches.by_id.values().filter(move |launch| {
+        let is_inside = |id| totals.ledgers.is_inside(launch.place, id);
+        measurement.map_or(launch.is_since_reset, is_inside) && launch.is_pending_in(loans)
+    })
+}
+
+/// A flush holds back each buffer whose work has not all ended. A thread that keeps launching always
+/// has such work in its buffer, so a wait for that buffer would last until it is full.
+fn receive(session: &Session, flush: Flush, measurement: Option<MeasurementId>) -> Option<()> {
     /// The buffers before this one have had their wait. One may hold a kernel that never ends.
-    static WAITED_FOR: AtomicU64 = AtomicU64::new(0);
-    session.flush();
-    let (Flush::WaitUntil(deadline) | Flush::LastUntil(deadline)) = flush else { return };
-    let buffers = WAITED_FOR.load(Relaxed)..session.next_buffer();
-    poll(deadline.saturating_duration_since(Instant::now()), || {
-        let are_back = session.has_delivered(&buffers) || are_all_answered();
-        if !are_back {
-            session.flush();
-        }
-        are_back.then_some(())
+    static WAITED_FOR: AtomicU32 = AtomicU32::new(0);
+    // A flush takes the locks, so it must not begin if this very thread holds one.
+    let last_earlier = totals::current()?.launches.latest_id;
+    let (this_thread, buffers_lent) = (Attribution::thread(), cupti::buffers_lent());
+    let (deadline, is_last) = match flush {
+        Flush::WaitUntil(deadline) => (deadline, false),
+        Flush::LastUntil(deadline) => (deadline, true),
+        _ => (Instant::now(), false),
+    };
+    let has_all = || {
+        let totals = totals::current()?;
+        let loans = cupti::loans(WAITED_FOR.load(Relaxed))?;
+        let new_ids = 1..=totals.launches.latest_id.wrapping_sub(last_earlier);
+        let is_new = |launch: &&Launch| new_ids.contains(&launch.id.wrapping_sub(last_earlier));
+        let new = totals.launches.by_id.values().filter(is_new);
+        let busy: FxHashSet<u32> = new.map(|launch| launch.thread).collect();
+        // Beside a busy thread, the exit still waits for the quiet ones, and a snapshot for its own.
+        let is_awaited = |Launch { thread, .. }: &Launch| {
+            let is_chosen = if is_last { !busy.contains(thread) } else { *thread == this_thread };
+            measurement.is_some() || busy.is_empty() || loans.are_per_thread && is_chosen
+        };
+        let mut earlier = pending(&totals, &loans, measurement).filter(|it| !is_new(it));
+        Some(!earlier.any(is_awaited))
+    };
+    let ended = poll(deadline.saturating_duration_since(Instant::now()), || {
+        session.flush(false);
+        (flush == Flush::WhatIsDone || has_all() != Some(false)).then_some(())
     });
-    WAITED_FOR.fetch_max(buffers.end, Relaxed);
-    if matches!(flush, Flush::LastUntil(_)) {
-        session.flush_unfinished();
+    if ended.is_none() && measurement.is_none() {
+        WAITED_FOR.fetch_max(buffers_lent, Relaxed);
     }
-}
-
-fn are_all_answered() -> bool {
-    let mut totals = lock(&TOTALS);
-    state::catch_up(&mut totals);
-    totals.launches.are_all_answered()
-}
-
-fn missing_note(missing: u64, dropped: u64, untimed: u64) -> Option<Note> {
-    let launches = match missing.max(dropped) {
-        0 => return None,
-        1 => "1 launch".to_owned(),
-        count => format!("{} launches", units::count(count)),
-    };
-    let cause = match (dropped, untimed) {
-        (1.., _) => format!("CUPTI dropped {}", units::counted(dropped as usize, "record")),
-        (_, 1..) => "the work had not ended when the report was written".to_owned(),
-        _ => "the work has not ended, or CUPTI is silent, as one that is older than the GPU can be"
-            .to_owned(),
-    };
-    let text = format!(
-        "{launches} got no record: {cause}. Kernel figures are too low, and the others are whole."
-    );
-    Some(Note { kind: "kernels_missing".to_owned(), text })
+    if is_last {
+        totals::current()?.is_ending = true;
+        session.flush(true);
+    }
+    Some(())
 }

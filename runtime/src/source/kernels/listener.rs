@@ -1,23 +1,37 @@
 //! What happens inside the driver's calls: each is tied to the spans open on the calling thread.
 
-use std::{cell::Cell, sync::Once};
+use std::{
+    cell::Cell,
+    sync::{
+        Once,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
 use super::{
     allocations,
-    launch_log::Launch,
-    state::{self, CALLER, TOTALS},
+    launches::Launch,
+    stacks::Place,
+    state::{CALLER, CALLS, Change, SESSION},
+    totals,
 };
 use crate::{
-    driver::cupti::{Allocation, CallKind, DriverCall, Listener, Record, Resource},
+    config::config,
+    driver::cupti::{self, Allocation, CallKind, DriverCall, Listener, Record},
     source::clock,
     sync::lock,
 };
+
+/// If no record comes for this long, a launching thread empties the log itself.
+const LONGEST_LOG: usize = 1 << 15;
+/// More than the threads of a server keep in use.
+const MANY_BUFFERS: usize = 512;
 
 thread_local! {
     /// No destructor, so it works during a thread's end and in exit handlers.
     static IN_PROGRESS: InProgress = const { InProgress {
         made_node: Cell::new(false),
-        is_instantiating: Cell::new(false),
+        is_using_graph: Cell::new(false),
         blocking_calls: Cell::new(0),
         blocked_since_ns: Cell::new(0),
         freeing: Cell::new(None),
@@ -28,7 +42,7 @@ thread_local! {
 struct InProgress {
     /// A call that makes a graph node is being captured, and does nothing now.
     made_node: Cell<bool>,
-    is_instantiating: Cell<bool>,
+    is_using_graph: Cell<bool>,
     /// If one copy or wait makes another, the outer one alone is counted.
     blocking_calls: Cell<u32>,
     blocked_since_ns: Cell<u64>,
@@ -38,27 +52,30 @@ struct InProgress {
 pub(super) struct Attribution;
 
 impl Listener for Attribution {
-    fn around(callback: &mut dyn FnMut()) {
-        CALLER.get().into_iter().for_each(|caller| (caller.without_spans)(callback));
+    fn around(callback: &mut dyn FnMut(bool)) {
+        if let Some(caller) = CALLER.get() {
+            (caller.without_spans)(callback);
+        }
+    }
+
+    fn thread() -> u32 {
+        CALLER.get().map_or(0, |caller| (caller.thread)())
     }
 
     fn call_entered(call: &DriverCall) {
         IN_PROGRESS.with(|this| {
             this.made_node.set(false);
+            if call.kind.queues_work() {
+                let at_ns = if config().keeps_timeline { clock::now() } else { 0 };
+                log(Change::Began(Launch::new(call, place(), Self::thread(), at_ns)));
+            }
             match call.kind {
-                CallKind::LaunchKernel | CallKind::LaunchGraph | CallKind::Fill => {
-                    begin_launch(call)
-                }
-                CallKind::Copy => {
-                    begin_launch(call);
-                    this.begin_blocking();
-                }
-                CallKind::Synchronize => this.begin_blocking(),
-                CallKind::Instantiate => this.is_instantiating.set(true),
+                CallKind::Copy | CallKind::Synchronize => this.begin_blocking(),
+                CallKind::Instantiate | CallKind::LaunchGraph => this.is_using_graph.set(true),
                 CallKind::Free => {
                     this.freeing.set(call.freed_address().and_then(allocations::begin_free))
                 }
-                CallKind::Allocate | CallKind::AllocatePitched | CallKind::AllocateFromPool => {}
+                _ => {}
             }
         });
     }
@@ -66,80 +83,111 @@ impl Listener for Attribution {
     fn call_exited(call: &DriverCall) {
         IN_PROGRESS.with(|this| {
             let took_effect = call.succeeded() && !this.made_node.get();
+            if call.kind.queues_work() {
+                end_launch(call.correlation(), took_effect);
+            }
             match call.kind {
-                CallKind::LaunchKernel | CallKind::LaunchGraph | CallKind::Fill => {
-                    end_launch(call, took_effect);
-                }
-                CallKind::Copy => {
-                    this.end_blocking(0);
-                    end_launch(call, took_effect);
-                }
+                CallKind::Copy => this.end_blocking(0),
                 CallKind::Synchronize => this.end_blocking(1),
-                CallKind::Instantiate => this.is_instantiating.set(false),
-                CallKind::Free => {
-                    this.freeing
-                        .take()
-                        .into_iter()
-                        .for_each(|it| allocations::end_free(it, took_effect));
-                }
-                CallKind::Allocate | CallKind::AllocatePitched | CallKind::AllocateFromPool => {
-                    call.allocated()
-                        .filter(|_| took_effect)
-                        .into_iter()
-                        .for_each(allocations::allocated);
-                }
+                CallKind::Instantiate | CallKind::LaunchGraph => this.is_using_graph.set(false),
+                CallKind::Free => allocations::end_free(this.freeing.take(), took_effect),
+                _ if took_effect => allocations::allocated(call.allocated()),
+                _ => {}
             }
         });
     }
 
-    fn resource_changed(resource: Resource) {
-        match resource {
-            Resource::NodeCreated(node) => IN_PROGRESS.with(|this| {
-                this.made_node.set(true);
-                // The nodes that an instantiation makes are not the work of the span around it.
-                if !this.is_instantiating.get()
-                    && let Some(stack) = CALLER.get().and_then(|caller| (caller.stack)())
-                {
-                    state::calls().graphs.captured(node, stack);
+    fn node_created(node: u64) {
+        // The nodes that an instantiation or a launch announces are no work of the span around it.
+        if !IN_PROGRESS.with(|this| this.is_using_graph.get()) {
+            IN_PROGRESS.with(|this| this.made_node.set(true));
+            if let Some(place) = place() {
+                log(Change::NodeCaptured(node, place.stack));
+            }
+        }
+    }
+
+    fn node_cloned(node: u64, original: Option<u64>) {
+        if let Some(original) = original {
+            log(Change::NodeCloned { node, original });
+        }
+    }
+
+    fn context_destroyed(context: usize) {
+        allocations::context_destroyed(context);
+    }
+
+    /// The buffer of a thread that has ended comes back only at a flush, which no callback may make.
+    fn buffer_lent(open: usize) {
+        static FLUSH_AT: AtomicUsize = AtomicUsize::new(MANY_BUFFERS);
+        let flush = || {
+            Self::around(&mut |may_flush| {
+                if may_flush && let Some(Ok(session)) = SESSION.get() {
+                    session.flush(false);
                 }
-            }),
-            Resource::NodeCloned { node, original } => state::calls().graphs.cloned(node, original),
-            Resource::NodeDestroyed(node) => state::calls().graphs.destroyed(node),
-            Resource::ContextDestroyed(context) => allocations::context_destroyed(context),
+            });
+            FLUSH_AT.store(MANY_BUFFERS.max(cupti::loans(0).map_or(0, |it| 2 * it.count)), Relaxed);
+        };
+        if FLUSH_AT.fetch_update(Relaxed, Relaxed, |at| (open >= at).then_some(usize::MAX)).is_ok()
+        {
+            // `std::thread` will do: in this mode the library is never unloaded.
+            let _ = std::thread::Builder::new().spawn(flush);
         }
     }
 
     fn work_ended(records: &[Record]) {
-        state::add_records(records);
+        if let Some(mut totals) = totals::current() {
+            totals.add(records);
+        }
     }
 
     fn buffer_ended(dropped: u64, read_clock: &dyn Fn() -> Option<u64>) {
-        state::note_delivery(dropped, read_clock);
+        // The thread can lose its core between the two clocks, so the quickest of three tries counts.
+        let read_both = |_| {
+            let before_ns = clock::now();
+            let cupti_ns = read_clock()?;
+            Some((clock::now().saturating_sub(before_ns), cupti_ns, before_ns))
+        };
+        let readings = (0..3).filter(|_| config().keeps_timeline).filter_map(read_both).min();
+        let Some(mut totals) = totals::current() else { return };
+        totals.ledgers.since_reset.lacks.dropped += dropped;
+        // Nothing says whose the records were.
+        for (_, sums) in totals.ledgers.measurements.values_mut() {
+            sums.lacks.dropped += dropped;
+        }
+        if let Some((_, cupti_ns, host_ns)) = readings {
+            totals.timeline.match_clocks(cupti_ns, host_ns);
+        }
     }
 }
 
-fn begin_launch(call: &DriverCall) {
-    let Some(caller) = CALLER.get() else { return };
-    let (thread, at_ns) = caller.thread.map_or((0, 0), |thread| (thread() as u32, clock::now()));
-    let launch =
-        Launch { kind: call.kind, stack: (caller.stack)(), thread, at_ns, returned_in: None };
-    let mut calls = state::calls();
-    calls.log.begin(call.correlation(), launch);
-    if calls.log.is_full() {
+fn place() -> Option<Place> {
+    (CALLER.get()?.place)()
+}
+
+#[inline]
+fn log(change: Change) {
+    let mut calls = lock(&CALLS);
+    match (calls.log.last_mut(), change) {
+        (Some(Change::Began(last)), Change::Returned { id, buffers_lent }) if last.id == id => {
+            last.buffers_lent = buffers_lent;
+        }
+        _ => calls.log.push(change),
+    }
+    if calls.log.len() >= LONGEST_LOG {
         drop(calls);
-        state::catch_up(&mut lock(&TOTALS));
+        drop(totals::current());
     }
 }
 
-fn end_launch(call: &DriverCall, took_effect: bool) {
+fn end_launch(id: u32, took_effect: bool) {
     static FIRST: Once = Once::new();
-    if took_effect {
-        state::calls().log.confirm(call.correlation());
-        FIRST.call_once(|| {
-            CALLER.get().into_iter().for_each(|caller| (caller.after_first_launch)())
-        });
-    } else {
-        state::calls().log.cancel(call.correlation());
+    if !took_effect {
+        return log(Change::Cancelled(id));
+    }
+    log(Change::Returned { id, buffers_lent: cupti::buffers_lent() });
+    if let Some(caller) = CALLER.get() {
+        FIRST.call_once(caller.after_first_launch);
     }
 }
 
@@ -150,13 +198,13 @@ impl InProgress {
         }
     }
 
-    fn end_blocking(&self, syncs: u64) {
+    fn end_blocking(&self, syncs: u32) {
         // A call that began before we listened has an exit and no entry.
         if self.blocking_calls.replace(self.blocking_calls.get().saturating_sub(1)) == 1
-            && let Some(stack) = CALLER.get().and_then(|caller| (caller.stack)())
+            && let Some(place) = place()
         {
             let blocked_ns = clock::now().saturating_sub(self.blocked_since_ns.get());
-            state::calls().add_wait(stack, syncs, blocked_ns);
+            log(Change::Waited { place, syncs, blocked_ns });
         }
     }
 }

@@ -1,28 +1,30 @@
 //! The kernels mode: what each span made the GPU do, as CUPTI tells it.
 //!
 //! Each open call has a [`Stack`]. The `listener` notes the calling thread's stack at each launch,
-//! under the launch's correlation id. The launch's record comes later with the same id, and is added
-//! to that stack's `totals`. A report then spreads each stack's sums over its rows, in `figures`.
+//! under the launch's correlation id. The launch's record comes later with the same id, and
+//! `totals` adds it to that stack's `sums`. A report then spreads those over its rows, in `figures`.
 
 pub(crate) mod allocations;
-mod busy;
 mod figures;
 mod graphs;
-mod launch_log;
+mod lacks;
 mod launches;
 mod lifecycle;
 mod listener;
 mod names;
-mod recent;
+mod overlaps;
 mod stacks;
 mod state;
+mod sums;
 mod timeline;
 mod totals;
-mod waiting;
+mod window;
 
 pub(crate) use figures::Figures;
 #[cfg(feature = "cli")]
 pub(crate) use lifecycle::session;
-pub(crate) use lifecycle::{Flush, collect, is_on, push, reset, start, why_unavailable};
-pub(crate) use stacks::Stack;
+pub(crate) use lifecycle::{
+    Flush, begin_measurement, collect, end_measurement, is_on, push, reset, start, why_unavailable,
+};
+pub(crate) use stacks::{Place, Stack};
 pub(crate) use state::Caller;

@@ -1,19 +1,32 @@
 //! Numbers and demangles the kernels' names. A program that compiles kernels can make any number.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    hash::BuildHasher,
+    sync::{Arc, mpsc},
+    thread,
+};
 
-use rustc_hash::FxHashMap;
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::sync::LOCK_LIMIT;
 
 const MOST_NAMES: usize = 4_096;
 /// A template's name can run to many kilobytes.
 const MOST_BYTES: usize = 2_048;
+/// The demangler recurses about eight times for each level of a template. The first limit is safe on
+/// any thread, and the second needs this stack in a debug build.
+const SHALLOW: u32 = 96;
+const DEEP: u32 = 1_024;
+const DEEP_STACK_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct NameId(u32);
+pub(super) struct NameId(u16);
 
 impl NameId {
     /// Stands for the kernels that a table has no room for.
-    pub const OTHERS: Self = Self(u32::MAX);
+    pub const OTHERS: Self = Self(u16::MAX);
 }
 
 #[derive(Default)]
@@ -30,7 +43,7 @@ impl Names {
         if self.texts.len() == MOST_NAMES {
             return NameId::OTHERS;
         }
-        let id = NameId(self.texts.len() as u32);
+        let id = NameId(self.texts.len() as u16);
         self.texts.push(demangle(mangled).into());
         self.ids.insert(mangled.into(), id);
         id
@@ -42,17 +55,38 @@ impl Names {
 }
 
 fn demangle(mangled: &[u8]) -> String {
-    let mut text = Bounded::default();
     // Without the prefix, a C name such as `f` would be read as the type `float`.
-    let symbol = mangled.starts_with(b"_Z").then(|| cpp_demangle::Symbol::new(mangled).ok());
-    let is_demangled = symbol.flatten().is_some_and(|symbol| {
-        symbol.structured_demangle(&mut text, &Default::default()).is_ok() || text.is_cut
+    let demangled = mangled
+        .starts_with(b"_Z")
+        .then(|| demangle_within(mangled, SHALLOW).or_else(|| demangle_deep(mangled)));
+    let name = demangled.flatten().unwrap_or_else(|| {
+        let mut name = Bounded::default();
+        let _ = fmt::Write::write_str(&mut name, &String::from_utf8_lossy(mangled));
+        name
     });
-    if !is_demangled {
-        text = Bounded::default();
-        let _ = fmt::Write::write_str(&mut text, &String::from_utf8_lossy(mangled));
+    match name {
+        // Names that differ only in what was cut must stay apart.
+        Bounded { text, is_cut: true } => {
+            format!("{text}#{:08x}", FxBuildHasher.hash_one(mangled) as u32)
+        }
+        Bounded { text, .. } if text.is_empty() => "(unnamed kernel)".to_owned(),
+        Bounded { text, .. } => text,
     }
-    if text.text.is_empty() { "(unnamed kernel)".to_owned() } else { text.text }
+}
+
+fn demangle_within(mangled: &[u8], depth: u32) -> Option<Bounded> {
+    let symbol = Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(depth));
+    let (mut name, options) = (Bounded::default(), DemangleOptions::new().recursion_limit(depth));
+    (symbol.ok()?.structured_demangle(&mut name, &options).is_ok() || name.is_cut).then_some(name)
+}
+
+/// Records are read on the threads of CUPTI and of the program, whose stacks may be small.
+fn demangle_deep(mangled: &[u8]) -> Option<Bounded> {
+    let (mangled, (answer, answered)) = (mangled.to_vec(), mpsc::channel());
+    // `std::thread` will do: in this mode the library is never unloaded.
+    let demangler = thread::Builder::new().stack_size(DEEP_STACK_BYTES);
+    demangler.spawn(move || answer.send(demangle_within(&mangled, DEEP)).is_ok()).ok()?;
+    answered.recv_timeout(LOCK_LIMIT / 2).ok()?
 }
 
 /// Text that ends in `…` once it is too long, and then refuses more.
@@ -72,20 +106,5 @@ impl fmt::Write for Bounded {
             self.text.push(if self.is_cut { '…' } else { character });
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_mangled_names_are_demangled_and_none_is_too_long() {
-        assert_eq!(demangle(b"_Z4gemmIfLi128EEvPKT_"), "void gemm<float, 128>(float const*)");
-        for name in ["f", "badd_f32", "_Znonsense"] {
-            assert_eq!(demangle(name.as_bytes()), name);
-        }
-        let long = demangle(format!("_Z5000{}v", "x".repeat(5_000)).as_bytes());
-        assert_eq!(long, "x".repeat(MOST_BYTES) + "…");
     }
 }

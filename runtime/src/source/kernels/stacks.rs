@@ -5,10 +5,10 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::stats::CallPath;
+use crate::stats::{CallPath, store::MeasurementId};
 
 /// Beyond this many, a new stack keeps its innermost span and loses the callers.
-const MOST_STACKS: usize = 1 << 17;
+pub(super) const MOST_STACKS: usize = 1 << 17;
 
 /// The spans that some work belongs to. The default is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -20,6 +20,14 @@ impl Stack {
     pub(super) fn index(self) -> usize {
         self.0 as usize
     }
+}
+
+/// Where a driver call was made.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Place {
+    pub stack: Stack,
+    /// The innermost [`measure`](crate::measure) around it.
+    pub measurement: Option<MeasurementId>,
 }
 
 /// The innermost span of a stack.
@@ -47,6 +55,10 @@ impl Frames {
         std::iter::successors(self.innermost(stack), |frame| self.innermost(frame.callers))
     }
 
+    pub fn row(&self, stack: Stack) -> Option<u32> {
+        self.innermost(stack).map(|frame| frame.row)
+    }
+
     /// Every stack, in order of [`Stack::index`].
     pub fn stacks(&self) -> impl Iterator<Item = Stack> {
         (0..=self.0.len() as u32).map(Stack)
@@ -63,7 +75,6 @@ pub(super) struct Stacks {
     pub frames: Frames,
     pub has_lost_callers: bool,
     pushed: FxHashMap<(Stack, u32, Option<u16>), Stack>,
-    joined: FxHashMap<(Stack, Stack), Stack>,
 }
 
 impl Stacks {
@@ -99,19 +110,14 @@ impl Stacks {
         stack
     }
 
-    /// The spans around a graph's launch, and inside them those that a node was captured in.
-    pub fn join(&mut self, launch: Stack, capture: Stack) -> Stack {
-        if let Some(&known) = self.joined.get(&(launch, capture)) {
-            return known;
-        }
-        let inner: Vec<Frame> = self.frames.walk(capture).copied().collect();
-        let push = |stack, frame: &Frame| self.push_frame(stack, frame.row, frame.node);
-        let stack = inner.iter().rev().fold(launch, push);
-        if self.joined.len() >= MOST_STACKS {
-            self.joined.clear();
-        }
-        self.joined.insert((launch, capture), stack);
-        stack
+    /// The spans of `outer`, and inside them those of `inner` that `except` does not have.
+    pub fn join(&mut self, outer: Stack, inner: Stack, except: Stack) -> Stack {
+        let is_left_out = |frame: &Frame| {
+            self.frames.walk(except).any(|it| (it.row, it.node) == (frame.row, frame.node))
+        };
+        let inner: Vec<Frame> =
+            self.frames.walk(inner).filter(|frame| !is_left_out(frame)).copied().collect();
+        inner.iter().rev().fold(outer, |stack, frame| self.push_frame(stack, frame.row, frame.node))
     }
 }
 
@@ -135,16 +141,6 @@ mod tests {
         let stack = stack_of(&mut stacks, (0..30_001).map(|depth| depth % 3));
         assert_eq!(rows(&stacks, stack), (0, vec![2, 1, 0]));
         assert!(stacks.frames.0.len() <= 6);
-    }
-
-    #[test]
-    fn a_caller_of_both_the_capture_and_the_launch_counts_once() {
-        let mut stacks = Stacks::default();
-        let capture = stack_of(&mut stacks, [0, 1, 2]);
-        let launch = stack_of(&mut stacks, [0, 3]);
-        let joined = stacks.join(launch, capture);
-        assert_eq!(rows(&stacks, joined), (2, vec![2, 1, 3, 0]));
-        assert_eq!(stacks.join(launch, Stack::EMPTY), launch);
     }
 
     #[test]

@@ -1,8 +1,12 @@
 //! Keeps the most recent kernels and copies one by one, and puts them on the spans' clock.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, sync::Arc};
 
-use super::names::{NameId, Names};
+use super::{
+    names::Names,
+    stacks::{Frames, Stack},
+    window::Interval,
+};
 use crate::{
     driver::cupti::Transfer,
     report::timeline::{DeviceWork, LaunchPoint},
@@ -12,24 +16,12 @@ use crate::{
 const MOST_READINGS: usize = 4_096;
 
 #[derive(Clone, Copy)]
-pub(super) enum Subject {
-    Kernel(NameId),
-    /// With its bytes.
-    Transfer(Transfer, u64),
-}
-
-#[derive(Clone, Copy)]
 pub(super) struct Entry {
-    pub subject: Subject,
-    pub device: u32,
-    pub stream: u32,
-    /// On CUPTI's clock.
-    pub start_ns: u64,
-    pub end_ns: u64,
-    /// The innermost row that it belongs to.
-    pub row: Option<u32>,
-    /// The row, the thread and the time of the call that launched it.
-    pub launch: Option<(u32, u64, u64)>,
+    pub interval: Interval,
+    /// With its bytes.
+    pub transfer: Option<(Transfer, u64)>,
+    /// The spans, the thread and the time of the call that launched it.
+    pub launch: Option<(Stack, u32, u64)>,
 }
 
 #[derive(Default)]
@@ -72,28 +64,22 @@ impl WorkTimeline {
     }
 
     /// The entries as a report has them, but with the store's row numbers.
-    pub fn export(&self, names: &Names) -> Vec<DeviceWork> {
-        let transfers =
+    pub fn export(&self, names: &Names, frames: &Frames) -> Vec<DeviceWork> {
+        let transfers: [Arc<str>; 4] =
             ["copy to device", "copy to host", "copy on device", "memset"].map(Into::into);
-        let export = |entry: &Entry| {
-            let (name, bytes) = match entry.subject {
-                Subject::Kernel(name) => (names.text(name), None),
-                Subject::Transfer(kind, bytes) => {
-                    (Clone::clone(&transfers[kind as usize]), Some(bytes))
-                }
-            };
+        let export = |&Entry { interval, transfer, launch }: &Entry| {
+            let of_transfer = transfer.map(|(kind, _)| transfers[kind as usize].clone());
             Some(DeviceWork {
-                name,
-                bytes,
-                device: entry.device,
-                stream: entry.stream,
-                start_ns: self.host_ns(entry.start_ns)?,
-                duration_ns: entry.end_ns - entry.start_ns,
-                function: entry.row.map(|row| row as usize),
-                launch: entry.launch.map(|(row, thread, at_ns)| LaunchPoint {
-                    function: row as usize,
-                    thread,
-                    at_ns,
+                name: of_transfer.or(interval.kernel.map(|name| names.text(name)))?,
+                bytes: transfer.map(|(_, bytes)| bytes),
+                device: interval.stream.device.into(),
+                stream: interval.stream.stream,
+                start_ns: self.host_ns(interval.start_ns)?,
+                duration_ns: interval.end_ns - interval.start_ns,
+                function: frames.row(interval.stack).map(|row| row as usize),
+                launch: launch.and_then(|(stack, thread, at_ns)| {
+                    let function = frames.row(stack)? as usize;
+                    Some(LaunchPoint { function, thread: thread.into(), at_ns })
                 }),
             })
         };

@@ -1,117 +1,177 @@
-//! Sums the records by the stack that they belong to.
+//! Finds the spans that each record belongs to, and adds it to their sums.
+
+use std::{
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use rustc_hash::FxHashMap;
 
 use super::{
-    busy::{Busy, Interval},
-    launch_log::{Change, Launch},
+    graphs::Graphs,
     launches::Launches,
-    names::{NameId, Names},
-    stacks::{Frames, Stack},
-    timeline::{Entry, Subject, WorkTimeline},
+    names::Names,
+    stacks::{Frames, MOST_STACKS, Stack},
+    state::{CALLS, Calls, Change},
+    sums::{Ledgers, Sums},
+    timeline::{Entry, WorkTimeline},
+    window::{Interval, StreamKey},
 };
 use crate::{
-    driver::cupti::{Record, Transfer, WorkKind},
-    report::Launched,
+    config::config,
+    driver::cupti::{self, Record, WorkKind},
     stats::grown_to,
+    sync::{LOCK_LIMIT, Mutex, MutexGuard, lock_within},
 };
-
-/// Beyond this many pairs of a kernel and a row, a new kernel joins its row's "other kernels".
-const MOST_KERNELS: usize = 16_384;
 
 #[derive(Default)]
 pub(super) struct Totals {
-    /// A copy, which can be read without the calls' lock.
-    pub frames: Frames,
+    pub stacks: KnownStacks,
     pub launches: Launches,
-    /// Empty between uses, and kept for its room.
-    pub changes: Vec<(u32, Change)>,
     pub names: Names,
-    pub by_stack: Vec<Launched>,
-    /// By name and innermost row.
-    pub by_kernel: FxHashMap<(NameId, Option<u32>), KernelTotal>,
-    pub busy: Busy,
-    pub timeline: Option<WorkTimeline>,
-    /// The records that CUPTI dropped, and those that came without times.
-    pub dropped: u64,
-    pub untimed: u64,
+    pub ledgers: Ledgers,
+    pub timeline: WorkTimeline,
+    /// Whether the last flush has begun, which gives up on the work that has not ended.
+    pub is_ending: bool,
+    graphs: Graphs,
+    /// Empty between uses, and kept for its room.
+    changes: Vec<Change>,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct KernelTotal {
-    pub count: u64,
-    pub total_ns: u64,
+/// A copy of the stacks, which can be read without the calls' lock.
+#[derive(Default)]
+pub(super) struct KnownStacks {
+    pub frames: Frames,
+    pub has_lost_callers: bool,
+    joined: FxHashMap<[Stack; 3], Stack>,
+}
+
+impl KnownStacks {
+    /// See [`Stacks::join`](super::stacks::Stacks::join).
+    fn join(&mut self, outer: Stack, inner: Stack, except: Stack) -> Stack {
+        if outer == Stack::EMPTY && except == Stack::EMPTY {
+            return inner;
+        }
+        if let Some(&known) = self.joined.get(&[outer, inner, except]) {
+            return known;
+        }
+        let Some(mut calls) = lock_within(&CALLS, LOCK_LIMIT) else { return outer };
+        let stack = calls.stacks.join(outer, inner, except);
+        self.frames.catch_up_with(&calls.stacks.frames);
+        if self.joined.len() >= MOST_STACKS {
+            self.joined.clear();
+        }
+        self.joined.insert([outer, inner, except], stack);
+        stack
+    }
+}
+
+/// The totals, up to date with all that the program's threads have logged. `None` if the holder of
+/// a lock is stuck. The exit comes through here, also by way of a flush, so no wait is endless.
+pub(super) fn current() -> Option<MutexGuard<'static, Totals>> {
+    static TOTALS: LazyLock<Mutex<Totals>> = LazyLock::new(Mutex::default);
+    /// Spares each of a flush's buffers the same wait.
+    static IS_STUCK: AtomicBool = AtomicBool::new(false);
+    let limit = if IS_STUCK.load(Relaxed) { Duration::ZERO } else { LOCK_LIMIT };
+    let totals = lock_within(&TOTALS, limit).and_then(|mut totals| {
+        totals.catch_up(lock_within(&CALLS, limit)?)?;
+        Some(totals)
+    });
+    IS_STUCK.store(totals.is_none(), Relaxed);
+    totals
 }
 
 impl Totals {
-    pub fn add(&mut self, record: &Record, stack: Stack, launch: Option<Launch>) {
+    /// Takes over what the program's threads have logged. That has each launch before its record exists.
+    fn catch_up(&mut self, mut calls: MutexGuard<'_, Calls>) -> Option<()> {
+        let Self { stacks, launches, ledgers, graphs, changes, .. } = self;
+        std::mem::swap(&mut calls.log, changes);
+        stacks.frames.catch_up_with(&calls.stacks.frames);
+        stacks.has_lost_callers = calls.stacks.has_lost_callers;
+        drop(calls);
+        for change in changes.drain(..) {
+            match change {
+                Change::Began(launch) => launches.begin(launch),
+                Change::Returned { id, buffers_lent } => {
+                    launches.by_id.entry(id).and_modify(|it| it.buffers_lent = buffers_lent);
+                }
+                Change::Cancelled(id) => _ = launches.by_id.remove(&id),
+                Change::Waited { place, syncs, blocked_ns } => {
+                    ledgers.visit(place, true, |sums, around| {
+                        let stack = stacks.join(Stack::EMPTY, place.stack, around);
+                        let work = grown_to(&mut sums.by_stack, stack.index());
+                        work.syncs += u64::from(syncs);
+                        work.blocked_ns += blocked_ns;
+                    })
+                }
+                Change::NodeCaptured(node, stack) => graphs.insert(node, stack),
+                Change::NodeCloned { node, original } => {
+                    graphs.stack_of(original).inspect(|&stack| graphs.insert(node, stack));
+                }
+            }
+        }
+        if launches.is_full() {
+            launches.make_room(&cupti::loans(0)?, ledgers);
+        }
+        Some(())
+    }
+
+    pub fn add(&mut self, records: &[Record]) {
+        let buffers = cupti::loans(0).map_or(0, |loans| loans.count);
+        // In order of start, the launches are looked up about as they lie in memory.
+        let mut order =
+            Vec::from_iter(records.iter().map(|it| (it.ran_ns.map_or(0, |ran| ran.0), it)));
+        order.sort_unstable_by_key(|&(start_ns, _)| start_ns);
+        for (_, record) in order {
+            self.add_one(record, buffers);
+        }
+    }
+
+    fn add_one(&mut self, record: &Record, buffers: usize) {
+        let launch = self.launches.answer(record.correlation);
+        let Self { stacks, ledgers, graphs, .. } = self;
+        // A launch that we did not see belongs to no span.
+        let place = launch.map(|launch| launch.place).unwrap_or_default();
+        let is_since_reset = launch.is_none_or(|launch| launch.is_since_reset);
         let Some((start_ns, end_ns)) = record.ran_ns else {
-            self.untimed += 1;
-            return;
+            let was_cut_short = self.is_ending || cupti::failure().is_some();
+            return ledgers.visit(place, is_since_reset, |Sums { lacks, .. }, _| {
+                *if was_cut_short { &mut lacks.unended } else { &mut lacks.untimed } += 1;
+            });
         };
-        let ns = end_ns - start_ns;
-        let row_of = |stack: Stack| self.frames.innermost(stack).map(|frame| frame.row);
-        let row = row_of(stack);
-        let launching_row = launch.and_then(|launch| row_of(launch.stack?));
-        let subject = match record.kind {
-            WorkKind::Kernel { mangled_name } => {
-                Subject::Kernel(self.add_kernel(mangled_name, ns, stack, row))
-            }
-            WorkKind::Transfer { transfer, bytes } => {
-                self.add_transfer(transfer, bytes, ns, stack);
-                Subject::Transfer(transfer, bytes)
-            }
+        let capture: Option<Option<Stack>> = record.graph_node.map(|node| graphs.stack_of(node));
+        let was_forgotten = launch.is_none() && self.launches.has_forgotten
+            || capture == Some(None) && graphs.has_forgotten;
+        let stack =
+            capture.flatten().map_or(place.stack, |it| stacks.join(place.stack, it, Stack::EMPTY));
+
+        let (kernel, transfer) = match record.kind {
+            WorkKind::Kernel { mangled_name } => (Some(self.names.id(mangled_name)), None),
+            WorkKind::Transfer { transfer, bytes, .. } => (None, Some((transfer, bytes))),
         };
-        self.busy.add(Interval { start_ns, end_ns, stack }, &self.frames);
-        if let Some(timeline) = &mut self.timeline {
-            let launch =
-                launching_row.zip(launch).map(|(row, it)| (row, it.thread.into(), it.at_ns));
-            let (device, stream) = (record.device, record.stream);
-            timeline.push(Entry { subject, device, stream, start_ns, end_ns, row, launch });
+        let (device, context) = (record.device as u16, record.context as u16);
+        let stream = StreamKey { device, context, stream: record.stream };
+        let interval = Interval { start_ns, end_ns, stream, stack, kernel };
+        ledgers.visit(place, is_since_reset, |sums, around| {
+            let stack = stacks.join(Stack::EMPTY, stack, around);
+            sums.add(record.kind, Interval { stack, ..interval }, buffers, &stacks.frames);
+            sums.lacks.forgotten += u64::from(was_forgotten);
+        });
+        if config().keeps_timeline && is_since_reset {
+            let launch = launch.map(|launch| (place.stack, launch.thread, launch.at_ns));
+            self.timeline.push(Entry { interval, transfer, launch });
         }
     }
 
-    fn add_kernel(
-        &mut self,
-        mangled_name: &[u8],
-        ns: u64,
-        stack: Stack,
-        row: Option<u32>,
-    ) -> NameId {
-        let work = grown_to(&mut self.by_stack, stack.index());
-        work.kernels += 1;
-        work.kernel_ns = work.kernel_ns.saturating_add(ns);
-
-        let name = self.names.id(mangled_name);
-        let has_room =
-            self.by_kernel.len() < MOST_KERNELS || self.by_kernel.contains_key(&(name, row));
-        let total =
-            self.by_kernel.entry((if has_room { name } else { NameId::OTHERS }, row)).or_default();
-        total.count += 1;
-        total.total_ns = total.total_ns.saturating_add(ns);
-        name
-    }
-
-    fn add_transfer(&mut self, transfer: Transfer, bytes: u64, ns: u64, stack: Stack) {
-        let work = grown_to(&mut self.by_stack, stack.index());
-        let sums = match transfer {
-            Transfer::ToDevice => [&mut work.h2d_count, &mut work.h2d_bytes, &mut work.h2d_ns],
-            Transfer::ToHost => [&mut work.d2h_count, &mut work.d2h_bytes, &mut work.d2h_ns],
-            Transfer::OnDevice => [&mut work.d2d_count, &mut work.d2d_bytes, &mut work.d2d_ns],
-            Transfer::Fill => [&mut work.memset_count, &mut work.memset_bytes, &mut work.memset_ns],
-        };
-        for (sum, amount) in sums.into_iter().zip([1, bytes, ns]) {
-            *sum = sum.saturating_add(amount);
+    /// Forgets the work launched so far, even if it has not yet run. Graphs keep their spans.
+    pub fn reset(&mut self) {
+        for launch in self.launches.by_id.values_mut() {
+            launch.is_since_reset = false;
         }
-    }
-
-    pub fn clear(&mut self) {
-        self.launches.disown_all();
-        self.by_stack.clear();
-        self.by_kernel.clear();
-        self.busy = Busy::default();
-        self.timeline.iter_mut().for_each(WorkTimeline::clear);
-        self.dropped = 0;
-        self.untimed = 0;
+        self.ledgers.since_reset = Sums::default();
+        self.timeline.clear();
     }
 }

@@ -13,6 +13,23 @@ const RESOLUTION_NS: u64 = 512;
 type Group<'a> = (Vec<&'a Function>, Vec<&'a Call>);
 
 pub fn compare(report: &Report, calls: &[Call]) {
+    compare_counts(report, calls);
+    for (rows, calls) in groups(report, calls).values() {
+        let what = format!("{rows:#?} against {calls:#?}");
+        compare_times(rows, calls, &what);
+        if calls.iter().all(|call| call.untimed.is_none()) {
+            compare_memory(rows, calls, &what);
+        }
+    }
+}
+
+pub fn compare_counts(report: &Report, calls: &[Call]) {
+    for (rows, calls) in groups(report, calls).values() {
+        compare_reasons(rows, calls, &format!("{rows:#?} against {calls:#?}"));
+    }
+}
+
+fn groups<'a>(report: &'a Report, calls: &'a [Call]) -> BTreeMap<(String, usize), Group<'a>> {
     report.assert_balanced();
     let rows = report.rows("call");
     assert_eq!(rows.iter().map(|row| row.calls).sum::<u64>(), calls.len() as u64);
@@ -25,14 +42,7 @@ pub fn compare(report: &Report, calls: &[Call]) {
     for call in calls {
         groups.entry((call.label.to_string(), call.stream % DEVICES)).or_default().1.push(call);
     }
-    for (rows, calls) in groups.values() {
-        let what = format!("{rows:#?} against {calls:#?}");
-        compare_reasons(rows, calls, &what);
-        compare_times(rows, calls, &what);
-        if calls.iter().all(|call| call.untimed.is_none()) {
-            compare_memory(rows, calls, &what);
-        }
-    }
+    groups
 }
 
 fn compare_reasons(rows: &[&Function], calls: &[&Call], what: &str) {

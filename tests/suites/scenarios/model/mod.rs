@@ -1,21 +1,29 @@
 //! Random programs run on the simulator and on a plain model of the rules, and the two agree.
 
 mod compare;
+mod kernels;
 mod reference;
 
 use std::{
-    sync::mpsc::{self, Receiver, Sender},
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, Sender},
+    },
     thread,
     time::Duration,
 };
 
-use cudarc::driver::{CudaSlice, sys};
+use cudarc::driver::CudaSlice;
 use gpu_timed::{Span, span};
-use gpu_timed_tests::{Gpu, Lasting, Scenario, Setting, apply, case, simulator};
+use gpu_timed_tests::{Gpu, Graph, Lasting, Scenario, Setting, apply, case, simulator};
 use proptest::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use self::{compare::compare, reference::Model};
+use self::{
+    compare::{compare, compare_counts},
+    kernels::{Captured, Work},
+    reference::Model,
+};
 use crate::support::check_property;
 
 const THREADS: usize = 3;
@@ -25,13 +33,48 @@ const DEVICES: usize = 2;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 enum Step {
-    Enter { thread: usize, stream: Option<usize>, label: u8, memory: bool, record_fails: bool },
-    Exit { thread: usize, record_fails: bool },
-    Discard { thread: usize },
-    Kernel { stream: usize, us: u64 },
-    Allocate { stream: usize, mib: u64 },
-    Free { which: usize },
-    ToggleCapture { stream: usize },
+    Enter {
+        thread: usize,
+        stream: Option<usize>,
+        label: u8,
+        memory: bool,
+        record_fails: bool,
+    },
+    Exit {
+        thread: usize,
+        record_fails: bool,
+    },
+    Discard {
+        thread: usize,
+    },
+    Kernel {
+        thread: usize,
+        stream: usize,
+        us: u64,
+        is_dependent: bool,
+    },
+    Allocate {
+        stream: usize,
+        mib: u64,
+    },
+    Free {
+        which: usize,
+    },
+    ToggleCapture {
+        stream: usize,
+    },
+    Replay {
+        thread: usize,
+        which: usize,
+    },
+    DestroyGraph {
+        which: usize,
+    },
+    /// Only in the kernels mode, as the next is. The GPU first gets this much further.
+    Peek {
+        us: u64,
+    },
+    Snapshot,
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
@@ -44,11 +87,17 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         }),
         20 => (thread.clone(), rarely)
             .prop_map(|(thread, record_fails)| Step::Exit { thread, record_fails }),
-        1 => thread.prop_map(|thread| Step::Discard { thread }),
-        30 => (stream.clone(), 1..2_000u64).prop_map(|(stream, us)| Step::Kernel { stream, us }),
+        1 => thread.clone().prop_map(|thread| Step::Discard { thread }),
+        30 => (thread.clone(), stream.clone(), 1..2_000u64, any::<bool>()).prop_map(
+            |(thread, stream, us, is_dependent)| Step::Kernel { thread, stream, us, is_dependent }
+        ),
         10 => (stream.clone(), 1..100u64).prop_map(|(stream, mib)| Step::Allocate { stream, mib }),
         10 => (0..8usize).prop_map(|which| Step::Free { which }),
-        1 => stream.prop_map(|stream| Step::ToggleCapture { stream }),
+        3 => stream.prop_map(|stream| Step::ToggleCapture { stream }),
+        6 => (thread, 0..3usize).prop_map(|(thread, which)| Step::Replay { thread, which }),
+        1 => (0..3usize).prop_map(|which| Step::DestroyGraph { which }),
+        2 => (0..5_000u64).prop_map(|us| Step::Peek { us }),
+        1 => Just(Step::Snapshot),
     ];
     prop::collection::vec(step, 1..400)
 }
@@ -87,23 +136,27 @@ struct Run {
     gpus: Vec<Gpu>,
     workers: Vec<Worker>,
     buffers: Vec<(usize, u64, CudaSlice<u8>)>,
+    work: Work,
+    /// Each with the stream that it was captured on.
+    graphs: Vec<(usize, Captured, Arc<Graph>)>,
+    is_of_kernels: bool,
 }
 
 impl Run {
     fn take(&mut self, step: Step) {
-        let Self { model, gpus, workers, buffers } = self;
+        let Self { model, gpus, workers, buffers, work, graphs, is_of_kernels } = self;
         match step {
             Step::Enter { thread, stream, label, memory, record_fails } => {
                 model.enter(thread, stream, label, memory, record_fails);
                 let stream = stream.map(|stream| gpus[stream].stream.clone());
                 workers[thread].run(record_fails, move |spans| {
                     spans.push(match (stream, memory) {
-                        (Some(stream), true) => span!("call", label = label, stream = stream),
+                        (Some(stream), true) => span!("0::call", label = label, stream = stream),
                         (Some(it), false) => {
-                            span!("call", label = label, stream = it, memory = false)
+                            span!("1::call", label = label, stream = it, memory = false)
                         }
-                        (None, true) => span!("call", label = label),
-                        (None, false) => span!("call", label = label, memory = false),
+                        (None, true) => span!("2::call", label = label),
+                        (None, false) => span!("3::call", label = label, memory = false),
                     });
                 });
             }
@@ -115,10 +168,30 @@ impl Run {
                 model.exit(thread, false, true);
                 workers[thread].run(false, |spans| spans.pop().map_or((), |span| span.discard()));
             }
-            Step::Kernel { stream, us } => {
+            Step::Kernel { thread, stream, us, is_dependent } => {
                 model.run_kernel(stream, us);
-                gpus[stream].spin_us(us);
+                work.launch(&model.open[thread], model.capturing[stream].then_some(stream), us);
+                let gpu = gpus[stream].clone();
+                let launch = if is_dependent { Gpu::spin_dependent_us } else { Gpu::spin_us };
+                workers[thread].run(false, move |_| launch(&gpu, us));
             }
+            Step::Replay { thread, which } => {
+                if let Some((stream, captured, graph)) = graphs.get(which)
+                    && !model.capturing[*stream]
+                {
+                    model.run_kernel(*stream, captured.us());
+                    work.replay(&model.open[thread], captured);
+                    let (gpu, graph) = (gpus[*stream].clone(), graph.clone());
+                    workers[thread].run(false, move |_| graph.launch(&gpu));
+                }
+            }
+            Step::DestroyGraph { which } if which < graphs.len() => drop(graphs.remove(which)),
+            Step::Peek { us } if *is_of_kernels => {
+                simulator::set(Setting::Jump(Duration::from_micros(us)));
+                work.compare_so_far(&gpu_timed::peek());
+            }
+            Step::Snapshot if *is_of_kernels => work.compare(&snapshot_of_finished_work()),
+            Step::DestroyGraph { .. } | Step::Peek { .. } | Step::Snapshot => (),
             Step::Allocate { stream, mib } if !model.capturing[stream] => {
                 model.allocate(stream % DEVICES, mib);
                 buffers.push((stream, mib, gpus[stream].alloc_mib(mib)));
@@ -130,25 +203,36 @@ impl Run {
             Step::Allocate { .. } | Step::Free { .. } => (),
             Step::ToggleCapture { stream } => {
                 model.capturing[stream] ^= true;
-                let (begin, stream) = (model.capturing[stream], &gpus[stream].stream);
-                if begin {
-                    stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)
+                if model.capturing[stream] {
+                    Graph::begin_capture(&gpus[stream]);
                 } else {
-                    stream.end_capture(sys::CUgraphInstantiate_flags(0)).map(drop)
+                    let graph = Arc::new(Graph::end_capture(&gpus[stream]));
+                    graphs.insert(0, (stream, work.end_capture(stream), graph));
                 }
-                .expect("the capture survives");
             }
         }
     }
 }
 
-fn program(steps: Vec<Step>) {
+fn snapshot_of_finished_work() -> gpu_timed::Report {
+    simulator::set(Setting::Jump(Duration::from_secs(10)));
+    gpu_timed::snapshot()
+}
+
+fn program((steps, is_of_kernels): (Vec<Step>, bool)) {
     let gpus: Vec<Gpu> = (0..STREAMS).map(|stream| Gpu::on_device(stream % DEVICES)).collect();
     // A pool that was never used has no figures.
     gpus.iter().for_each(|gpu| drop(gpu.alloc_mib(1)));
     let workers = gpus[..THREADS].iter().cloned().map(Worker::start).collect();
-    let hold = gpus[0].hold();
-    let mut run = Run { model: Model::default(), gpus, workers, buffers: Vec::new() };
+    // Held, each stream's work runs with no gaps, so a call's time is that of its kernels. The kernels
+    // mode needs no such help, and its reports are taken while the work runs.
+    let hold = (!is_of_kernels).then(|| gpus[0].hold());
+    let (model, work, buffers, graphs) = Default::default();
+    let mut run = Run { model, gpus, workers, buffers, work, graphs, is_of_kernels };
+    if is_of_kernels {
+        // The mode sees nothing before the first span.
+        drop(span!("start", stream = run.gpus[0].stream));
+    }
     steps.into_iter().for_each(|step| run.take(step));
     for stream in 0..STREAMS {
         if run.model.capturing[stream] {
@@ -159,13 +243,29 @@ fn program(steps: Vec<Step>) {
         run.take(Step::Exit { thread, record_fails: false });
     }
     drop(hold);
-    simulator::set(Setting::Jump(Duration::from_secs(1)));
-    compare(&gpu_timed::snapshot(), &run.model.done);
+    let report = snapshot_of_finished_work();
+    if is_of_kernels {
+        compare_counts(&report, &run.model.done);
+        run.work.compare(&report);
+    } else {
+        compare(&report, &run.model.done);
+    }
 }
 
 #[apply(case)]
 fn random_programs_agree_with_the_model() {
     check_property(100, steps(), |steps| {
-        Scenario::with(steps, program).set(Setting::Devices(DEVICES))
+        Scenario::with((steps, false), program).set(Setting::Devices(DEVICES))
+    });
+}
+
+#[apply(case)]
+fn random_programs_agree_with_the_model_in_the_kernels_mode() {
+    // Small buffers fill, and so come back late and in reverse. Version 19 has one for all threads.
+    let cupti = (prop::sample::select(&[19, 28, 130_200]), 1..40u32);
+    check_property(100, (steps(), cupti), |(steps, (version, records))| {
+        let scenario = Scenario::with((steps, true), program).set(Setting::Devices(DEVICES));
+        let settings = format!("version={version},buffer_records={records}");
+        scenario.env("GPU_TIMED_KERNELS", "1").env("CUPTI_STAND_IN", settings)
     });
 }

@@ -5,6 +5,8 @@ use super::{DEVICES, STREAMS, THREADS};
 /// One call, as the model sees it.
 #[derive(Clone, Debug, Default)]
 pub struct Call {
+    /// Which of the program's four `span!`s made it.
+    pub site: u8,
     pub label: u8,
     pub stream: usize,
     pub untimed: Option<&'static str>,
@@ -39,9 +41,11 @@ impl Model {
         memory: bool,
         fails: bool,
     ) {
+        let site = 2 * u8::from(stream.is_none()) + u8::from(!memory);
         let stream = stream.or(self.open[thread].last().map(|call| call.stream)).unwrap_or(thread);
         let used = self.used_mib[stream % DEVICES];
         let call = Call {
+            site,
             label,
             stream,
             untimed: self.why_no_record(stream, fails),

@@ -1,0 +1,57 @@
+//! Puts the intervals of work in order of start, since records come in no order.
+//!
+//! They wait in a window, and the older half moves on each time that it fills. Every buffer that
+//! CUPTI has out can come late, so the window grows with their number.
+
+use super::{names::NameId, stacks::Stack};
+
+/// The intervals that stay behind: this many, or for each buffer about as many as it has kernels.
+const LEAST_KEPT: usize = 1 << 15;
+const KEPT_FOR_A_BUFFER: usize = 5_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct StreamKey {
+    pub device: u16,
+    /// The low bits of the context's number, which tell apart those that are alive together.
+    pub context: u16,
+    pub stream: u32,
+}
+
+/// When a kernel, a copy or a fill ran, on CUPTI's clock.
+#[derive(Clone, Copy)]
+pub(super) struct Interval {
+    pub start_ns: u64,
+    pub end_ns: u64,
+    pub stream: StreamKey,
+    pub stack: Stack,
+    pub kernel: Option<NameId>,
+}
+
+#[derive(Default)]
+pub(super) struct Window {
+    intervals: Vec<Interval>,
+    /// The most buffers that CUPTI has had out since the window last filled.
+    buffers: usize,
+}
+
+impl Window {
+    /// Adds an interval that came with this many `buffers` out, and gives those that move on.
+    pub fn push(&mut self, interval: Interval, buffers: usize, moves_on: impl FnMut(&Interval)) {
+        self.intervals.push(interval);
+        self.buffers = self.buffers.max(buffers);
+        let kept = LEAST_KEPT.max(self.buffers * KEPT_FOR_A_BUFFER);
+        if self.intervals.len() >= 2 * kept {
+            let count = self.intervals.len() - kept;
+            self.in_order()[..count].iter().for_each(moves_on);
+            self.intervals.drain(..count);
+            self.buffers = 0;
+        }
+    }
+
+    pub fn in_order(&mut self) -> &[Interval] {
+        // Each buffer's are in order already. Of two kernels that start together, the one that waits
+        // ends later.
+        self.intervals.sort_by_key(|it| (it.start_ns, it.end_ns));
+        &self.intervals
+    }
+}
