@@ -18,7 +18,7 @@ use crate::{
     registry::{LabelId, Site},
     report::Untimed,
     source::{clock, kernels},
-    stats::{CallKey, Durations, Sample, Samples, Weights},
+    stats::{CallKey, CallPath, Clock, Durations, Sample, Samples},
     sync::MutexGuard,
 };
 
@@ -54,11 +54,11 @@ pub(crate) unsafe fn enter(
         return turn_away(recorder, calls, call);
     }
 
-    let Calls { open, sampler, samples, .. } = &mut *calls;
-    let mut weights: Option<Weights> = None;
+    let Calls { open, planner, samples, .. } = &mut *calls;
+    let mut is_measured = false;
     if is_counted {
-        match sampler.plan(&mut call, open, site, label, options) {
-            Ok(its_weights) => weights = Some(its_weights),
+        match planner.plan(&mut call, open, site, label, options) {
+            Ok(()) => is_measured = true,
             Err(why) => call.state = State::Skipped(why),
         }
         if let Some(name) = options.clues.other_stream {
@@ -78,17 +78,14 @@ pub(crate) unsafe fn enter(
     if kind != Kind::Task {
         thread.top.set(Some(handle));
     }
-    match (weights, call.target.context) {
-        (None, _) => open.push(call, top),
-        (Some(_), None) => {
-            sources::start_on_host(&mut call, open, options);
-            open.push(call, top);
-        }
-        (Some(weights), Some(context)) => {
+    match (is_measured, call.target.context) {
+        (false, _) => open.push(call, top),
+        (true, None) => sources::start_on_host(handle, calls, call, top, options),
+        (true, Some(context)) => {
             open.push(call, top);
             // SAFETY: the call owns its stream, or it is lent to this very call, or by a call that is
             // running on this thread.
-            unsafe { sources::start(handle, calls, context, weights, options) };
+            unsafe { sources::start(handle, calls, context, options) };
         }
     }
     Some(handle)
@@ -120,7 +117,7 @@ pub(crate) fn exit(CallHandle { recorder, key }: CallHandle, ending: Ending, ins
         (
             &State::Measured(Running { started_ns, timer: Err(why), memory: None }),
             Ending::Returned,
-        ) => count_exit(&mut calls.samples, &mut call, Some(started_ns), Some(why)),
+        ) => count_exit(&mut calls, &mut call, Some(started_ns), Some(why)),
         _ => return stop_and_exit(inside.thread(), recorder, calls, call, ending),
     };
     leave_stack(inside.thread(), recorder, &mut calls, &call, host_ns);
@@ -144,7 +141,7 @@ fn stop_and_exit(
         _ => choice::stream_at_exit(thread, &calls.open, &call, ending == Ending::Moved),
     };
     let started_ns = (!matches!(ending, Ending::Dropped(_))).then_some(running.started_ns);
-    let host_ns = count_exit(&mut calls.samples, &mut call, started_ns, end_on.err());
+    let host_ns = count_exit(&mut calls, &mut call, started_ns, end_on.err());
     leave_stack(thread, recorder, &mut calls, &call, host_ns);
     // SAFETY: `stream_at_exit` gives the call's stream only if it is still alive.
     let calls = unsafe { sources::stop(recorder, calls, &mut call, host_ns, end_on.ok()) };
@@ -154,14 +151,18 @@ fn stop_and_exit(
 /// Counts a call that is closing, and gives its host time if it has a start.
 #[inline(always)]
 fn count_exit(
-    samples: &mut Samples,
+    calls: &mut Calls,
     call: &mut OpenCall,
     started_ns: Option<u64>,
     untimed: Option<Untimed>,
 ) -> Option<u64> {
     let host_ns = started_ns.map(|started_ns| clock::now().saturating_sub(started_ns));
     let host = host_ns.map(|total_ns| Durations::new(total_ns, call.inner_host_ns));
-    samples.push((call.path, Sample::Exited { choice: call.target.choice, host, untimed }));
+    calls.samples.push((call.path, Sample::Exited { choice: call.target.choice, host, untimed }));
+    if let Some(host_ns) = host_ns.filter(|_| call.weights.is_weighed) {
+        count_weight(calls, call, host_ns);
+    }
+    let samples = &mut calls.samples;
     note_how_it_ended(samples, call);
     if let (Some(start_ns), Some(duration_ns)) = (started_ns, host_ns)
         && config().keeps_timeline
@@ -169,6 +170,14 @@ fn count_exit(
         samples.push((call.path, Sample::RanOnHost { thread: call.thread, start_ns, duration_ns }));
     }
     host_ns
+}
+
+#[cold]
+fn count_weight(Calls { open, planner, samples, .. }: &mut Calls, call: &mut OpenCall, ns: u64) {
+    let outer = open.search(call.parent, |it| (it.queue() == call.queue()).then_some(it.path.node));
+    call.weights.outer_node = outer.unwrap_or(CallPath::ROOT.node);
+    samples.push((call.path, Sample::StandsFor(call.weights, Clock::Host, ns)));
+    planner.learn(call, ns);
 }
 
 /// Takes back a report's count of the call as open, and notes a panic that began inside it.
@@ -203,7 +212,7 @@ fn leave_stack(
     if call.kind == Kind::Function {
         thread.top.set(handle(call.parent));
     } else if let Some(child) = child.filter(|&child| thread.top.get() == handle(child)) {
-        make_sibling(calls, child);
+        make_sibling(calls, child, call);
     }
 }
 
@@ -212,7 +221,7 @@ fn leave_stack(
 /// In `guard = span!(…)` the new span opens before the old one closes. It was never meant to be
 /// inside it, and without this a loop of them would be one endless recursion.
 #[cold]
-fn make_sibling(Calls { open, sampler, samples, .. }: &mut Calls, key: CallKey) {
+fn make_sibling(Calls { open, planner, samples, .. }: &mut Calls, key: CallKey, ended: &OpenCall) {
     let Some(mut call) = open.take(key) else { return };
     let (path, parent) = (call.path, open.innermost(call.parent));
     if mem::take(&mut call.was_seen_open) {
@@ -220,13 +229,15 @@ fn make_sibling(Calls { open, sampler, samples, .. }: &mut Calls, key: CallKey) 
     }
     call.parent = parent.key;
     call.skip = parent.skip.or(call.own_skip);
+    let every = parent.nest.every * call.nest.every / ended.nest.every;
+    (call.nest, call.nest.every) = (parent.nest, every);
     let is_counted = !matches!(call.state, State::Filtered);
     // Once calls have run inside a counted call, they are in the tree under the path that it had.
     if !is_counted || call.inner_host_ns == 0 {
         call.path = parent.path;
     }
     if is_counted && call.inner_host_ns == 0 {
-        sampler.descend(&mut call, open, path.row_key());
+        planner.descend(&mut call, open, path.row_key());
         call.path.resets = path.resets;
     }
     if kernels::is_on() {

@@ -2,19 +2,17 @@
 //!
 //! Start at `lifecycle.rs`, which has the entry and the exit side by side.
 //!
-//! Locks are taken in this order: a recorder's pending calls, its open calls, the rest. Nothing that
-//! can block, such as a driver call or the program's own code, runs under the second.
+//! Nothing that can block, such as a driver call or the program's own code, runs under the lock of a
+//! recorder's open calls. CONTRIBUTING.md has the order of all locks.
 
 mod at_hand;
 pub(crate) mod budget;
 mod choice;
 pub(crate) mod collect;
 mod guess;
-mod left_out;
 mod lifecycle;
 mod open;
 mod pending;
-mod random;
 mod recorder;
 mod sampling;
 mod sources;

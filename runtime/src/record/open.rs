@@ -7,11 +7,11 @@ use std::num::NonZeroU64;
 
 use rustc_hash::FxHashMap;
 
-use super::target::Target;
+use super::{budget::sampler::Nest, target::Target};
 use crate::{
     report::Untimed,
     source::{events::EventTimer, kernels::Stack, memory::MemoryWatch},
-    stats::{CallKey, CallPath, Queue, ThreadId},
+    stats::{CallKey, CallPath, Queue, ThreadId, Weights},
     stream::StreamOwner,
 };
 
@@ -53,6 +53,11 @@ pub(super) struct OpenCall {
     /// Warm-up or sampling, its own or an enclosing call's. It holds for the calls inside too.
     pub skip: Option<Untimed>,
     pub own_skip: Option<Untimed>,
+    pub nest: Nest,
+    /// These are set only if it is measured, and the last two only if it is weighed.
+    pub weights: Weights,
+    pub known_path: usize,
+    pub chances_before: f64,
     pub inner_host_ns: u64,
     /// Whether the store counts it as open.
     pub was_seen_open: bool,
@@ -91,6 +96,10 @@ impl OpenCall {
             state: State::Filtered,
             skip: None,
             own_skip: None,
+            nest: Nest::NONE,
+            weights: Weights::NONE,
+            known_path: 0,
+            chances_before: 0.0,
             inner_host_ns: 0,
             was_seen_open: false,
             began_in_panic: false,
@@ -104,6 +113,7 @@ impl OpenCall {
         self.path = parent.path;
         self.skip = parent.skip;
         self.own_skip = None;
+        self.nest = parent.nest;
         self.inner_host_ns = 0;
         self.began_in_panic = std::thread::panicking();
     }
@@ -221,7 +231,7 @@ impl OpenCalls {
     }
 
     /// Keeps a call that holds nothing for later use, under a new key so that the old finds nothing.
-    #[inline]
+    #[inline(always)]
     pub fn give_back(&mut self, mut call: Box<OpenCall>) {
         call.key.0 = call.key.0.wrapping_add(1 << INDEX_BITS);
         call.state = State::Filtered;

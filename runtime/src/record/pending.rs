@@ -4,16 +4,16 @@ use std::{collections::VecDeque, iter};
 
 use rustc_hash::FxHashMap;
 
-use super::left_out::LeftOut;
 use crate::{
     config::config,
     driver::{DriverError, Relaxed},
     report::Untimed,
     source::{
+        costs,
         events::{EventTimer, Timers},
         incidents::driver_failed,
     },
-    stats::{CallKey, Durations, GpuTime, Queue, Sample, Samples},
+    stats::{CallKey, Clock, Durations, GpuTime, Queue, Sample, Samples, Workload},
 };
 
 /// The most queues that one reading visits, and the most calls that it takes from each. They bound
@@ -43,7 +43,6 @@ pub(super) struct Results {
     pub freed_timers: Timers,
     /// For each call that is not yet read, the time of those inside it that are.
     inner_ns: FxHashMap<CallKey, u64>,
-    left_out: LeftOut,
 }
 
 impl PendingCalls {
@@ -168,14 +167,21 @@ impl Results {
         let (call, gpu_ns) = (&timer.call, time.total_ns);
         self.samples.push((call.path, Sample::Timed(time)));
         let mut add = |sample: Sample| self.samples.push((call.path, sample));
-        if call.workload.flops.is_some() || call.workload.bytes.is_some() {
-            add(Sample::Worked(call.workload, gpu_ns));
+        let mut each_ns = gpu_ns;
+        if call.weights.is_weighed {
+            // A timed call reads one record longer than the calls that it stands for took.
+            each_ns -= if costs::RECORD.is_known() { costs::RECORD.ns().min(gpu_ns) } else { 0 };
+            add(Sample::StandsFor(call.weights, Clock::Gpu, each_ns));
         }
-        if let Some(others) = call.weights.stands_for {
-            add(self.left_out.estimate(call.path, others, [gpu_ns, call.host_ns]));
+        if call.workload.flops.is_some() || call.workload.bytes.is_some() {
+            let calls = f64::from(call.weights.in_rates());
+            let [flops, bytes] =
+                [call.workload.flops, call.workload.bytes].map(|it| Some(it? * calls));
+            let others_ns = ((calls - 1.0) * each_ns as f64) as u64;
+            add(Sample::Worked(Workload { flops, bytes }, gpu_ns.saturating_add(others_ns)));
         }
         let start_ns = relaxed.and_then(|relaxed| timer.place(relaxed));
-        if let Some(reached_ns) = start_ns.filter(|_| call.weights.in_waits > 0) {
+        if let Some(reached_ns) = start_ns.filter(|_| call.weights.in_waits > 0.0) {
             // An empty sample still shows that the row's bound was looked for.
             let waits = timer.is_surely_placed().then(|| call.waits(reached_ns, gpu_ns));
             add(Sample::Waited(waits.unwrap_or_default()));

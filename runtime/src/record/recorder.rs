@@ -13,7 +13,7 @@ use super::{
     at_hand::TimersAtHand,
     open::{OpenCall, OpenCalls},
     pending::PendingCalls,
-    sampling::Sampler,
+    sampling::Planner,
 };
 use crate::{
     report::Untimed,
@@ -27,8 +27,6 @@ use crate::{
 const CALLS_IN_BATCH: usize = 32;
 /// The samples that are worth a visit to the store when no events are due.
 const SAMPLES_IN_BATCH: usize = 128;
-/// The same for skipped calls, which share samples. A budget needs to know how many there are.
-const SKIPPED_IN_BATCH: u32 = 512;
 /// With this many samples kept back, a thread waits its turn rather than keep more.
 const MAX_SAMPLES: usize = 16_384;
 
@@ -54,10 +52,8 @@ pub(super) struct Recorder {
 #[derive(Default)]
 pub(super) struct Calls {
     pub open: OpenCalls,
-    pub sampler: Sampler,
+    pub planner: Planner,
     pub samples: Samples,
-    /// The calls that the `Skipped` among `samples` stand for.
-    skipped: u32,
     /// The index in `samples` of the last `Skipped`, by node modulo 32. It may be stale.
     latest_skipped: [u8; 32],
     /// The timers of the calls that have ended since the last reading.
@@ -74,7 +70,6 @@ impl Calls {
     /// Counts a call that was not measured, if possible in a sample that is queued already.
     #[inline(always)]
     pub fn count_skipped(&mut self, call: &OpenCall, reason: Untimed) {
-        self.skipped = self.skipped.saturating_add(1);
         let latest = &mut self.latest_skipped[usize::from(call.path.node) % 32];
         if let Some((path, Sample::Skipped { choice, why, calls })) =
             self.samples.get_mut(usize::from(*latest))
@@ -164,10 +159,7 @@ impl Recorder {
     pub fn recycle_and_unlock(&self, mut calls: MutexGuard<'_, Calls>, mut call: Box<OpenCall>) {
         let _dropped_outside_the_lock = call.owner.take();
         calls.open.give_back(call);
-        if calls.ended.len() >= CALLS_IN_BATCH
-            || calls.samples.len() >= SAMPLES_IN_BATCH
-            || calls.skipped >= SKIPPED_IN_BATCH
-        {
+        if calls.ended.len() >= CALLS_IN_BATCH || calls.samples.len() >= SAMPLES_IN_BATCH {
             self.hand_over_batch(calls);
         } else {
             drop(calls);
@@ -214,7 +206,6 @@ pub(super) fn take_from(
     } else {
         results.samples.append(&mut calls.samples);
     }
-    calls.skipped = 0;
     calls.timers.refill(&mut results.freed_timers);
     drop(calls);
     results.freed_timers.drain(..).for_each(TimerPool::give_back);

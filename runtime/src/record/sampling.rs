@@ -1,18 +1,23 @@
 //! Where a call is counted, and whether it is measured.
 
+use std::hash::{BuildHasher, RandomState};
+
 use rustc_hash::FxHashMap;
 
 use super::{
-    budget::{self, Schedules},
+    budget::{
+        self,
+        sampler::{Lottery, Random, Sampler},
+    },
     open::{OpenCall, OpenCalls},
-    random::Random,
 };
 use crate::{
     call::Options,
     config::config,
     registry::{LabelId, Site},
     report::Untimed,
-    stats::{CallKey, CallPath, MAX_NODES, RowKey, StandsFor, Step, Weights, store},
+    source::clock,
+    stats::{CallKey, CallPath, MAX_NODES, RowKey, Step, Weights, store},
 };
 
 /// A path's first timed calls are all in the sample that tells who waited for whom. Then it thins
@@ -21,26 +26,24 @@ const WAITS_SAMPLE: u32 = 64;
 
 /// What one recorder keeps about the call paths that it has met, so that a call takes no shared lock.
 #[derive(Default)]
-pub(super) struct Sampler {
+pub(super) struct Planner {
     known: Vec<KnownPath>,
     indices: FxHashMap<Step, usize>,
     /// The index that each hash had last, which is right nearly always and saves a search.
     hints: [[u32; 32]; 32],
-    schedules: Schedules,
-    random: Random,
+    sampler: Option<Sampler>,
+    for_waits: Random,
 }
 
 struct KnownPath {
     step: Step,
     path: CallPath,
-    timed_calls: u32,
-    /// The values of `timed_calls` at the last and the next call of the waits' sample.
-    last_in_sample: u32,
-    next_in_sample: u32,
+    lottery: Lottery,
+    waits: WaitsSample,
 }
 
-impl Sampler {
-    /// Gives a counted call its path, and then its weights, or the reason why it is not measured.
+impl Planner {
+    /// Gives a counted call its path, and then its weights, or else the reason why it is not measured.
     #[inline]
     pub fn plan(
         &mut self,
@@ -49,7 +52,7 @@ impl Sampler {
         site: &'static Site,
         label: LabelId,
         options: &Options,
-    ) -> Result<Weights, Untimed> {
+    ) -> Result<(), Untimed> {
         let is_outermost = call.path.node == CallPath::ROOT.node;
         let device = call.target.context.map(|context| context.device);
         let known = self.descend(call, open, RowKey { site, label, device });
@@ -62,26 +65,61 @@ impl Sampler {
         }
         let every = options.every.unwrap_or_else(|| if is_outermost { config().every } else { 1 });
         // A recursion is timed whole or not at all, as a step is.
-        if every > 1 && !call.path.repeats_row && !site.turns.is_sampled(every) {
-            return Err(call.skip_for(Untimed::SampledOut));
+        let mut own_weight: f32 = 1.0;
+        if every > 1 && !call.path.repeats_row {
+            own_weight =
+                site.turns.pick(every).ok_or_else(|| call.skip_for(Untimed::SampledOut))?;
         }
-        if call.target.context.is_none() {
-            return Ok(Weights::default());
+        let is_under_budget = device.is_some() && budget::share().is_some();
+        call.weights = Weights::NONE;
+        if is_under_budget || own_weight * call.nest.every > 1.0 {
+            call.weights.is_under_budget = is_under_budget;
+            let has_own_rule =
+                options.every.is_some() || every > 1 || call.path.measurement.is_some();
+            let picked = (has_own_rule || !is_under_budget).then_some(own_weight);
+            self.weigh(call, site, known, picked).ok_or(Untimed::SampledOut)?;
         }
+        if device.is_some()
+            && let Some(calls) = self.known[known].waits.next(&mut self.for_waits)
+        {
+            call.weights.in_waits = calls as f32 * call.weights.in_rates();
+        }
+        Ok(())
+    }
 
-        let mut stands_for: Option<StandsFor> = None;
-        if budget::share().is_some() {
-            if options.every.is_some() || every > 1 || call.path.measurement.is_some() {
-                budget::charge();
-            } else {
-                // Unlike `every`, a budget leaves the calls inside their own chance.
-                stands_for =
-                    Some(self.schedules.offer(call, open, site).ok_or(Untimed::SampledOut)?);
-            }
+    /// Asks the budget for a call's weight, unless it is `picked` already, with that weight of its own.
+    #[inline(never)]
+    fn weigh(
+        &mut self,
+        call: &mut OpenCall,
+        site: &'static Site,
+        known: usize,
+        picked: Option<f32>,
+    ) -> Option<()> {
+        let seed = || RandomState::new().hash_one(std::process::id());
+        let sampler = self.sampler.get_or_insert_with(|| Sampler::new(seed()));
+        let (row, nest, now_ns) = (call.path.row, &mut call.nest, clock::now());
+        let lottery = &mut self.known[known].lottery;
+        let weight = match picked {
+            None => sampler.offer((site.id(), row), lottery, nest, now_ns, budget::terms)?,
+            Some(own) => sampler.weigh_picked(row, own, nest, now_ns),
+        };
+        if picked.is_some() && call.weights.is_under_budget {
+            let (mut allowance, prices) = budget::terms();
+            allowance.pay(1.0, 0.0, prices, now_ns);
         }
-        let calls = stands_for.map_or(1, |stands_for| stands_for.calls);
-        let in_waits = self.known[known].sample_waits(&mut self.random).saturating_mul(calls);
-        Ok(Weights { stands_for, in_waits })
+        (call.weights.weight, call.weights.is_weighed) = (weight, true);
+        (call.known_path, call.chances_before) = (known, sampler.chances);
+        Some(())
+    }
+
+    /// Tells the lottery of a call that has a weight how crowded the call was.
+    #[cold]
+    pub fn learn(&mut self, call: &OpenCall, host_ns: u64) {
+        let known = self.known.get_mut(call.known_path).filter(|it| it.path.row == call.path.row);
+        if let Some((known, sampler)) = known.zip(self.sampler.as_ref()) {
+            known.lottery.learn(host_ns, sampler.chances - call.chances_before, budget::prices());
+        }
     }
 
     /// Changes a call's path from its parent's to that of `row` inside it. Gives its index in `known`.
@@ -91,13 +129,12 @@ impl Sampler {
         let step = row.step_from(path.node);
         let hint = self.hints.as_flattened()[step.hash_of_bits(10)] as usize;
         let (index, known) = match self.known.get(hint) {
-            Some(known) if known.step == step => (hint, known),
+            Some(known) if known.step == step && known.path.resets == store::resets() => {
+                (hint, known)
+            }
             _ => self.search(path.node, row),
         };
-        let measurement = path.measurement;
-        *path = known.path;
-        path.resets = store::resets();
-        path.measurement = measurement;
+        *path = CallPath { measurement: path.measurement, ..known.path };
         if path.node == CallPath::OFF_TREE {
             path.repeats_row = is_inside_row(open, call.parent, path.row);
         }
@@ -113,14 +150,16 @@ impl Sampler {
         }
         let step = row.step_from(node);
         let index = *self.indices.entry(step).or_insert_with(|| {
-            let path = CallPath::below(node, row);
-            let new =
-                KnownPath { step, path, timed_calls: 0, last_in_sample: 0, next_in_sample: 1 };
-            self.known.push(new);
+            let (path, lottery) = (CallPath::below(node, row), Lottery::default());
+            self.known.push(KnownPath { step, path, lottery, waits: WaitsSample::default() });
             self.known.len() - 1
         });
         self.hints.as_flattened_mut()[step.hash_of_bits(10)] = index as u32;
-        (index, &self.known[index])
+        let (known, resets) = (&mut self.known[index], store::resets());
+        if known.path.resets != resets {
+            (known.path.resets, known.lottery) = (resets, Lottery::default());
+        }
+        (index, known)
     }
 }
 
@@ -130,16 +169,20 @@ fn is_inside_row(open: &mut OpenCalls, innermost: CallKey, row: u32) -> bool {
     open.search(innermost, |outer| (outer.path.row == row).then_some(())).is_some()
 }
 
-impl KnownPath {
-    /// Counts a timed call. If it is in the waits' sample, gives the calls that it stands for.
+/// The timed calls in all, since the last that was in the sample, and until the next.
+#[derive(Default)]
+struct WaitsSample([u32; 3]);
+
+impl WaitsSample {
+    /// Counts a timed call. If it is in the sample, gives the calls that it stands for.
     #[inline]
-    fn sample_waits(&mut self, random: &mut Random) -> u32 {
-        self.timed_calls = self.timed_calls.wrapping_add(1);
-        if self.timed_calls != self.next_in_sample {
-            return 0;
-        }
-        let stride = 1 + random.below((self.timed_calls / 16).min(2 * WAITS_SAMPLE));
-        self.next_in_sample = self.timed_calls.wrapping_add(stride);
-        self.timed_calls.wrapping_sub(std::mem::replace(&mut self.last_in_sample, self.timed_calls))
+    fn next(&mut self, random: &mut Random) -> Option<u32> {
+        let [timed, since, stride] = &mut self.0;
+        *since += 1;
+        (since >= stride).then(|| {
+            *timed = timed.saturating_add(*since);
+            *stride = 1 + random.below((*timed / 16).min(2 * WAITS_SAMPLE));
+            std::mem::take(since)
+        })
     }
 }

@@ -3,7 +3,7 @@
 //! `start` and `stop` each let go of the recorder's lock once, and own all that they use meanwhile.
 //! That is the place for another source to start and stop.
 
-use std::{mem, ptr};
+use std::mem;
 
 use super::{
     open::{OpenCall, OpenCalls, Running, State},
@@ -18,31 +18,39 @@ use crate::{
         clock,
         contexts::TrackedContext,
         costs,
-        events::TimerPool,
+        events::{EventTimer, TimerPool},
         kernels,
         memory::{DeviceMemory, MemoryWatch},
     },
-    stats::{CallKey, GpuTime, Sample, TimedCall, Weights, Workload},
+    stats::{CallKey, GpuTime, Sample, Workload},
     sync::MutexGuard,
 };
 
-/// Starts to measure a call that has no device. It makes no driver call, and so keeps the lock.
+/// Opens and starts a call that has no device, in the stack whose top is `top`.
 #[inline]
-pub(super) fn start_on_host(call: &mut OpenCall, open: &mut OpenCalls, options: &Options) {
+pub(super) fn start_on_host(
+    handle: CallHandle,
+    mut calls: MutexGuard<'static, Calls>,
+    mut call: Box<OpenCall>,
+    top: CallKey,
+    options: &Options,
+) {
     let timer = Err(call.target.stream.err().unwrap_or(Untimed::NoDevice));
     call.state = State::Measured(Running { started_ns: clock::now(), timer, memory: None });
+    calls.open.push(call, top);
     if kernels::is_on() && wants_memory(options) {
-        watch_all_devices(call, open);
+        watch_all_devices(handle, calls);
     }
 }
 
 /// Only the kernels mode knows of memory without a context.
 #[cold]
-fn watch_all_devices(call: &mut OpenCall, open: &mut OpenCalls) {
-    let all = DeviceMemory::of_all_devices();
-    let watch = all.watch(watches(open, call.parent, all));
-    if let Some(running) = call.running() {
-        running.memory = watch;
+fn watch_all_devices(CallHandle { recorder, key }: CallHandle, mut calls: MutexGuard<Calls>) {
+    let count = watches(&mut calls.open, key, DeviceMemory::ALL_DEVICES);
+    let watch = || DeviceMemory::of(DeviceMemory::ALL_DEVICES).watch(count);
+    let (mut calls, watch, was_shut_down) = recorder.unlocked(calls, watch);
+    if let Some(running) = calls.open.get_mut(key).and_then(OpenCall::running) {
+        running.memory = watch.filter(|_| !was_shut_down);
     }
 }
 
@@ -57,25 +65,24 @@ pub(super) unsafe fn start(
     CallHandle { recorder, key }: CallHandle,
     mut calls: MutexGuard<'static, Calls>,
     context: &'static TrackedContext,
-    weights: Weights,
     options: &Options,
 ) {
     let Some(call) = calls.open.get_mut(key) else { return };
     call.state = State::Skipped(Untimed::Unfinished);
-    let (owner, queue, parent) = (call.owner.take(), call.queue(), call.parent);
+    let (owner, queue) = (call.owner.take(), call.queue());
+    let (parent, is_under_budget) = (call.parent, call.weights.is_under_budget);
     let at_hand = queue.ok().and_then(|_| calls.timers.take(&context.timers));
-    let watches = wants_memory(options).then(|| watches(&mut calls.open, parent, context.memory));
-    let wants_probe = costs::wants_probe(weights.stands_for.is_some(), calls.ended_count);
+    let watches = wants_memory(options).then(|| watches(&mut calls.open, parent, context.device));
+    let wants_probe = costs::wants_probe(is_under_budget, calls.ended_count);
 
     let mut memory: Option<MemoryWatch> = None;
-    let (mut calls, timer, was_shut_down) = recorder.unlocked(calls, || {
-        let began_ns = weights.stands_for.map(|_| clock::now());
+    let (mut calls, mut timer, was_shut_down) = recorder.unlocked(calls, || {
+        let began_ns = is_under_budget.then(clock::now);
         let mut watch_memory = || memory = watches.and_then(|count| context.memory.watch(count));
         let find_timer = || at_hand.map_or_else(|| recorder::find_timer(&context.timers), Ok);
         let found = queue.and_then(|queue| Ok((queue, find_timer()?)));
         let (queue, mut timer) = found.inspect_err(|_| watch_memory())?;
-        let workload = Workload { flops: options.flops, bytes: options.bytes };
-        timer.call = TimedCall { key, queue, workload, weights, ..TimedCall::BLANK };
+        timer.call.queue = queue;
         timer.prepare(wants_probe);
         // The memory is read before the start event, to keep the reading out of the GPU time.
         let before_record = || {
@@ -94,6 +101,10 @@ pub(super) unsafe fn start(
     });
 
     if let Some(call) = calls.open.get_mut(key).filter(|_| !was_shut_down) {
+        if let Ok(EventTimer { call: timed, .. }) = timer.as_deref_mut() {
+            (timed.key, timed.has_inner) = (key, false);
+            timed.workload = Workload { flops: options.flops, bytes: options.bytes };
+        }
         call.owner = owner;
         call.state = State::Measured(Running { started_ns: clock::now(), timer, memory });
     }
@@ -116,11 +127,16 @@ pub(super) unsafe fn stop(
     host_ns: Option<u64>,
     end_on: Option<StreamId>,
 ) -> MutexGuard<'static, Calls> {
-    let OpenCall { state: State::Measured(running), owner, path, parent, target, .. } = call else {
+    let OpenCall { state: State::Measured(running), owner, path, parent, target, weights, .. } =
+        call
+    else {
         unreachable!("only a measured call is stopped");
     };
     let (path, started_ns) = (*path, running.started_ns);
     let mut timer = mem::replace(&mut running.timer, Err(Untimed::Unfinished)).ok();
+    if let Some(timer) = &mut timer {
+        timer.call.weights = *weights;
+    }
     let (mut calls, (mut recorded, used), was_shut_down) = recorder.unlocked(calls, || {
         // SAFETY: the caller vouches for the stream, and `owner` is dropped only below.
         let recorded = timer.as_mut().zip(end_on).map(|(it, on)| unsafe { it.stop(on.stream) });
@@ -176,10 +192,10 @@ fn wants_memory(options: &Options) -> bool {
 
 /// The number of calls from `innermost` outwards that are watching this device's memory.
 #[inline]
-fn watches(open: &mut OpenCalls, innermost: CallKey, memory: &DeviceMemory) -> u32 {
+fn watches(open: &mut OpenCalls, innermost: CallKey, device: u32) -> u32 {
     let nearest = open.search(innermost, |call| {
         let watch = call.running()?.memory.as_ref()?;
-        ptr::eq(watch.on, memory).then_some(watch.depth)
+        (watch.on.device == device).then_some(watch.depth)
     });
     nearest.unwrap_or(0)
 }

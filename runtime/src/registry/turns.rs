@@ -21,17 +21,17 @@ impl Turns {
         skip_first > 0 && self.warmed.fetch_update(Relaxed, Relaxed, next).is_ok()
     }
 
-    /// Picks exactly one of each `every` calls. Its place moves by the golden ratio from block to
-    /// block, which visits every phase of a periodic program evenly: a fixed stride would see one
-    /// phase only, and a random place needs far more calls for the same error.
+    /// Picks exactly one of each `every` calls, and gives its weight. Its place moves by the golden
+    /// ratio from block to block, which visits every phase of a periodic program evenly: a fixed stride
+    /// would see one phase only, and a random place needs far more calls for the same error.
     #[inline]
-    pub fn is_sampled(&self, every: u64) -> bool {
-        if every <= 1 {
-            return true;
-        }
+    pub fn pick(&self, every: u64) -> Option<f32> {
         let call = self.offered.fetch_add(1, Relaxed);
-        let fraction = (call / every).wrapping_mul(GOLDEN);
-        u128::from(call % every) == (u128::from(fraction) * u128::from(every)) >> 64
+        let place = (u128::from((call / every).wrapping_mul(GOLDEN)) * u128::from(every)) >> 64;
+        // The first call is always picked, and often slow. So the second pick stands for its block too.
+        let weight =
+            || [1, every.saturating_mul(2) - 1, every][(call / every).min(2) as usize] as f32;
+        (u128::from(call % every) == place).then(weight)
     }
 }
 
@@ -43,7 +43,8 @@ mod tests {
     fn one_call_of_each_block_is_sampled_and_no_phase_is_favoured() {
         for (every, period) in [(8, 8), (8, 16), (4, 2), (10, 5), (3, 7)] {
             let turns = Turns::new();
-            let sampled: Vec<u64> = (0..every * 1000).filter(|_| turns.is_sampled(every)).collect();
+            let sampled: Vec<u64> =
+                (0..every * 1000).filter(|_| turns.pick(every).is_some()).collect();
             assert_eq!(sampled[0], 0);
             assert!(sampled.iter().map(|call| call / every).eq(0..1000));
             for phase in 0..period {

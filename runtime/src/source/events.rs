@@ -90,7 +90,7 @@ impl EventTimer {
     pub unsafe fn stop(&mut self, stream: usize) -> Result<(), Untimed> {
         // SAFETY: the caller vouches for the stream.
         was_recorded(unsafe { StreamRef::new(stream, self.context()) }.record(&self.events.end))?;
-        if self.call.weights.in_waits > 0 {
+        if self.call.weights.in_waits > 0.0 {
             self.anchor();
         }
         Ok(())

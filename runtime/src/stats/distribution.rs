@@ -9,11 +9,7 @@ pub(super) struct Sums {
     pub count: u64,
     pub self_ns: u64,
     /// Without the calls that an enclosing call's total covers.
-    outermost_ns: u64,
-    outermost_count: u64,
-    /// What the outermost calls stand for under a budget, besides themselves.
-    other_calls: u64,
-    others_ns: i64,
+    pub outermost_ns: u64,
 }
 
 impl Sums {
@@ -22,23 +18,8 @@ impl Sums {
         self.count += 1;
         self.self_ns = self.self_ns.saturating_add(call.self_ns);
         if !is_recursive {
-            self.outermost_count += 1;
             self.outermost_ns = self.outermost_ns.saturating_add(call.total_ns);
         }
-    }
-
-    /// Makes a call that was added already stand for `calls`, which took `others_ns` more.
-    pub fn weigh(&mut self, others_ns: i64, calls: u32) {
-        self.other_calls += u64::from(calls) - 1;
-        self.others_ns = self.others_ns.saturating_add(others_ns);
-    }
-
-    /// The total, had that many more outermost calls been timed.
-    pub fn estimate(self, sampled_out: u64) -> Option<u64> {
-        let weighted_ns = self.outermost_ns.saturating_add_signed(self.others_ns) as f64;
-        let calls = (self.outermost_count + sampled_out) as f64;
-        let weight = (self.outermost_count + self.other_calls) as f64;
-        (self.outermost_count > 0).then(|| (weighted_ns * calls / weight).round() as u64)
     }
 
     /// When a recursion's outermost call has no time, its inner calls are all that is known.
@@ -54,8 +35,8 @@ pub(super) struct Distribution {
     max_ns: u64,
     /// Counters of 32 bits, which halves the size of every row.
     buckets: Box<[u32; Histogram::BUCKETS]>,
-    /// The index of a bucket, for each time that its counter wrapped.
-    wraps: Vec<u16>,
+    /// Each time that a counter wrapped, its index and what it lost.
+    wraps: Vec<(usize, u64)>,
 }
 
 impl Default for Distribution {
@@ -70,22 +51,35 @@ impl Distribution {
     pub fn add(&mut self, call: Durations, is_recursive: bool) {
         self.sums.add(call, is_recursive);
         self.sum_ns = self.sum_ns.saturating_add(call.total_ns);
-        self.min_ns = self.min_ns.min(call.total_ns);
-        self.max_ns = self.max_ns.max(call.total_ns);
-        let bucket = Histogram::bucket_of(call.total_ns);
-        self.buckets[bucket] = self.buckets[bucket].wrapping_add(1);
-        if self.buckets[bucket] == 0 {
-            self.wraps.push(bucket as u16);
+        self.add_to_bucket(call.total_ns, 1);
+    }
+
+    #[inline]
+    pub fn add_to_bucket(&mut self, ns: u64, calls: u64) {
+        self.min_ns = self.min_ns.min(ns);
+        self.max_ns = self.max_ns.max(ns);
+        let bucket = Histogram::bucket_of(ns);
+        let count = u64::from(self.buckets[bucket]).wrapping_add(calls);
+        self.buckets[bucket] = count as u32;
+        if count > u32::MAX.into() {
+            self.wraps.push((bucket, count - u64::from(self.buckets[bucket])));
         }
+    }
+
+    /// The buckets of several distributions together.
+    pub fn histogram(parts: &[&Self]) -> Histogram {
+        let first = parts.iter().map(|it| it.min_ns).min().map_or(0, Histogram::bucket_of);
+        let last = parts.iter().map(|it| it.max_ns).max().map_or(0, Histogram::bucket_of);
+        let buckets = (first..=last).map(|bucket| {
+            let wraps = parts.iter().flat_map(|it| &it.wraps).filter(|wrap| wrap.0 == bucket);
+            let counts = parts.iter().map(|it| u64::from(it.buckets[bucket]));
+            (bucket as u16, counts.chain(wraps.map(|wrap| wrap.1)).fold(0, u64::saturating_add))
+        });
+        Histogram(buckets.filter(|&(_, count)| count > 0).collect())
     }
 
     /// Copies out the fields that add up. [`Times::derive`] gives the rest.
     pub fn sums(&self) -> Times {
-        let used = Histogram::bucket_of(self.min_ns)..=Histogram::bucket_of(self.max_ns);
-        let buckets = used.map(|bucket| {
-            let wraps = self.wraps.iter().filter(|&&wrapped| usize::from(wrapped) == bucket);
-            (bucket as u16, ((wraps.count() as u64) << u32::BITS) + u64::from(self.buckets[bucket]))
-        });
         Times {
             count: self.sums.count,
             total_ns: self.sums.total_ns().max(self.max_ns),
@@ -93,7 +87,7 @@ impl Distribution {
             min_ns: self.min_ns,
             max_ns: self.max_ns,
             sum_ns: self.sum_ns,
-            histogram: Histogram(buckets.filter(|&(_, count)| count > 0).collect()),
+            histogram: Self::histogram(&[self]),
             ..Times::default()
         }
     }

@@ -1,6 +1,6 @@
 //! The things that are learnt about a call, on their way to the store.
 
-use super::path::CallPath;
+use super::{path::CallPath, weight::Weight};
 use crate::{
     driver::StreamId,
     report::{StreamChoice, Untimed, Waits},
@@ -33,13 +33,9 @@ pub(crate) enum Sample {
     /// The call's `flops` and `bytes`, and the GPU time that they took.
     Worked(Workload, u64),
     Memory(MemoryUse),
-    /// Under a budget, follows a `Timed`: the calls that were left out before it, with their
-    /// estimated time on the GPU's clock and on the host's.
-    StandsFor {
-        others: StandsFor,
-        gpu_ns: i64,
-        host_ns: i64,
-    },
+    /// Follows the `Timed` or the `Exited` of a call that has a weight, with the time of each of the
+    /// calls that it stands for.
+    StandsFor(Weights, Clock, u64),
     Waited(Waits),
     /// A panic that began inside the call unwound it.
     Panicked,
@@ -65,6 +61,12 @@ pub(crate) enum Sample {
     },
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Clock {
+    Gpu,
+    Host,
+}
+
 /// One call's time on one clock.
 #[derive(Clone, Copy)]
 pub(crate) struct Durations {
@@ -85,12 +87,10 @@ pub(crate) struct TimedCall {
     pub key: CallKey,
     pub queue: Queue,
     pub workload: Workload,
-    pub weights: Weights,
-    /// The calls that a budget let be timed inside it.
-    pub timed_inside: u32,
     /// Whether a call inside it has it as its `outer`.
     pub has_inner: bool,
     /// This and the rest are set as the call ends.
+    pub weights: Weights,
     pub path: CallPath,
     /// The nearest enclosing call that is timed on the same queue.
     pub outer: Option<CallKey>,
@@ -114,8 +114,7 @@ impl TimedCall {
         key: CallKey::ROOT,
         queue: Queue { stream: StreamId { stream: 0, context: 0 }, thread: None },
         workload: Workload { flops: None, bytes: None },
-        weights: Weights { stands_for: None, in_waits: 0 },
-        timed_inside: 0,
+        weights: Weights::NONE,
         has_inner: false,
         path: CallPath::ROOT,
         outer: None,
@@ -129,7 +128,7 @@ impl TimedCall {
     /// have waited for this thread only from then until the host left.
     pub fn waits(&self, reached_ns: u64, gpu_ns: u64) -> Waits {
         let before_ns = reached_ns.saturating_sub(self.entered_ns);
-        let weighted = |ns: u64| ns.saturating_mul(self.weights.in_waits.into());
+        let weighted = |ns: u64| (ns as f64 * f64::from(self.weights.in_waits)) as u64;
         Waits {
             gpu_ns: weighted(gpu_ns),
             idle_bound_ns: weighted(self.host_ns.saturating_sub(before_ns).min(gpu_ns)),
@@ -140,20 +139,32 @@ impl TimedCall {
 }
 
 /// How many calls a measured one stands for.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
+#[repr(align(8))]
 pub(crate) struct Weights {
-    pub stands_for: Option<StandsFor>,
+    /// A call that `every` picked has one even without a budget, in case one follows.
+    pub weight: Weight,
     /// In the sample that tells who waited for whom, the calls that it stands for. Otherwise 0.
-    pub in_waits: u32,
+    pub in_waits: f32,
+    /// The node of the nearest enclosing call on the same stream, if it is weighed.
+    pub outer_node: u16,
+    pub is_weighed: bool,
+    pub is_under_budget: bool,
 }
 
-/// The calls that one timed under a budget stands for.
-#[derive(Clone, Copy)]
-pub(crate) struct StandsFor {
-    /// Itself, and those of its path that were left out since the last one that was timed.
-    pub calls: u32,
-    /// The node of the nearest enclosing call on the same stream.
-    pub outer_node: u16,
+impl Weights {
+    pub const NONE: Self = Self {
+        weight: Weight { calls: 1.0, variance: 0.0 },
+        in_waits: 0.0,
+        outer_node: 0,
+        is_weighed: false,
+        is_under_budget: false,
+    };
+
+    /// Its weight in the sums of which only ratios are shown.
+    pub fn in_rates(&self) -> f32 {
+        if self.is_under_budget { self.weight.calls } else { 1.0 }
+    }
 }
 
 /// The `flops` and `bytes` options.

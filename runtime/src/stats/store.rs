@@ -5,7 +5,7 @@ use std::{
     num::NonZeroU32,
     sync::{
         LazyLock,
-        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -22,8 +22,8 @@ use crate::sync::{Mutex, lock, lock_within};
 static STORE: LazyLock<Mutex<Store>> = LazyLock::new(Mutex::default);
 /// Changed only under the store's lock.
 static RESETS: AtomicU32 = AtomicU32::new(0);
-/// A copy of the calls that have ever exited, which can be read without that lock.
-static CALLS_EVER: AtomicU64 = AtomicU64::new(0);
+/// Whether a budget has ever been in force.
+static HAS_ESTIMATES: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
 struct Store {
@@ -79,7 +79,6 @@ impl Store {
             }
         }
         samples.clear();
-        CALLS_EVER.store(self.activity.exited, Relaxed);
     }
 
     #[inline(never)]
@@ -135,8 +134,9 @@ pub(crate) fn reset(now_ns: u64) {
     drop(store);
 }
 
-pub(crate) fn calls_ever() -> u64 {
-    CALLS_EVER.load(Relaxed)
+/// From now on, reports have estimates.
+pub(crate) fn begin_estimates() {
+    HAS_ESTIMATES.store(true, Relaxed);
 }
 
 /// Starts totals of their own for the calls that will carry the result in their paths.
@@ -160,7 +160,7 @@ pub(crate) fn read_measurement(
 ) -> Option<Contents> {
     let store = lock_within(&STORE, limit)?;
     let measurement = store.measurements.iter().find(|measurement| measurement.id == id)?;
-    let copied = Copied::of(&measurement.totals, measurement.outer.node);
+    let copied = Copied::of(&measurement.totals, measurement.outer.node, false);
     let since_ns = measurement.since_ns;
     drop(store);
     Some(Contents { tables: copied.into_tables(wanted, limit)?, since_ns, ..Contents::default() })
@@ -184,7 +184,7 @@ pub(crate) struct Contents {
 /// holder is stuck for longer than `limit`.
 pub(crate) fn read(with_timeline: bool, wanted: &Wanted, limit: Duration) -> Option<Contents> {
     let store = lock_within(&STORE, limit)?;
-    let copied = Copied::of(&store.totals, CallPath::ROOT.node);
+    let copied = Copied::of(&store.totals, CallPath::ROOT.node, HAS_ESTIMATES.load(Relaxed));
     let recent = with_timeline.then(|| store.recent.clone());
     let (since_ns, resets, activity) = (store.since_ns, resets(), store.activity);
     drop(store);

@@ -5,9 +5,9 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 use super::{
-    estimates::{self, EstimatedTotals, NodeEstimate},
+    estimates::{self, NodeEstimate},
     path::{NodeKey, PATHS, RowKey},
-    totals::{Node, Row, Totals},
+    totals::{Node, Totals},
 };
 use crate::{
     registry::{self, Site},
@@ -39,8 +39,7 @@ pub(crate) struct Wanted {
 pub(super) struct Copied {
     rows: Vec<Function>,
     nodes: Vec<TreeNode>,
-    /// Only if a budget chose the calls that were timed.
-    estimates: Option<(Vec<EstimatedTotals>, Vec<NodeEstimate>)>,
+    estimates: Option<Vec<NodeEstimate>>,
     /// The node whose children are the tree's roots.
     root: u16,
     open_calls: u64,
@@ -48,15 +47,11 @@ pub(super) struct Copied {
 }
 
 impl Copied {
-    pub fn of(totals: &Totals, root: u16) -> Self {
-        let estimate = || {
-            let rows = totals.rows.iter().map(Row::estimate).collect();
-            (rows, totals.nodes.iter().map(Node::estimate).collect())
-        };
+    pub fn of(totals: &Totals, root: u16, with_estimates: bool) -> Self {
         Self {
-            estimates: totals.rows.iter().any(|row| row.is_under_budget).then(estimate),
+            estimates: with_estimates.then(|| totals.nodes.iter().map(Node::estimate).collect()),
             root,
-            rows: totals.rows.iter().map(Row::sums).collect(),
+            rows: totals.rows.iter().map(|row| row.sums(with_estimates)).collect(),
             nodes: totals.nodes.iter().map(Node::sums).collect(),
             open_calls: totals.rows.iter().map(|row| row.open).sum(),
             off_tree_calls: totals.off_tree.exited,
@@ -71,8 +66,8 @@ impl Copied {
         drop(paths);
         rows.resize_with(row_keys.len(), Function::default);
         nodes.resize_with(node_keys.len(), TreeNode::default);
-        if let Some((of_rows, of_nodes)) = estimates {
-            estimates::add_to(&mut rows, &mut nodes, &of_rows, &of_nodes, &node_keys);
+        if let Some(estimates) = estimates {
+            estimates::add_self_times(&mut rows, &mut nodes, &estimates, &node_keys);
         }
 
         // After a reset, a node without calls is kept only on the way to one that has some.

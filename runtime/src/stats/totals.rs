@@ -2,11 +2,13 @@
 
 use super::{
     distribution::{Distribution, Sums},
-    estimates::{EstimatedTotals, NodeEstimate},
+    estimates::{self, NodeEstimate, Others},
     path::CallPath,
-    sample::{MemoryUse, ReadFrom, Sample},
+    sample::{Clock, MemoryUse, ReadFrom, Sample},
 };
-use crate::report::{Function, Memory, StreamChoice, TreeNode, Untimed, Waits, Work, sums::Sum};
+use crate::report::{
+    EstimatedSums, Function, Memory, StreamChoice, TreeNode, Untimed, Waits, Work, sums::Sum,
+};
 
 /// Indexed by the numbers in a [`CallPath`].
 #[derive(Default)]
@@ -71,11 +73,7 @@ fn add_rarer(row: &mut Row, node: &mut Node, path: &CallPath, sample: &Sample) {
             row.note_choice(choice);
             row.untimed[why as usize] += calls;
             node.add_untimed(why, calls);
-            if why == Untimed::SampledOut {
-                node.sampled_out += calls;
-                row.outermost_sampled_out += if path.repeats_row { 0 } else { calls };
-                node.outermost_sampled_out += if path.repeats_node { 0 } else { calls };
-            }
+            node.sampled_out += if why == Untimed::SampledOut { calls } else { 0 };
         }
         Sample::Untimed(reason) => {
             row.untimed[reason as usize] += 1;
@@ -85,16 +83,15 @@ fn add_rarer(row: &mut Row, node: &mut Node, path: &CallPath, sample: &Sample) {
             add_work(&mut row.flops, workload.flops, ns);
             add_work(&mut row.bytes, workload.bytes, ns);
         }
-        Sample::StandsFor { others, gpu_ns, host_ns } => {
-            row.is_under_budget = true;
-            if let (Some(gpu), Some(host), false) = (&mut row.gpu, &mut row.host, path.repeats_row)
-            {
-                gpu.sums.weigh(gpu_ns, others.calls);
-                host.sums.weigh(host_ns, others.calls);
+        Sample::StandsFor(it, clock, each_ns) => {
+            if it.weight.calls > 1.0 {
+                let others = row.others[clock as usize].get_or_insert_default();
+                others.add(it.weight, each_ns, path.repeats_row);
             }
-            node.gpu.weigh(gpu_ns, others.calls);
-            node.host.weigh(host_ns, others.calls);
-            node.outer_on_stream = Some(others.outer_node);
+            if !path.repeats_node {
+                node.others_ns[clock as usize] += f64::from(it.weight.calls - 1.0) * each_ns as f64;
+                node.outer_on_stream = Some(it.outer_node);
+            }
         }
         Sample::Waited(waits) => {
             row.waits = Some(row.waits.unwrap_or_default().plus(&waits));
@@ -130,8 +127,8 @@ pub(super) struct Row {
     bytes: Option<Work>,
     waits: Option<Waits>,
     other_stream: Option<&'static str>,
-    outermost_sampled_out: u64,
-    pub is_under_budget: bool,
+    /// By [`Clock`].
+    others: [Option<Box<Others>>; 2],
 }
 
 impl Row {
@@ -157,13 +154,16 @@ impl Row {
         memory.overlapped |= used.overlapped;
     }
 
-    pub fn estimate(&self) -> EstimatedTotals {
-        [&self.gpu, &self.host].map(|it| it.as_ref()?.sums.estimate(self.outermost_sampled_out))
-    }
-
     /// Copies out the sums. The row's name, and what follows from the sums, are left blank.
-    pub fn sums(&self) -> Function {
-        let (calls, gpu) = (self.open + self.exited, self.gpu.as_ref().map(Distribution::sums));
+    pub fn sums(&self, with_estimates: bool) -> Function {
+        let [gpu, host] =
+            [(&self.gpu, Clock::Gpu), (&self.host, Clock::Host)].map(|(timed, clock)| {
+                let (timed, others) = (timed.as_ref()?, self.others[clock as usize].as_deref());
+                let mut times = timed.sums();
+                times.estimated = with_estimates.then(|| estimates::of_row(&times, timed, others));
+                Some(times)
+            });
+        let calls = self.open + self.exited;
         let mut untimed = self.untimed;
         let finished = gpu.as_ref().map_or(0, |gpu| gpu.count) + untimed.iter().sum::<u64>();
         untimed[Untimed::Unfinished as usize] += calls - finished;
@@ -173,7 +173,7 @@ impl Row {
             calls,
             untimed: untimed.map(|(reason, calls)| (reason.key().to_owned(), calls)).collect(),
             gpu,
-            host: self.host.as_ref().map(Distribution::sums),
+            host,
             memory: self.memory.clone().map(|(_, memory)| memory),
             flops: self.flops,
             bytes: self.bytes,
@@ -215,7 +215,8 @@ pub(super) struct Node {
     host: Sums,
     peak_bytes: u64,
     panicked: u64,
-    outermost_sampled_out: u64,
+    /// By [`Clock`], the time of the calls that its timed ones stand for.
+    others_ns: [f64; 2],
     outer_on_stream: Option<u16>,
     retained_bytes: Option<i64>,
 }
@@ -238,8 +239,14 @@ impl Node {
     }
 
     pub fn estimate(&self) -> NodeEstimate {
-        let totals = [self.gpu, self.host].map(|sums| sums.estimate(self.outermost_sampled_out));
-        NodeEstimate { totals, outer_on_stream: self.outer_on_stream }
+        let sums = [Clock::Gpu, Clock::Host].map(|clock| {
+            let timed = if clock == Clock::Gpu { self.gpu } else { self.host };
+            let total_ns = timed.outermost_ns.saturating_add(self.others_ns[clock as usize] as u64);
+            let total_ns = total_ns.max(timed.total_ns());
+            (timed.count > 0).then_some(EstimatedSums { total_ns, self_ns: timed.self_ns })
+        });
+        let is_sampled = self.sampled_out > 0 || self.others_ns != [0.0; 2];
+        NodeEstimate { sums, is_sampled, outer_on_stream: self.outer_on_stream }
     }
 
     /// Copies out the sums. The indices are left blank.

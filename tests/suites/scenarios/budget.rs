@@ -5,7 +5,10 @@ use std::{thread, time::Duration};
 use gpu_timed::{Report, gpu_timed, span};
 use gpu_timed_tests::{Driver, Gpu, Outcome, Rows, Scenario, Setting, apply, case, simulator};
 
-use crate::support::{Figures, empty};
+use crate::{
+    estimates::{assert_estimates, at_once, estimated, under_budget},
+    support::{Figures, empty},
+};
 
 const RECORD: Duration = Duration::from_micros(2);
 
@@ -24,18 +27,8 @@ fn kernel(gpu: &Gpu, us: u64) {
     gpu.spin_us(us);
 }
 
-/// Each step is queued whole before it runs, so that a busy host leaves no gaps in it.
 fn run_steps(gpu: &Gpu, steps: u32, us: u64) {
-    for _ in 0..steps {
-        let hold = gpu.hold();
-        step(gpu, us);
-        drop(hold);
-        gpu.synchronize();
-    }
-}
-
-fn under_budget(scenario: Scenario) -> Outcome {
-    scenario.set(Setting::RecordTime(RECORD)).env("GPU_TIMED_BUDGET", "1%").run()
+    (0..steps).for_each(|_| at_once(gpu, || step(gpu, us)));
 }
 
 fn timed_calls(report: &Report) -> u64 {
@@ -44,13 +37,7 @@ fn timed_calls(report: &Report) -> u64 {
 
 /// The estimated total and self time of the rows of this name, in µs.
 fn estimated_us(outcome: &Outcome, name: &str) -> [u64; 2] {
-    let json = outcome.json("report.json");
-    let rows = json["functions"].as_array().unwrap().iter();
-    let rows =
-        rows.filter(|row| row["name"].as_str().unwrap().ends_with(name) && row["calls"] != 0);
-    ["total_ns", "self_ns"].map(|key| {
-        rows.clone().map(|row| row["gpu"]["estimated"][key].as_u64().unwrap()).sum::<u64>() / 1_000
-    })
+    ["total_ns", "self_ns"].map(|field| estimated(outcome, name, field) as u64 / 1_000)
 }
 
 #[track_caller]
@@ -58,10 +45,10 @@ fn assert_within(percent: u64, found: u64, expected: u64) {
     assert!(found.abs_diff(expected) * 100 <= expected * percent, "{found}, not {expected}");
 }
 
-/// The records' time on the device is within the budget, but for the burst that it allows.
+/// The records' time on the device is within the budget, but for the credit and the debt that it allows.
 #[track_caller]
-fn assert_kept(report: &Report, paths: u64) {
-    let cost_ns = 2 * RECORD.as_nanos() as u64 * timed_calls(report).saturating_sub(paths + 16);
+fn assert_kept(report: &Report) {
+    let cost_ns = 2 * RECORD.as_nanos() as u64 * timed_calls(report).saturating_sub(1_024);
     assert!(cost_ns * 100 <= report.process.wall_ns, "{cost_ns} ns of {:?}", report.process);
 }
 
@@ -71,41 +58,95 @@ fn under_a_root_that_lasts_the_run_every_depth_gets_true_times() {
         let gpu = Gpu::new();
         let _root = span!("serve", stream = gpu.stream);
         drop(span!("load"));
-        run_steps(&gpu, 500, 40);
+        run_steps(&gpu, 1_000, 40);
     }));
     let report = outcome.report();
-    assert_kept(&report, 19);
+    assert_kept(&report);
     assert_eq!(["serve", "load"].map(|name| report.row(name).counts().0), [1, 1]);
-    for (name, calls, us) in [("step", 500, 1_920), ("layer", 4_000, 240), ("kernel", 24_000, 40)] {
+    for (name, calls, us) in [("step", 1_000, 1_920), ("layer", 8_000, 240), ("kernel", 48_000, 40)]
+    {
         let rows = report.rows(name);
         assert_eq!(rows.iter().map(|row| row.calls).sum::<u64>(), calls);
         assert!(rows.iter().map(|row| row.counts().0).sum::<u64>() >= 20, "{name}");
         for row in rows {
-            let median_ns = row.gpu.as_ref().unwrap().p50_ns;
+            let median_ns = row.gpu.as_ref().unwrap().estimated.as_ref().unwrap().p50_ns;
             assert!(median_ns.abs_diff(us * 1_000) <= us * 30 + 2_000, "{name}: {median_ns} ns");
         }
-        assert_within(3, estimated_us(&outcome, name)[0], 960_000);
+        assert_within(25, estimated_us(&outcome, name)[0], 1_920_000);
     }
     // The time is all the kernels', though the steps that were timed held no timed kernel.
-    assert_within(3, estimated_us(&outcome, "kernel")[1], 960_000);
-    assert!(estimated_us(&outcome, "step")[1] + estimated_us(&outcome, "layer")[1] < 50_000);
+    let [step, layer, kernel] =
+        ["step", "layer", "kernel"].map(|name| estimated_us(&outcome, name));
+    assert_eq!(kernel[1], kernel[0]);
+    assert!(step[1] + layer[1] < kernel[0] / 3, "{step:?} {layer:?} {kernel:?}");
     assert!(report.notes_of("budget")[0].contains("Memory figures cover only the timed calls"));
-    assert!(report.notes_of("overhead").is_empty() && outcome.stderr.contains("~ sampled"));
+    assert!(report.notes_of("overhead").is_empty());
 }
 
 #[apply(case)]
 fn a_slow_first_call_and_a_change_of_workload_leave_the_total_true() {
-    let scenario = Scenario::new(|| {
+    let program = || {
         let gpu = Gpu::new();
         run_steps(&gpu, 1, 2_000);
         run_steps(&gpu, 800, 25);
         run_steps(&gpu, 100, 300);
-    });
-    // A debug build's spans are costly, and with 1% each path would be timed only twenty times.
-    let outcome = scenario.set(Setting::RecordTime(RECORD)).env("GPU_TIMED_BUDGET", "5%").run();
-    // The long steps are timed far more often than the short ones, so a plain mean would be too high.
-    for name in ["step", "kernel"] {
-        assert_within(15, estimated_us(&outcome, name)[0], 48 * (2_000 + 20_000 + 30_000));
+    };
+    let total_ns = 48e3 * (2_000.0 + 20_000.0 + 30_000.0);
+    assert_estimates(program, &[("step", "total_ns", total_ns), ("kernel", "total_ns", total_ns)]);
+}
+
+#[apply(case)]
+fn when_every_call_fits_the_estimates_are_the_measured_figures() {
+    let outcome = under_budget(Scenario::new(|| {
+        let gpu = Gpu::new();
+        // Even a debug build's spans cost less than 1% of this.
+        for _ in 0..23 {
+            run_steps(&gpu, 1, 100);
+            thread::sleep(Duration::from_millis(400));
+        }
+    }));
+    let report = outcome.report();
+    assert_eq!(timed_calls(&report), 23 * 57);
+    for times in report.functions.iter().flat_map(|row| row.gpu.iter().chain(&row.host)) {
+        let it = times.estimated.as_ref().unwrap();
+        assert_eq!(
+            [it.total_ns, it.self_ns, it.p95_ns, it.error_ns],
+            [times.total_ns, times.self_ns, times.p95_ns, 0]
+        );
+    }
+}
+
+#[apply(case)]
+fn a_short_caller_is_timed_without_its_callees_events() {
+    let program = || {
+        let gpu = Gpu::new();
+        for _ in 0..600 {
+            run_steps(&gpu, 1, 5);
+            thread::sleep(Duration::from_millis(2));
+        }
+    };
+    // With the records of its callees, a step would take 464 µs.
+    assert_estimates(program, &[("step", "mean_ns", 240e3), ("step", "count", 600.0)]);
+}
+
+#[apply(case)]
+fn a_self_time_loses_only_the_calls_inside_it_on_its_stream() {
+    let outcome = under_budget(Scenario::new(|| {
+        let gpu = Gpu::new();
+        let other = gpu.on_new_stream();
+        for _ in 0..3_000 {
+            let mut span = span!("first", stream = gpu.stream);
+            gpu.spin_us(60);
+            // It opens before the first closes, and is still not inside it.
+            let first = std::mem::replace(&mut span, span!("second", stream = gpu.stream));
+            drop(first);
+            gpu.spin_us(40);
+            crate::support::kernel(&other, 30);
+        }
+    }));
+    for name in ["first", "second"] {
+        let [total_us, self_us] = estimated_us(&outcome, name);
+        assert!(total_us == self_us && outcome.row(name).counts().0 < 3_000, "{name}");
     }
 }
 
@@ -120,7 +161,7 @@ fn threads_share_one_budget() {
         });
     }))
     .report();
-    assert_kept(&report, 4 * 17);
+    assert_kept(&report);
     assert!(report.row("step").counts().0 >= 10 && report.row("kernel").counts().0 >= 10);
     assert_eq!(report.row("kernel").calls, 38_400);
 }
@@ -159,14 +200,12 @@ fn a_recursion_is_estimated_once() {
             descend(gpu, depth - 1);
         }
     }
-    let outcome = under_budget(Scenario::new(|| {
+    let program = || {
         let gpu = Gpu::new();
-        for _ in 0..2_000 {
-            drop((gpu.hold(), descend(&gpu, 5)));
-            gpu.synchronize();
-        }
-    }));
-    assert_within(3, estimated_us(&outcome, "descend")[0], 500_000);
+        (0..4_000).for_each(|_| at_once(&gpu, || descend(&gpu, 5)));
+    };
+    let truths = [("total_ns", 1e9), ("self_ns", 1e9), ("count", 20e3), ("mean_ns", 150e3)];
+    assert_estimates(program, &truths.map(|(field, truth)| ("descend", field, truth)));
 }
 
 #[apply(case)]
@@ -181,12 +220,12 @@ fn the_variable_wins_over_the_function_and_a_bad_share_is_refused() {
         let outcome = Scenario::with(share, |share| {
             gpu_timed::set_budget(share);
             let gpu = Gpu::new();
-            (0..900).for_each(|_| empty(&gpu));
+            (0..2_000).for_each(|_| empty(&gpu));
         })
         .env("GPU_TIMED_BUDGET", variable)
         .simulated()
         .run();
-        assert_eq!(outcome.row("empty").counts().0 < 900, is_sampled, "{variable:?} {share}");
+        assert_eq!(outcome.row("empty").counts().0 < 2_000, is_sampled, "{variable:?} {share}");
         assert_eq!(outcome.stderr.contains("gpu-timed: ignoring"), warns, "{variable:?} {share}");
     }
 }

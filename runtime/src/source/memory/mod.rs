@@ -53,7 +53,10 @@ pub(crate) struct MemoryWatch {
 }
 
 impl DeviceMemory {
-    fn of(device: u32) -> &'static Self {
+    /// For a call that began without a context, such as `main`. Only the kernels mode can read it.
+    pub const ALL_DEVICES: u32 = u32::MAX;
+
+    pub fn of(device: u32) -> &'static Self {
         let mut devices = lock(&DEVICES);
         if let Some(known) = devices.all.iter().find(|known| known.device == device) {
             return known;
@@ -74,11 +77,6 @@ impl DeviceMemory {
         let memory = Self::of(context.device());
         lock(&memory.state).context.get_or_insert_with(|| context.clone());
         memory
-    }
-
-    /// For a call that began without a context, such as `main`. Only the kernels mode can read it.
-    pub fn of_all_devices() -> &'static Self {
-        Self::of(u32::MAX)
     }
 
     /// Starts to watch a call that `enclosing` watched calls on this device are around.
