@@ -17,7 +17,7 @@ use crate::support::{Counts, check, explore, inner, live, outer};
 const MORE_THAN_A_BATCH: u64 = 18;
 
 /// A thread that calls `outer` on a stream of its own, which goes when it ends.
-fn worker(gpu: &Gpu, calls: u64) -> impl FnOnce() + use<> {
+pub fn worker(gpu: &Gpu, calls: u64) -> impl FnOnce() + use<> {
     let gpu = gpu.on_new_stream();
     let thread = spawn(move || (0..calls).for_each(|_| outer(&gpu)));
     || thread.join().unwrap()
@@ -37,13 +37,13 @@ async fn task(stream: Arc<CudaStream>) {
 }
 
 /// A task that has been polled once, and holds the only share of its stream.
-fn paused_task(gpu: &Gpu) -> Pin<Box<impl Future<Output = ()> + Send + use<>>> {
+pub fn paused_task(gpu: &Gpu) -> Pin<Box<impl Future<Output = ()> + Send + use<>>> {
     let mut task = Box::pin(task(gpu.on_new_stream().stream));
     assert!(!poll(task.as_mut()));
     task
 }
 
-fn poll(future: Pin<&mut impl Future>) -> bool {
+pub fn poll(future: Pin<&mut impl Future>) -> bool {
     future.poll(&mut Context::from_waker(Waker::noop())).is_ready()
 }
 
@@ -151,7 +151,7 @@ fn a_task_that_ends_on_another_thread_is_counted_once() {
             assert_eq!(Counts::of("task", &peek()).calls, 2);
             other.join().unwrap();
             let report = snapshot();
-            assert_eq!(Counts::of("task", &report), Counts { calls: 2, timed: 1, unfinished: 0 });
+            assert_eq!(Counts::of("task", &report), Counts { calls: 2, ..Counts::all_timed(1) });
             assert_eq!(Counts::of("inner", &report), Counts::all_timed(4));
         });
     });

@@ -9,7 +9,18 @@ use gpu_timed_tests::{Gpu, Scenario, Setting, simulator};
 pub type Race = fn(&Gpu);
 
 pub fn check(program: fn()) {
-    let scenario = Scenario::new(program).env("GPU_TIMED_OUTPUT", "none");
+    check_with(&[], program);
+}
+
+/// So small that, once the first credit is spent, only a path's first calls and a few more are timed.
+pub const BUDGET: (&str, &str) = ("GPU_TIMED_BUDGET", "0.0001%");
+pub const KERNELS: (&str, &str) = ("GPU_TIMED_KERNELS", "1");
+
+pub fn check_with(variables: &[(&str, &str)], program: fn()) {
+    let mut scenario = Scenario::new(program).env("GPU_TIMED_OUTPUT", "none");
+    for (name, value) in variables {
+        scenario = scenario.env(name, value);
+    }
     scenario.set(Setting::ReuseHandles(false)).limit(Duration::from_secs(3_600)).run();
 }
 
@@ -18,6 +29,9 @@ pub fn explore(orders: usize, race: Race) {
     let factor: usize = env::var("INTERLEAVINGS").map_or(1, |text| text.parse().expect("a number"));
     let gpu: &Gpu = Box::leak(Box::new(Gpu::new()));
     let at_rest = live();
+    if env::var_os(BUDGET.0).is_some() {
+        model::explore(1, move || (0..500).for_each(|_| outer(gpu)));
+    }
     model::explore(orders * factor, move || {
         gpu_timed::set_enabled(true);
         // The process's first span starts the runtime in a `Once`, which shuttle cannot see into.
@@ -48,11 +62,12 @@ pub struct Counts {
     pub calls: u64,
     pub timed: u64,
     pub unfinished: u64,
+    pub sampled_out: u64,
 }
 
 impl Counts {
     pub fn all_timed(calls: u64) -> Self {
-        Self { calls, timed: calls, unfinished: 0 }
+        Self { calls, timed: calls, ..Self::default() }
     }
 
     /// Sums the rows of one function, once it is checked that the whole report adds up.
@@ -68,6 +83,7 @@ impl Counts {
                 counts.calls += row.calls;
                 counts.timed += timed;
                 counts.unfinished += row.untimed.get("unfinished").unwrap_or(&0);
+                counts.sampled_out += row.untimed.get("sampled_out").unwrap_or(&0);
             }
         }
         let errors = report.notes.iter().filter(|note| note.kind == "driver_error");

@@ -131,3 +131,39 @@ fn a_replaced_memory_source_may_use_the_runtime_as_it_drops() {
     .limit(Duration::from_secs(30))
     .run();
 }
+
+#[apply(case)]
+fn a_span_that_waits_to_read_all_devices_keeps_no_report_waiting() {
+    static HAS_STALLED: AtomicBool = AtomicBool::new(false);
+    static GATE: Mutex<()> = Mutex::new(());
+    struct Stalling;
+    impl MemorySource for Stalling {
+        fn read(&self, _: u32) -> Option<MemoryReading> {
+            HAS_STALLED.store(true, SeqCst);
+            drop(GATE.lock());
+            None
+        }
+    }
+    Scenario::new(|| {
+        gpu_timed::set_memory_source(Stalling);
+        let (gpu, gate) = (Gpu::new(), GATE.lock());
+        let settle = || thread::sleep(Duration::from_millis(300));
+        thread::scope(|scope| {
+            scope.spawn(|| empty(&gpu));
+            while !HAS_STALLED.load(SeqCst) {
+                thread::yield_now();
+            }
+            // This one holds the list of devices while it waits for the first to finish its reading.
+            scope.spawn(|| gpu_timed::set_memory_source(Stalling));
+            settle();
+            scope.spawn(|| drop(span!("without a context")));
+            settle();
+            let report = gpu_timed::peek();
+            drop(gate);
+            assert!(!report.notes_of("unfinished").concat().contains("stuck"), "{report}");
+        });
+    })
+    .env("GPU_TIMED_KERNELS", "1")
+    .simulated()
+    .run();
+}
