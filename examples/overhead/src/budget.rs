@@ -1,13 +1,20 @@
 //! The decode step under `GPU_TIMED_BUDGET=1%`: what it costs, and whether its figures stay true.
 
-use std::time::Instant;
+use std::{
+    hint::black_box,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
+use cudarc::driver::CudaStream;
+use gpu_timed::{gpu_timed, span};
 use gpu_timed_tests::{Driver, Gpu, Scenario};
 
 use crate::{
     decode::{KERNELS, LAYERS, step},
     parts::Charging,
-    rounds::median,
+    rounds::{Contender, heading, median, race, row},
 };
 
 /// A budget is a share of the wall time, bare steps included. So the rounds are long, and the
@@ -24,6 +31,45 @@ pub fn run(driver: &Driver) {
     for (title, us, target) in [("10 µs kernels", 10, 1.01), ("bound by launching", 0, 1.03)] {
         let program = Scenario::with(us, print_figures).env("GPU_TIMED_BUDGET", "1%");
         print!("  {title}, target {target}: {}", Charging::All.output_of(program, driver));
+    }
+    let program = Scenario::new(print_calls).env("GPU_TIMED_BUDGET", "1%");
+    let program = program.env("HOTPATH_METRICS_SERVER_OFF", "true");
+    print!("{}", Charging::All.output_of(program, driver));
+}
+
+#[gpu_timed]
+#[inline(never)]
+fn inheriting() {
+    black_box(());
+}
+
+#[gpu_timed]
+#[inline(never)]
+fn naming(stream: &Arc<CudaStream>) {
+    black_box(stream);
+}
+
+/// Nearly all of these calls are left out. The few that are timed count against them.
+fn print_calls() {
+    let gpu = Gpu::new();
+    let inherits = Contender::whole("left out, inside a span", |calls| {
+        let _outer = span!("outer", stream = gpu.stream);
+        (0..calls).for_each(|_| inheriting());
+    });
+    let names = Contender::each("left out, naming its stream", || naming(&gpu.stream));
+    // Lets hotpath's own thread catch up, outside anyone's time.
+    let settle = || thread::sleep(Duration::from_millis(1));
+    #[cfg(feature = "peers")]
+    let (timings, ratio, target) = {
+        crate::peers::start();
+        let hotpath = Contender::each("#[hotpath::measure]", crate::peers::measured);
+        (race(301, 4_096, settle, [hotpath, inherits, names]), "× hotpath", Some(1.0))
+    };
+    #[cfg(not(feature = "peers"))]
+    let (timings, ratio, target) = (race(301, 4_096, settle, [inherits, names]), "× first", None);
+    heading("One call under that budget", ratio);
+    for (index, timing) in timings.iter().enumerate() {
+        row(timing, &timings[0], target.filter(|_| index > 0));
     }
 }
 
@@ -49,7 +95,9 @@ fn print_figures(us: u64) {
     let report = gpu_timed::snapshot();
     for (name, calls_in_a_step) in [("step", 1), ("layer", LAYERS), ("kernel", KERNELS)] {
         let times = report.function(name).and_then(|row| row.gpu.as_ref()).expect("timed calls");
-        let (median_us, bare_us) = (times.p50_ns as f64 / 1e3, step_us / calls_in_a_step as f64);
+        let estimated = times.estimated.as_ref().expect("estimates");
+        let (median_us, bare_us) =
+            (estimated.p50_ns as f64 / 1e3, step_us / calls_in_a_step as f64);
         println!(
             "    {name:<8}{:>6} timed, median {median_us:>8.1} µs, bare {bare_us:>8.1} µs",
             times.count
