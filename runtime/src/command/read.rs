@@ -155,6 +155,12 @@ fn check_indices(report: &Report) -> Result<(), ReadError> {
         r#"a "parent" in "tree" is out of range, or part of a cycle"#
     } else if kernels.any(|kernel| kernel.function >= Some(report.functions.len())) {
         r#"a "function" in "kernels" is not an index into "functions""#
+    } else if report
+        .members()
+        .iter()
+        .any(|it| it.accounts.rows().any(|row| row >= report.functions.len()))
+    {
+        r#"a "function" or a "path" is not an index into "functions""#
     } else if parts.any(|part| part.process >= report.processes.len()) {
         r#"a "process" in "by_process" is not an index into "processes""#
     } else {

@@ -126,7 +126,6 @@ fn build(
         functions: tables.functions,
         tree: tables.tree,
         timeline: tables.timeline,
-        resets: contents.resets.into(),
         machine: match wait {
             Wait::WithoutDriver => machine::describe_host(),
             _ => machine::describe(),
@@ -134,6 +133,7 @@ fn build(
         ..Report::default()
     };
     report.process.wall_ns = clock::now().saturating_sub(contents.since_ns);
+    report.process.began_ns = (contents.since_ns > 0).then_some(contents.since_ns);
     report.process.pid = std::process::id();
     report.process.rank = config().rank;
     report.process.program = machine::program_name();

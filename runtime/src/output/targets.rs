@@ -87,7 +87,9 @@ impl Targets {
             if reach == Reach::Everywhere { self.consoles.clone() } else { Vec::new() };
         self.files.retain(|file| !file.is_of_run || file.path.parent().is_some_and(Path::exists));
         for file in &mut self.files {
-            let fill = |draft: &mut _| formats::write(report, file.format, BufWriter::new(draft));
+            let fill = |draft: &mut _| {
+                formats::write(report, file.format, &file.path, BufWriter::new(draft))
+            };
             let save = || atomic_file::write(&file.path, fill);
             let Err(error) = signals::without_write_signals(save) else { continue };
             let has_failed_before = std::mem::replace(&mut file.has_failed, true);

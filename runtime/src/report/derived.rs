@@ -32,6 +32,11 @@ impl Function {
         }
     }
 
+    /// For sorting, with labels that are numbers in their own order.
+    pub(crate) fn name_and_label(&self) -> (&str, Option<(Option<i64>, &str)>) {
+        (&self.name, self.label.as_deref().map(|label| (label.parse().ok(), label)))
+    }
+
     /// Whether there is anything to show. A graph's replays add work to a row without a call.
     pub(crate) fn ran(&self) -> bool {
         self.calls > 0 || self.launched.is_some_and(|work| !work.is_empty())

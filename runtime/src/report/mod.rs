@@ -3,12 +3,14 @@
 //! A row's new figure gets its field in `model.rs`, its sum in `sums/rows.rs`, its heading, unit and
 //! value in `view/figure.rs`, and its places in `render/columns.rs`.
 
+pub(crate) mod accounts;
 mod estimated;
 pub(crate) mod launched;
 pub(crate) mod model;
 #[cfg_attr(not(recording), expect(dead_code, reason = "only the recorder makes tracks"))]
 pub(crate) mod timeline;
 
+pub use accounts::{FailedAllocation, Gpu, IdleDuring, OpenCall};
 pub use estimated::Estimated;
 pub use launched::{Kernel, Launched};
 pub use model::{

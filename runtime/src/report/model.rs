@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Deserialize, Serialize};
 
+use super::accounts::{Accounts, DeviceMemory, FailedAllocation, Gpu, OpenCall};
 use super::estimated::{Estimated, EstimatedSums, Histogram};
 use super::launched::{Kernel, Launched, Traced, Unrecorded};
 use super::timeline::Timeline;
@@ -43,14 +44,25 @@ pub struct Report {
     /// In the kernels mode, the work that its figures lack, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) unrecorded: Option<Unrecorded>,
+    /// In the kernels mode, where each device's time went.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<Gpu>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) memory: Vec<DeviceMemory>,
+    /// In the kernels mode, the first few places at which a device refused memory.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_allocations: Vec<FailedAllocation>,
+    /// The ten oldest calls that have not returned.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub open_calls: Vec<OpenCall>,
     /// The processes behind a merged report, by rank. Empty in one process's own report.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) processes: Vec<Member>,
+    /// The index of the one that the others waited for in their collectives.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) late_process: Option<usize>,
     #[serde(skip)]
     pub(crate) timeline: Option<Timeline>,
-    /// How often the process had called `reset`.
-    #[serde(skip)]
-    pub(crate) resets: u64,
 }
 
 impl Report {
@@ -90,9 +102,13 @@ impl Default for Report {
             outside_spans: None,
             kernels: None,
             unrecorded: None,
+            gpus: Vec::new(),
+            memory: Vec::new(),
+            failed_allocations: Vec::new(),
+            open_calls: Vec::new(),
             processes: Vec::new(),
+            late_process: None,
             timeline: None,
-            resets: 0,
         }
     }
 }
@@ -110,6 +126,12 @@ pub struct Process {
     pub program: String,
     /// The time since the first annotated call, or since the last [`reset`](crate::reset).
     pub wall_ns: u64,
+    /// When that time began, unless it was at the first annotated call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) began_ns: Option<u64>,
+    /// In a file that is rewritten at intervals, the time until the next. The last has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) next_in_ns: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) copy: Option<RuntimeCopy>,
 }
@@ -158,6 +180,9 @@ pub struct Device {
     pub compute_capability: (u32, u32),
     /// The size of its memory.
     pub total_bytes: u64,
+    /// The most that its memory can move: twice the clock times the width of the bus.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_bytes_per_s: Option<u64>,
 }
 
 /// One row of a [`Report`]: the calls of one site, with one label, on one device.
@@ -178,6 +203,9 @@ pub struct Function {
     /// How many labels were rolled up into this row.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) merged_labels: Option<usize>,
+    /// The one of them that stands out, and its total over the median label's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) slowest_label: Option<(String, f64)>,
     /// The device's number, if the calls had a device.
     pub device: Option<u32>,
     /// The weakest way in which a call's stream was chosen.
@@ -206,6 +234,18 @@ pub struct Function {
     /// The time for which at least one kernel, copy or fill of `launched` was running.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub busy_ns: Option<u64>,
+    /// Whether its calls overlapped each other in time, so that `busy_ns` is no share of their sum.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) concurrent: bool,
+    /// The launches of graphs that ran work which was captured in its calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) replays: Option<u64>,
+    /// In the kernels mode, the bytes allocated while it was the innermost span, and not yet freed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_bytes: Option<u64>,
+    /// The same, at the moment when the device's use was highest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_at_peak_bytes: Option<u64>,
     /// Where only some of the merged processes ran in the kernels mode, their part of the calls.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) traced: Option<Traced>,
@@ -249,6 +289,11 @@ pub(crate) struct Member {
     pub pid: u32,
     pub program: String,
     pub wall_ns: u64,
+    /// Whether so many records are missing that its devices' accounts mean nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_records: bool,
+    #[serde(flatten)]
+    pub accounts: Accounts,
 }
 
 /// One process's part of a merged row. Its times are scaled up for sampling.
@@ -260,6 +305,12 @@ pub(crate) struct Part {
     pub gpu_ns: Option<u64>,
     pub host_ns: Option<u64>,
     pub peak_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu_self_ns: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host_self_ns: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel_ns: Option<u64>,
 }
 
 /// The process that spent longest in a merged row, worked out for programs that read the JSON.

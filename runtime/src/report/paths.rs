@@ -108,7 +108,7 @@ impl<'a> Paths<'a> {
 
     /// How much of the paths' GPU self times is the same stretch of time. A caller that waits for a
     /// callee on another stream has that callee's time as self time of its own.
-    pub fn overlap_between_streams(&self) -> u64 {
+    pub fn overlap_between_streams(&self, keep: impl Fn(&Function) -> bool) -> u64 {
         // For each path, the sum and the longest of its callees' spans of time.
         let mut callees: Vec<[u64; 2]> = vec![[0; 2]; self.0.len()];
         let mut selves: u64 = 0;
@@ -116,7 +116,9 @@ impl<'a> Paths<'a> {
         for (index, path) in self.0.iter().enumerate().rev() {
             let [sum, longest] = callees[index];
             let mut ns = sum;
-            if let Some(Estimate { total_ns, self_ns, .. }) = path.estimate(Basis::Stream) {
+            if let Some(Estimate { total_ns, self_ns, .. }) =
+                path.estimate(Basis::Stream).filter(|_| keep(path.function))
+            {
                 selves = selves.saturating_add(self_ns.unwrap_or(0));
                 // Callees on its own stream lie inside its time, unless some of its calls have none.
                 let node = path.node;
@@ -211,6 +213,11 @@ impl<'a> Paths<'a> {
             Vec::from_iter(own.into_iter().enumerate().filter(|&(_, calls)| calls > 0));
         panics.sort_by_key(|&(_, calls)| Reverse(calls));
         panics
+    }
+
+    /// The rows of the calls that lead to a path, the outermost first.
+    pub fn leading_to(&self, index: usize) -> impl Iterator<Item = &'a Function> + use<'a> {
+        Vec::from_iter(self.outward(index).map(|index| self.0[index].function)).into_iter().rev()
     }
 
     /// `index`, then its caller's, and so on outward.

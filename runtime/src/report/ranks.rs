@@ -1,32 +1,72 @@
-//! Which process of a merged report spent longest in a function.
+//! The processes of a merged report that stand out in a function.
 
 use std::cmp::Reverse;
 
 use super::model::{Member, Part, Straggler};
 use super::{Basis, Function, Report};
 
-pub(crate) struct Slowest<'a> {
+/// A process stands out from this ratio to the median, either way.
+pub(crate) const STANDS_OUT: f64 = 1.2;
+
+/// One process's time in a row, beside the others'.
+pub(crate) struct Outlier<'a> {
     pub member: &'a Member,
-    pub clock: Basis,
-    pub total_ns: u64,
-    /// The median of the processes' totals.
+    pub basis: Basis,
+    pub is_self_time: bool,
+    pub ns: u64,
     pub median_ns: u64,
-    /// The processes that have a time on this clock.
+    /// The processes that have such a time.
     pub among: usize,
 }
 
-impl<'a> Slowest<'a> {
-    /// `None` unless at least two processes have a time to compare.
-    pub fn of(report: &'a Report, function: &Function) -> Option<Self> {
-        let clock = Basis::clock_of(function);
-        let total = |part: &Part| Some((clock.part_ns(part)?, Reverse(part.process)));
-        let mut totals: Vec<(u64, Reverse<usize>)> =
-            function.by_process.iter().filter_map(total).collect();
-        totals.sort_unstable();
-        let among = totals.len();
-        let &[.., _, (total_ns, Reverse(process))] = totals.as_slice() else { return None };
-        let median_ns = totals[(among - 1) / 2].0.midpoint(totals[among / 2].0);
-        Some(Self { member: report.processes.get(process)?, clock, total_ns, median_ns, among })
+impl<'a> Outlier<'a> {
+    /// The process with the highest total on the row's clock.
+    pub fn slowest(report: &'a Report, function: &Function) -> Option<Self> {
+        Self::extremes(report, function, Basis::clock_of(function), false)
+            .map(|[highest, _]| highest)
+    }
+
+    /// The highest and the lowest. `None` unless at least two processes have a time to compare.
+    fn extremes(
+        report: &'a Report,
+        row: &Function,
+        basis: Basis,
+        is_self_time: bool,
+    ) -> Option<[Self; 2]> {
+        let time = |part: &Part| Some((part.ns(basis, is_self_time)?, Reverse(part.process)));
+        let mut times = Vec::from_iter(row.by_process.iter().filter_map(time));
+        times.sort_unstable();
+        let &[lowest, .., highest] = times.as_slice() else { return None };
+        let (median_ns, among) = (median(times.iter().map(|it| it.0)), times.len());
+        let at = |(ns, Reverse(process)): (u64, Reverse<usize>)| {
+            Some(Self {
+                member: report.processes.get(process)?,
+                basis,
+                is_self_time,
+                ns,
+                median_ns,
+                among,
+            })
+        };
+        Some([at(highest)?, at(lowest)?])
+    }
+
+    /// The processes that stand out in a row, each once: by a total that is high or low, or by a high
+    /// self time. A late process is low in its collectives, and high in what made it late.
+    pub fn standing_out(report: &'a Report, row: &Function, basis: Basis) -> Vec<Self> {
+        let totals = Self::extremes(report, row, basis, false).into_iter().flatten();
+        let selves = [basis, Basis::Host].map(|it| Self::extremes(report, row, it, true));
+        let mut found: Vec<Self> = Vec::new();
+        for it in totals.chain(selves.into_iter().flatten().map(|[highest, _]| highest)) {
+            let [less, more] =
+                [it.ns.min(it.median_ns), it.ns.max(it.median_ns)].map(|ns| ns as f64);
+            if more > less * STANDS_OUT
+                && found.iter().all(|other| !std::ptr::eq(other.member, it.member))
+            {
+                found.push(it);
+            }
+        }
+        found
     }
 
     /// As a merged report holds it.
@@ -35,16 +75,18 @@ impl<'a> Slowest<'a> {
     }
 
     pub fn ratio(&self) -> Option<f64> {
-        (self.median_ns > 0).then(|| self.total_ns as f64 / self.median_ns as f64)
+        (self.median_ns > 0).then(|| self.ns as f64 / self.median_ns as f64)
     }
 }
 
-impl Basis {
-    pub fn part_ns(self, part: &Part) -> Option<u64> {
-        match self {
-            Self::Kernel => None,
-            Self::Stream => part.gpu_ns,
-            Self::Host => part.host_ns,
+impl Part {
+    pub fn ns(&self, basis: Basis, is_self_time: bool) -> Option<u64> {
+        match (basis, is_self_time) {
+            (Basis::Kernel, _) => self.kernel_ns.filter(|_| !is_self_time),
+            (Basis::Stream, false) => self.gpu_ns,
+            (Basis::Stream, true) => self.gpu_self_ns,
+            (Basis::Host, false) => self.host_ns,
+            (Basis::Host, true) => self.host_self_ns,
         }
     }
 }
@@ -53,14 +95,18 @@ pub(crate) fn process_name(member: &Member) -> String {
     member.rank.map_or_else(|| format!("pid {}", member.pid), |rank| format!("rank {rank}"))
 }
 
-impl Report {
-    /// The processes behind it: one, unless it was merged.
-    #[cfg(feature = "cli")]
-    pub(crate) fn members(&self) -> Vec<Member> {
-        if !self.processes.is_empty() {
-            return self.processes.clone();
-        }
-        let super::Process { pid, rank, program, wall_ns, .. } = self.process.clone();
-        vec![Member { rank, host: self.machine.host.clone(), pid, program, wall_ns }]
+pub(crate) fn median(figures: impl IntoIterator<Item = u64>) -> u64 {
+    let mut sorted = Vec::from_iter(figures);
+    sorted.sort_unstable();
+    let at = |index: usize| sorted.get(index).copied().unwrap_or(0);
+    at(sorted.len().saturating_sub(1) / 2).midpoint(at(sorted.len() / 2))
+}
+
+impl Member {
+    /// Its time in collectives, if it has any and that is known.
+    pub fn communication_ns(&self) -> Option<u64> {
+        let ns =
+            self.accounts.gpus.iter().map(|it| it.communication_ns).fold(0, u64::saturating_add);
+        (ns > 0 && !self.lacks_records).then_some(ns)
     }
 }

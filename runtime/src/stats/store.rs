@@ -176,7 +176,6 @@ pub(crate) struct Contents {
     pub tables: Tables,
     /// The time of the last reset.
     pub since_ns: u64,
-    pub resets: u32,
     pub activity: Activity,
 }
 
@@ -186,10 +185,10 @@ pub(crate) fn read(with_timeline: bool, wanted: &Wanted, limit: Duration) -> Opt
     let store = lock_within(&STORE, limit)?;
     let copied = Copied::of(&store.totals, CallPath::ROOT.node, HAS_ESTIMATES.load(Relaxed));
     let recent = with_timeline.then(|| store.recent.clone());
-    let (since_ns, resets, activity) = (store.since_ns, resets(), store.activity);
+    let (since_ns, activity) = (store.since_ns, store.activity);
     drop(store);
 
     let mut tables = copied.into_tables(wanted, limit)?;
     tables.timeline = recent.map(|recent| recent.into_timeline(&tables.row_places, limit));
-    Some(Contents { tables, since_ns, resets, activity })
+    Some(Contents { tables, since_ns, activity })
 }

@@ -168,8 +168,16 @@ fn every_format_gives_a_row_the_same_figures() {
 /// Without the figures that no sum can give back, and the rows and paths of which nothing is left.
 fn what_adds_up(report: &Report) -> Value {
     fn strip(value: &mut Value) {
-        const EXTREMES: [&str; 7] =
-            ["min_ns", "max_ns", "p50_ns", "p95_ns", "p99_ns", "peak_bytes", "growth_bytes"];
+        const EXTREMES: [&str; 8] = [
+            "min_ns",
+            "max_ns",
+            "p50_ns",
+            "p95_ns",
+            "p99_ns",
+            "peak_bytes",
+            "growth_bytes",
+            "held_bytes",
+        ];
         match value {
             Value::Object(fields) => {
                 fields.retain(|key, _| !EXTREMES.contains(&&**key));

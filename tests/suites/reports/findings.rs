@@ -17,47 +17,62 @@ fn retaining(peak_mib: u64, rows: &[(Option<usize>, &str, i64)]) -> Value {
 }
 
 fn left_allocated(report: &Value) -> String {
-    let text = report.text();
-    text.lines()
-        .find_map(|line| line.strip_prefix("Left allocated: "))
-        .unwrap_or("nothing")
-        .to_owned()
+    let text = unwrapped(&report.text());
+    text.split_once("Left allocated: ").map_or("nothing", |(_, rest)| rest).to_owned()
+}
+
+/// The same rows, each called that often.
+fn repeated(mut report: Value, calls: u64) -> Value {
+    for list in ["functions", "tree"] {
+        report[list].as_array_mut().unwrap().iter_mut().for_each(|it| it["calls"] = json!(calls));
+    }
+    report
 }
 
 #[apply(case)]
-fn each_byte_is_given_to_the_innermost_call_that_left_it() {
+fn an_outermost_call_gets_the_bytes_and_every_function_that_fits_is_named() {
     let rows = [
-        (None, "step", 300),
+        (None, "step", 200),
         (Some(0), "layer", 200),
         (Some(1), "append", 200),
         (None, "load", 400),
     ];
     assert_eq!(
         left_allocated(&retaining(700, &rows)),
-        "400 MiB by load, 200 MiB by append, 100 MiB by step"
+        "load leaves +400 MiB; step leaves +200 MiB, from append"
     );
-}
 
-#[apply(case)]
-fn what_a_function_returns_and_its_caller_frees_is_held_by_nobody() {
+    // One leaks, and the other returns a temporary of the same size.
     let rows = [
-        (None, "step", 200),
-        (Some(0), "attention", 9_000),
-        (Some(1), "append", 200),
-        (Some(0), "embed", 30),
+        (None, "step", 2_000),
+        (Some(0), "loss", 2_000),
+        (Some(0), "log_metrics", 2_000),
+        (Some(0), "forward", 0),
     ];
-    assert_eq!(left_allocated(&retaining(210, &rows)), "200 MiB by append");
-    assert_eq!(
-        left_allocated(&retaining(210, &[(None, "step", 0), (Some(0), "blur", 100)])),
-        "nothing"
+    let text = left_allocated(&repeated(retaining(2_100, &rows), 1_000));
+    assert!(
+        text.starts_with(
+            "step leaves +2.00 MiB a call, from log_metrics or loss. GPU_TIMED_KERNELS=1"
+        ),
+        "{text}"
     );
-    let near = [(None, "step", 200), (Some(0), "returns", 230), (Some(0), "append", 200)];
-    assert_eq!(left_allocated(&retaining(210, &near)), "200 MiB by append");
-    assert_eq!(left_allocated(&retaining(210, &[(None, "returns", 9_000)])), "nothing");
 }
 
 #[apply(case)]
-fn a_job_gives_its_holders_summed_and_its_peak_against_one_device() {
+fn nothing_is_said_of_temporaries_of_a_sample_or_of_shared_readings() {
+    assert_eq!(left_allocated(&retaining(210, &[(None, "returns", 9_000)])), "nothing");
+    let blur = retaining(210, &[(None, "step", 0), (Some(0), "blur", 100)]);
+    assert!(left_allocated(&repeated(blur, 5)).starts_with("nothing"));
+
+    let leak = retaining(210, &[(None, "step", 200)]);
+    let [mut sampled, mut shared] = [leak.clone(), leak];
+    sampled["tree"][0]["sampled_out"] = json!(5);
+    shared["functions"][0]["memory"]["overlapped"] = json!(true);
+    assert_eq!([sampled, shared].map(|it| left_allocated(&it)), ["nothing"; 2]);
+}
+
+#[apply(case)]
+fn a_job_gives_what_one_call_leaves_and_its_peak_against_one_device() {
     let machine = json!({ "machine": { "devices": [{ "index": 0, "total_bytes": 800 * MIB }] } });
     let one = retaining(400, &[(None, "load", 400)]).with(machine);
     let desk = Desk::new();
@@ -67,7 +82,7 @@ fn a_job_gives_its_holders_summed_and_its_peak_against_one_device() {
         text.contains("Memory peak: 400 MiB (50.0% of the device's 800 MiB), set in load"),
         "{text}"
     );
-    assert!(text.contains("Left allocated: 800 MiB by load, summed over the processes"), "{text}");
+    assert!(text.contains("Left allocated: load leaves +400 MiB a call"), "{text}");
     assert_eq!(
         lines_of(&desk.stdout("show 0.json --sort retained"), "function")[0].last(),
         Some(&"retained")

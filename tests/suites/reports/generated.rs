@@ -72,7 +72,7 @@ fn row(mode: Mode, index: usize) -> impl Strategy<Value = Value> {
         }
         if mode == Mode::Kernels {
             let own = launched(&Vec::from_iter(numbers.iter().map(|number| number.div_ceil(2))));
-            row = row.with(json!({ "launched": launched(&numbers), "self_launched": own, "busy_ns": numbers[1] }));
+            row = row.with(json!({ "launched": launched(&numbers), "self_launched": own, "busy_ns": numbers[1], "replays": numbers[2], "held_bytes": numbers[3] }));
         }
         row
     })

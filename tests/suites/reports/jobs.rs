@@ -59,7 +59,7 @@ fn assert_four_ranks_with_rank_2_slowest(outcome: &Outcome) {
         step["by_process"].as_array().unwrap().iter().map(|it| it["gpu_ns"].as_u64().unwrap());
     assert_eq!(total_ns, parts.sum::<u64>());
     outcome.assert_time("all ranks", total_ns, 6 * STEPS * KERNEL_US, 4 * STEPS);
-    let slowest = lines_of(&outcome.stdout, "step").pop().unwrap();
+    let slowest = lines_of(&outcome.stdout, "step").remove(1);
     assert_eq!(slowest[..3], ["step", "rank 2", "3.00×"]);
     outcome.figure(format!(
         "{} calls, {total_ns} ns; {}",

@@ -68,6 +68,7 @@ pub fn nested(rows: &[(Option<usize>, Value)]) -> Value {
             "gpu_total_ns": row["gpu"]["total_ns"], "gpu_self_ns": row["gpu"]["self_ns"],
             "host_total_ns": row["host"]["total_ns"], "host_self_ns": row["host"]["self_ns"],
             "peak_bytes": row["memory"]["peak_bytes"],
+            "gpu_estimated": row["gpu"]["estimated"], "host_estimated": row["host"]["estimated"],
         })
     };
     json!({

@@ -1,5 +1,6 @@
 //! Tests of the report's formats and of the `gpu-timed` command.
 
+mod accounts;
 mod agreement;
 mod browser;
 mod clean;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::merge;
-use crate::report::{Note, Report};
+use crate::report::{Note, Process, Report, accounts::Accounts};
 
 /// Keeps the order. A joined report goes with the `T` of its first part.
 pub(crate) fn join_copies<T>(reports: Vec<(T, Report)>) -> Vec<(T, Report)> {
@@ -30,7 +30,19 @@ fn join(parts: Vec<Report>) -> Report {
         Err(parts) => parts,
     };
     let mut whole = merge(&Vec::from_iter(&parts));
-    whole.processes.clear();
+    // Only one copy can have CUPTI, and each has its own open calls.
+    for Accounts { gpus, memory, failed_allocations, open_calls } in
+        whole.processes.drain(..).map(|it| it.accounts)
+    {
+        if whole.memory.is_empty() || !gpus.is_empty() {
+            whole.memory = memory;
+        }
+        whole.gpus.extend(gpus);
+        whole.failed_allocations.extend(failed_allocations);
+        whole.open_calls.extend(open_calls);
+    }
+    let wall_ns = whole.process.wall_ns;
+    (whole.process, whole.late_process) = (Process { wall_ns, ..parts[0].process.clone() }, None);
     for row in &mut whole.functions {
         row.by_process.clear();
         row.slowest = None;

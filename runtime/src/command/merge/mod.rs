@@ -6,9 +6,10 @@ mod notes;
 use std::collections::{BTreeSet, HashMap};
 
 use super::sites::{self, SiteKey};
+use crate::report::accounts::Accounts;
 use crate::report::derived::Site;
 use crate::report::model::{Member, Part};
-use crate::report::ranks::Slowest;
+use crate::report::ranks::Outlier;
 use crate::report::sums::{Op, report::ReportSum};
 use crate::report::{Basis, Function, Machine, Process, Report};
 
@@ -46,22 +47,31 @@ pub(super) fn merge(reports: &[&Report]) -> Report {
         ..Report::default()
     };
     let functions = rows.into_iter().map(|(_, row)| row).collect();
-    let mut merged = sum.into_report(functions, &about).with_sorted_tree();
+    let mut merged = sum.into_report(functions, Accounts::default(), &about).with_sorted_tree();
     add_processes(&mut merged, contributions);
     merged
 }
 
 /// Of namesakes, those that ran come first, for a script that looks a row up by its name.
 fn order_of(row: &Function) -> impl Ord + '_ {
-    (&row.name, &row.label, !row.ran(), row.site())
+    (row.name_and_label(), !row.ran(), row.site())
 }
 
 fn contributions_of(report: &Report, places: &[Option<usize>]) -> Vec<Contribution> {
-    let mut all: Vec<Contribution> = report.members().into_iter().map(|it| (it, vec![])).collect();
+    let moved = |it: Member| (Member { accounts: it.accounts.renumbered(places), ..it }, vec![]);
+    let mut all: Vec<Contribution> = report.members().into_iter().map(moved).collect();
     for (function, &row) in report.functions.iter().zip(places.iter().flatten()) {
-        let [gpu_ns, host_ns] = Basis::CLOCKS.map(|clock| Some(clock.estimate(function)?.total_ns));
-        let peak_bytes = function.memory.as_ref().map(|memory| memory.peak_bytes);
-        let own = [Part { process: 0, calls: function.calls, gpu_ns, host_ns, peak_bytes }];
+        let [kernel, gpu, host] = Basis::ALL.map(|basis| basis.estimate(function));
+        let own = [Part {
+            process: 0,
+            calls: function.calls,
+            gpu_ns: gpu.map(|it| it.total_ns),
+            host_ns: host.map(|it| it.total_ns),
+            peak_bytes: function.memory.as_ref().map(|memory| memory.peak_bytes),
+            gpu_self_ns: gpu.and_then(|it| it.self_ns),
+            host_self_ns: host.and_then(|it| it.self_ns),
+            kernel_ns: kernel.map(|it| it.total_ns),
+        }];
         let parts = if report.processes.is_empty() { &own[..] } else { &function.by_process };
         for part in parts.iter().filter(|part| part.calls > 0) {
             if let Some((_, parts)) = all.get_mut(part.process) {
@@ -85,23 +95,30 @@ fn add_processes(merged: &mut Report, mut contributions: Vec<Contribution>) {
     }
     for row in 0..merged.functions.len() {
         merged.functions[row].slowest =
-            Slowest::of(merged, &merged.functions[row]).map(Slowest::straggler);
+            Outlier::slowest(merged, &merged.functions[row]).map(Outlier::straggler);
     }
     let members = &merged.processes;
+    let communicated =
+        members.iter().zip(0..).filter_map(|(it, at)| Some((it.communication_ns()?, at)));
+    // A process whose time is unknown may have been the late one.
+    let can_tell = communicated.clone().count() > 1 && !members.iter().any(|it| it.lacks_records);
+    merged.late_process = communicated.min().filter(|_| can_tell).map(|(_, at)| at);
     let programs: BTreeSet<&str> = members.iter().map(|member| &*member.program).collect();
     merged.process = Process {
         pid: members.first().map_or(0, |member| member.pid),
         rank: shared(members, |member| &member.rank),
         program: Vec::from_iter(programs).join(", "),
         wall_ns: members.iter().map(|member| member.wall_ns).max().unwrap_or(0),
-        copy: None,
+        ..Process::default()
     };
 }
 
 /// What all the machines have in common, and every distinct device.
 fn shared_machine(reports: &[&Report]) -> Machine {
     let mut devices = Vec::from_iter(reports.iter().flat_map(|report| &report.machine.devices));
-    devices.sort_by_key(|it| (it.index, &it.name, it.compute_capability, it.total_bytes));
+    devices.sort_by_key(|it| {
+        (it.index, &it.name, it.compute_capability, it.total_bytes, it.peak_bytes_per_s)
+    });
     devices.dedup();
     Machine {
         host: shared(reports, |report| &report.machine.host),

@@ -42,6 +42,7 @@ pub(super) fn of_functions(basis: Basis) -> Vec<(Figure, Room)> {
         (Retained, IfSortedBy),
         (Flops, Rate),
         (Bandwidth, Rate),
+        (ShareOfPeakBandwidth, Rate),
     ];
     [&[(Device, Always), (Calls, Always)], times, &host, &rest].concat()
 }
@@ -58,8 +59,13 @@ pub(super) fn of_paths(basis: Basis) -> Vec<(Figure, Room)> {
 }
 
 /// The page's table of memory by function.
-pub(super) const OF_MEMORY: [(&str, Figure); 3] =
-    [("peak", Peak), ("growth", Growth), ("retained", Retained)];
+pub(super) const OF_MEMORY: [(&str, Figure); 5] = [
+    ("peak", Peak),
+    ("growth", Growth),
+    ("retained", Retained),
+    ("held", Held),
+    ("held at peak", HeldAtPeak),
+];
 
 /// The CSV's columns after the times, by key.
 pub(super) const OF_CSV: [(&str, Figure); 5] = [
@@ -70,11 +76,23 @@ pub(super) const OF_CSV: [(&str, Figure); 5] = [
     ("bytes_per_s", Bandwidth),
 ];
 
+/// Its last columns, each of which is there only if some row has the figure.
+pub(super) const OF_CSV_IF_ANY: [(&str, Figure); 3] = [
+    ("held_bytes", Held),
+    ("held_at_peak_bytes", HeldAtPeak),
+    ("share_of_peak_bytes_per_s", ShareOfPeakBandwidth),
+];
+
 /// Prometheus's gauges of a row's memory, by name and with their help.
-pub(super) const OF_GAUGES: [(&str, Figure, &str); 3] = [
+pub(super) const OF_GAUGES: [(&str, Figure, &str); 4] = [
     ("memory_peak_bytes", Peak, "The highest use during any call."),
     ("memory_growth_bytes", Growth, "The most that one call added."),
-    ("memory_retained_bytes", Retained, "What all calls left allocated."),
+    (
+        "memory_retained_bytes",
+        Retained,
+        "The use at exit less that at entry, summed. What calls return counts, so it is no leak.",
+    ),
+    ("memory_held_bytes", Held, "Allocated while this was the innermost span, and not yet freed."),
 ];
 
 /// The columns of a table in text, without those that no line has a figure in.

@@ -1,7 +1,7 @@
 //! A line for each row, in nanoseconds and bytes. An absent one is empty.
 
 use super::{columns, escape::spreadsheet};
-use crate::report::ranks::{Slowest, process_name};
+use crate::report::ranks::{Outlier, process_name};
 use crate::report::sums::total;
 use crate::report::view::{Line, Row, Value, View};
 use crate::report::{Basis, Function, Launched, Untimed, basis::AllCalls};
@@ -23,8 +23,9 @@ macro_rules! fields {
     ($($field:ident)*) => { [$((stringify!($field), |it| it.$field.to_string())),*] };
 }
 
-const TIMES: [(&str, fn(AllCalls) -> String); 8] =
-    fields!(total_ns self_ns mean_ns min_ns max_ns p50_ns p95_ns p99_ns);
+type TimeField = (&'static str, fn(AllCalls) -> String);
+
+const TIMES: [TimeField; 8] = fields!(total_ns self_ns mean_ns min_ns max_ns p50_ns p95_ns p99_ns);
 const LAUNCHED: [Field<Launched>; 16] = fields!(kernels kernel_ns h2d_count h2d_bytes h2d_ns
     d2h_count d2h_bytes d2h_ns d2d_count d2d_bytes d2d_ns memset_count memset_bytes memset_ns syncs
     blocked_ns);
@@ -48,7 +49,7 @@ fn all_columns<'a>(view: &'a View) -> Vec<Column<'a>> {
     fn column<'a>(heading: impl ToString, cell: impl Fn(&Row) -> String + 'a) -> Column<'a> {
         (heading.to_string(), Box::new(cell))
     }
-    let slowest = |row: &Row| Slowest::of(view.report, row.function);
+    let slowest = |row: &Row| Outlier::slowest(view.report, row.function);
     let mut all = Vec::from(SITE.map(|(key, field)| column(key, move |row| field(row.function))));
     for (prefix, clock) in ["gpu", "host"].into_iter().zip(Basis::CLOCKS) {
         all.push(column(format!("{prefix}_count"), move |row| {
@@ -95,6 +96,12 @@ fn all_columns<'a>(view: &'a View) -> Vec<Column<'a>> {
         };
         if view.rows.iter().any(|row| error(row).is_some()) {
             all.push(column(key, move |row| cell(error(row))));
+        }
+    }
+    for (key, figure) in columns::OF_CSV_IF_ANY {
+        let value = move |row: &Row| figure.value(view, Line::Row(row));
+        if view.rows.iter().any(|row| value(row).is_some()) {
+            all.push(column(key, move |row| cell(value(row).map(Value::exact))));
         }
     }
     all

@@ -1,19 +1,18 @@
-//! What the report concludes, in a sentence each: above the tables if it casts doubt on them, and
-//! else beneath. All that these return is printable.
+//! What the report concludes, in a sentence each, above the tables and beneath them. All that these
+//! return is printable.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use super::escape::printable;
-use super::sheet::Name;
-use super::units;
+use super::words::{self, Finding};
+use super::{account, memory, units};
 use crate::report::paths::Paths;
+use crate::report::ranks::process_name;
+use crate::report::view::View;
 use crate::report::view::guesses::{self, Fix};
-use crate::report::view::holders::holders;
-use crate::report::view::{Value, View};
-use crate::report::{Function, Report};
 
-const MOST_HOLDERS: usize = 4;
 const MOST_PANICS: usize = 2;
-/// A holder of less than one part in this many of the peak is not named.
-const SMALLEST_PART: u64 = 100;
 
 /// That guessed streams carry the table, and what to do.
 pub(super) fn warning(view: &View) -> Option<String> {
@@ -48,106 +47,52 @@ pub(super) fn warning(view: &View) -> Option<String> {
     )))
 }
 
-/// The highest memory peak.
-pub(super) struct Peak {
-    pub size: String,
-    /// Its part of the device, such as `87% of the device's 80.0 GiB`.
-    pub fullness: Option<String>,
-    /// The calls that led to it.
-    pub path: String,
+/// Where the time went, and what went wrong.
+pub(super) fn above(view: &View, with_each_device: bool) -> Vec<Finding> {
+    memory::refusals(view).into_iter().chain(account::findings(view, with_each_device)).collect()
 }
 
-pub(super) fn peak(view: &View) -> Option<Peak> {
-    let paths = Paths::new(view.original);
-    let index = paths.peak()?;
-    let function = paths.0[index].function;
-    let bytes = paths.0[index].node.peak_bytes?;
-    let is_lower_bound = function.memory.as_ref().is_some_and(|memory| memory.is_lower_bound());
-    let mut size =
-        units::value(if is_lower_bound { Value::AtLeastBytes } else { Value::Bytes }(bytes));
-    let is_elsewhere = |row: &Function| row.device.is_some() && row.device != function.device;
-    if let Some(device) =
-        function.device.filter(|_| view.original.functions.iter().any(is_elsewhere))
-    {
-        size += &format!(" on device {device}");
-    }
-    let fullness = device_size(view.original, function).map(|total| {
-        format!(
-            "{} of the device's {}",
-            units::percent(bytes as f64 / total as f64),
-            units::bytes(total)
-        )
-    });
-    Some(Peak { size, fullness, path: spell(&paths, index) })
-}
-
-/// A merged row may have no device, or one whose number several machines use.
-fn device_size(report: &Report, function: &Function) -> Option<u64> {
-    let devices = report.machine.devices.iter();
-    let devices =
-        devices.filter(|device| function.device.is_none_or(|index| index == device.index));
-    let mut sizes = devices.map(|device| device.total_bytes);
-    sizes.next().filter(|&first| first > 0 && sizes.all(|size| size == first))
-}
-
-/// A line beneath the tables.
-pub(super) struct Finding {
-    pub subject: &'static str,
-    pub text: String,
-}
-
-/// Where memory peaked, what holds it, and where the program panicked.
+/// Memory, panics and the calls that are still open.
 pub(super) fn beneath(view: &View) -> Vec<Finding> {
     let paths = Paths::new(view.original);
-    let peak = peak(view).map(|Peak { size, fullness, path }| {
-        let fullness = fullness.map(|text| format!(" ({text})")).unwrap_or_default();
-        format!("{size}{fullness}, set in {path}")
-    });
-    let findings = [("Memory peak", peak), ("Left allocated", left_allocated(view, &paths))];
     let panics = paths.panics().into_iter().take(MOST_PANICS).map(|(index, calls)| {
-        let times =
-            if calls > 1 { format!(" ({} times)", units::count(calls)) } else { String::new() };
-        ("A panic unwound", Some(spell(&paths, index) + &times))
+        Finding::new("A panic unwound", words::path(paths.leading_to(index)) + &units::times(calls))
     });
-    let findings = findings.into_iter().chain(panics);
-    findings.filter_map(|(subject, text)| Some(Finding { subject, text: text? })).collect()
+    memory::findings(view).into_iter().chain(panics).chain(still_open(view)).collect()
 }
 
-fn left_allocated(view: &View, paths: &Paths) -> Option<String> {
-    let peak = paths.peak()?;
-    let smallest = paths.0[peak].node.peak_bytes? / SMALLEST_PART;
-    let holders = holders(view.original, paths, peak);
-    let named = holders.iter().filter(|holder| holder.bytes >= smallest).take(MOST_HOLDERS);
-    let mut parts = Vec::from_iter(named.map(|holder| {
-        let about = if holder.is_estimate { "~" } else { "" };
-        format!(
-            "{about}{} by {}",
-            units::bytes(holder.bytes),
-            Name::among(holder.function, &view.namesakes).name
-        )
-    }));
-    parts.first()?;
-    let rest =
-        holders[parts.len()..].iter().map(|holder| holder.bytes).fold(0, u64::saturating_add);
-    parts.extend((rest >= smallest.max(1)).then(|| format!("{} by others", units::bytes(rest))));
-    parts.extend(
-        (view.original.processes.len() > 1).then(|| "summed over the processes".to_owned()),
-    );
-    Some(parts.join(", "))
-}
-
-/// A call path, outermost first, without the middle of a long one.
-fn spell(paths: &Paths, index: usize) -> String {
-    const ENDS: usize = 4;
-    let mut calls = Vec::from_iter(paths.outward(index).map(|index| paths.0[index].function));
-    calls.reverse();
-    let mut names: Vec<String> = Vec::new();
-    for (depth, function) in calls.iter().enumerate() {
-        if depth < ENDS || depth + ENDS >= calls.len() {
-            names.push(Name::of(function).whole());
-        } else if depth == ENDS {
-            names.push(format!("({} more)", calls.len() - 2 * ENDS));
+/// Each path once, with its oldest call. Those with no open call inside them come first.
+fn still_open(view: &View) -> Vec<Finding> {
+    let members = view.original.members();
+    let mut paths: BTreeMap<&[usize], Vec<(bool, u64, String)>> = BTreeMap::new();
+    for member in &members {
+        for call in &member.accounts.open_calls {
+            let calls = member.accounts.open_calls.iter().filter(|it| it.thread == call.thread);
+            let inner = calls
+                .filter(|it| it.path.len() > call.path.len() && it.path.starts_with(&call.path));
+            let inner_ns = inner.map(|it| it.age_ns).max();
+            // A call that has been in one callee for most of its time is on that one's line.
+            if inner_ns.is_none_or(|ns| ns < call.age_ns / 2) {
+                paths.entry(&call.path).or_default().push((
+                    inner_ns.is_none(),
+                    call.age_ns,
+                    process_name(member),
+                ));
+            }
         }
     }
-    names.join(" > ")
+    let oldest = paths
+        .into_iter()
+        .filter_map(|(path, calls)| Some((calls.len(), calls.into_iter().max()?, path)));
+    let mut oldest = Vec::from_iter(oldest);
+    oldest.sort_by_key(|&(_, (is_innermost, age_ns, _), _)| Reverse((is_innermost, age_ns)));
+    let lines =
+        oldest.into_iter().take(view.detail_limit).map(|(calls, (_, age_ns, process), path)| {
+            let rows = path.iter().filter_map(|&row| view.original.functions.get(row));
+            let mut text = format!("{}, {}", words::path(rows), units::time(age_ns));
+            text.extend((members.len() > 1).then(|| format!(", in {process}")));
+            text.extend((calls > 1).then(|| format!(" (the oldest of {calls})")));
+            Finding::new("Still open", text)
+        });
+    lines.collect()
 }

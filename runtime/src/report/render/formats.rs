@@ -28,10 +28,15 @@ pub(crate) fn render(report: &Report, format: Format) -> String {
 pub(crate) fn write(
     report: &Report,
     format: Format,
+    path: &std::path::Path,
     mut out: impl std::io::Write,
 ) -> std::io::Result<()> {
     match format {
         Format::Trace => json::write_lines(&trace::of(report), &mut out)?,
+        Format::Prometheus => {
+            let output = path.file_stem().map(|name| name.to_string_lossy());
+            out.write_all(prometheus::render(&View::new(report), output.as_deref()).as_bytes())?;
+        }
         _ => out.write_all(render(report, format).as_bytes())?,
     }
     out.flush()
@@ -42,7 +47,7 @@ pub(crate) fn render_view(view: &View, format: Format) -> String {
     match format {
         Format::Text => text::render(view),
         Format::Screen(screen) => screen::render(view.report, screen),
-        Format::Prometheus => prometheus::render(view),
+        Format::Prometheus => prometheus::render(view, None),
         Format::Markdown => markdown::render(view),
         Format::Csv => csv::render(view),
         Format::Json => json::to_lines(view.report),

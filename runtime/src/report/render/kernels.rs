@@ -1,23 +1,15 @@
-//! The tables and the sentences of the kernels mode.
+//! The tables of the kernels mode.
 
-use std::{cmp::Reverse, collections::HashSet};
+use std::cmp::Reverse;
 
 use super::sheet::{Column, Name, Sheet};
-use super::words::OUTSIDE;
+use super::words::{OUTSIDE, title_of_first};
 use super::{kernel_name, units};
-use crate::report::view::{Bound, Load, Value, View};
+use crate::report::view::View;
 use crate::report::{Basis, Function, Kernel, Launched};
 
 const LONGEST_KERNEL: usize = 56;
 const LONGEST_FUNCTION: usize = 30;
-const MOST_VERDICTS: usize = 4;
-
-fn title_of_longest(title: &str, shown: usize, all: usize) -> String {
-    match shown < all {
-        true => format!("{title}: the longest {shown} of {}", units::count(all as u64)),
-        false => title.to_owned(),
-    }
-}
 
 /// The kernels of the rows that passed the filter, the longest first, each with its row.
 pub(super) fn listed<'a>(view: &View<'a>) -> Vec<(&'a Kernel, Option<&'a Function>)> {
@@ -40,7 +32,7 @@ pub(super) fn top_kernels(view: &View) -> Option<Sheet> {
     let room = super::terminal::room_beside(&columns).min(LONGEST_KERNEL);
     let short = kernel_name::shorten(shown.iter().map(|(kernel, _)| &*kernel.name), room);
     (!shown.is_empty()).then(|| Sheet {
-        title: title_of_longest("Kernels", shown.len(), all.len()),
+        title: title_of_first("Kernels", shown.len(), all.len()),
         subject: "kernel",
         names: shown.iter().map(|(kernel, _)| Name::new(&short[&*kernel.name], None)).collect(),
         columns,
@@ -109,48 +101,9 @@ pub(super) fn waits_and_copies(view: &View) -> Option<Sheet> {
         row.map_or_else(|| Name::new(OUTSIDE, None), |row| Name::among(row, &view.namesakes))
     };
     (!shown.is_empty()).then(|| Sheet {
-        title: title_of_longest("Waits and copies", shown.len(), all.len()),
+        title: title_of_first("Waits and copies", shown.len(), all.len()),
         subject: "function",
         names: shown.iter().map(|&(row, _)| name(row)).collect(),
         columns: columns.into_iter().flatten().collect(),
     })
-}
-
-/// A sentence on what bounds each of the outermost functions.
-pub(super) fn verdicts(view: &View) -> Vec<String> {
-    let mut seen: HashSet<usize> = HashSet::new();
-    let roots = view
-        .paths
-        .0
-        .iter()
-        .filter(|path| path.parent.is_none() && path.wanted && !view.lacks_records);
-    let roots = roots.filter(|path| seen.insert(path.node.function));
-    let sentences = roots.filter_map(|path| verdict(view, path.function));
-    sentences
-        .take(if view.detail_limit < usize::MAX { MOST_VERDICTS } else { usize::MAX })
-        .collect()
-}
-
-fn verdict(view: &View, function: &Function) -> Option<String> {
-    let name = Name::among(function, &view.namesakes).whole();
-    // A `main` that is still open has no time of its own yet.
-    let is_open = function.calls == 1 && function.finished_calls() == 0 && function.host.is_none();
-    let (load, whole) = match is_open {
-        true => (
-            Load::within(function, view.report.process.wall_ns)?,
-            format!("the wall time with the work of `{name}`, which has not ended"),
-        ),
-        false => (Load::of(function)?, format!("`{name}`")),
-    };
-    let cause = match load.bound {
-        Bound::Kernels => "its kernels",
-        Bound::Copies => "copying",
-        Bound::Waiting => "waiting, in copies or for work that was launched elsewhere",
-        Bound::Launching => "launching",
-        Bound::Host => "the host's own work",
-    };
-    Some(format!(
-        "The GPU was busy for {} of {whole}: it is bound by {cause}.",
-        units::value(Value::RoughShare(load.busy))
-    ))
 }

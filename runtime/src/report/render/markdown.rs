@@ -2,7 +2,7 @@
 
 use super::escape::{markdown as prose, markdown_name};
 use super::sheet::{Name, Sheet};
-use super::{findings, kernels, tables, words};
+use super::{findings, tables, words};
 use crate::report::view::View;
 
 pub(super) fn render(view: &View) -> String {
@@ -11,10 +11,10 @@ pub(super) fn render(view: &View) -> String {
     if view.rows.is_empty() && view.hidden_rows == 0 {
         blocks.push(format!("{}\n", words::NO_CALLS));
     }
+    let finding = |it: &words::Finding| format!("**{}:** {}\n", it.subject.trim(), prose(&it.text));
+    blocks.extend(findings::above(view, true).iter().map(finding));
     blocks.extend(findings::warning(view).map(|text| format!("> **Warning:** {}\n", prose(&text))));
     blocks.extend(tables::all(view).iter().map(table));
-    blocks.extend(kernels::verdicts(view).iter().map(|verdict| prose(verdict) + "\n"));
-    let finding = |it: &findings::Finding| format!("**{}:** {}\n", it.subject, prose(&it.text));
     blocks.extend(findings::beneath(view).iter().map(finding));
     let remark = |remark: &words::Remark| match remark.symbol {
         Some(symbol) => format!("- `{symbol}` {}\n", prose(&remark.text)),
@@ -43,5 +43,6 @@ pub(crate) fn table(sheet: &Sheet) -> String {
 
 fn first_cell(name: &Name) -> String {
     let cell = name.indent.replace(' ', "&nbsp;") + &markdown_name(&name.whole());
-    if name.marks.is_empty() { cell } else { format!("{cell} {}", prose(&name.marks)) }
+    let extras = [&name.marks, &name.remark].into_iter().filter(|it| !it.is_empty());
+    extras.fold(cell, |cell, extra| format!("{cell} {}", prose(extra)))
 }

@@ -1,5 +1,6 @@
 //! A report as text: one file for each format, and a few for what they share.
 
+mod account;
 mod columns;
 mod csv;
 pub(crate) mod escape;
@@ -12,6 +13,7 @@ mod kernels;
 mod lanes;
 mod launch_links;
 pub(crate) mod markdown;
+mod memory;
 mod prometheus;
 pub(crate) mod screen;
 mod shared_modules;

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::{Display, Write};
 
-use super::{columns, escape::prometheus as escape, words::OUTSIDE};
+use super::{account::PARTS, columns, escape::prometheus as escape, words::OUTSIDE};
 use crate::report::derived::Site;
 use crate::report::sums::total;
 use crate::report::view::{Line, Row, View};
@@ -21,9 +21,11 @@ const BOUNDS_US: [u64; 19] = [
 /// A line of a metric: what follows its name, the labels that follow the row's, and the value.
 type Sample = (&'static str, String, String);
 
-pub(super) fn render(view: &View) -> String {
-    let rank = view.report.process.rank.map(|rank| label("rank", rank)).unwrap_or_default();
-    let mut page = Page { rows: rows_by_labels(view, &rank), text: String::new() };
+/// `output` tells the series of one file from those of the others in its folder.
+pub(super) fn render(view: &View, output: Option<&str>) -> String {
+    let output = output.map(|name| label("output", name)).unwrap_or_default();
+    let shared = String::from_iter(view.report.process.rank.map(|it| label("rank", it))) + &output;
+    let mut page = Page { rows: rows_by_labels(view, &shared), text: String::new() };
     page.calls();
     Basis::CLOCKS.into_iter().for_each(|clock| page.times(clock));
     for (name, figure, help) in columns::OF_GAUGES {
@@ -35,31 +37,127 @@ pub(super) fn render(view: &View) -> String {
     page.metric("flops_total", "The flops option's work.", |it| one(it.flops?.amount));
     page.metric("bytes_total", "The bytes option's work.", |it| one(it.bytes?.amount));
     let outside = Function { self_launched: view.report.outside_spans, ..Function::default() };
-    page.rows.push((format!("function=\"{OUTSIDE}\"{rank}"), outside));
+    page.rows.push((format!("function=\"{OUTSIDE}\"{shared}"), outside));
     page.launched();
+    page.text + &devices(view, &output)
+}
+
+/// The metrics of each device, and its idle time by function.
+fn devices(view: &View, output: &str) -> String {
+    let members = view.report.members();
+    let (mut times, mut memory) = (Vec::new(), Vec::new());
+    for (at, member) in members.iter().enumerate() {
+        let mut whose = String::from_iter(member.rank.map(|rank| label("rank", rank)));
+        whose.extend((members.len() > 1).then(|| label("process", at)));
+        let labels = |device: u32| format!("device=\"{device}\"{whose}{output}");
+        times.extend(member.accounts.gpus.iter().map(|gpu| (labels(gpu.device), gpu)));
+        let refused = |device: u32| {
+            total(
+                member
+                    .accounts
+                    .failed_allocations
+                    .iter()
+                    .filter(|it| it.device == device)
+                    .map(|it| it.count),
+            )
+        };
+        memory.extend(
+            member.accounts.memory.iter().map(|it| (labels(it.device), (it, refused(it.device)))),
+        );
+    }
+
+    let mut page = Page { rows: times, text: String::new() };
+    page.metric(
+        "device_seconds_total",
+        "The device's time, in parts that add up to all of it.",
+        |gpu| {
+            Some(
+                PARTS
+                    .into_iter()
+                    .zip(gpu.parts())
+                    .map(|(it, ns)| ("", label("part", it), seconds(ns).to_string())),
+            )
+        },
+    );
+    let help = "The time in collectives, with that beside computing.";
+    page.metric("device_communication_seconds_total", help, |gpu| {
+        one(seconds(gpu.communication_ns))
+    });
+    page.metric(
+        "device_idle_seconds_total",
+        "The idle time in which a function was innermost.",
+        |gpu| {
+            let mut by_labels = BTreeMap::from([(label("function", OUTSIDE), gpu.idle_outside_ns)]);
+            for it in &gpu.idle_during {
+                let row = view.report.functions.get(it.function)?;
+                let sum = by_labels.entry(format!(",{}", name_and_label(row))).or_default();
+                *sum = sum.saturating_add(it.ns);
+            }
+            Some(by_labels.into_iter().map(|(labels, ns)| ("", labels, seconds(ns).to_string())))
+        },
+    );
+    let mut page = Page { rows: memory, text: page.text };
+    page.metric("memory_in_use_bytes", "The device memory in use now.", |it| {
+        one(it.0.in_use_bytes)
+    });
+    page.metric("memory_reserved_bytes", "What the allocator holds now.", |it| {
+        one(it.0.reserved_bytes?)
+    });
+    page.metric("failed_allocations_total", "Allocations that were refused.", |it| {
+        it.0.peak_bytes.and(one(it.1))
+    });
     page.text
 }
 
+fn name_and_label(row: &Function) -> String {
+    let own = row.label.iter().filter(|it| !it.is_empty()).map(|it| label("label", it));
+    format!("function=\"{}\"{}", escape(&row.name), String::from_iter(own))
+}
+
 /// Rows that Prometheus could not tell apart are added up, since it refuses a series given twice.
-fn rows_by_labels(view: &View, rank: &str) -> Vec<(String, Function)> {
+fn rows_by_labels(view: &View, shared: &str) -> Vec<(String, Function)> {
     // Sites that have not run count too, so that a series keeps its labels when they do.
     let mut sites: HashMap<&str, BTreeSet<Site>> = HashMap::new();
     for row in &view.report.functions {
         sites.entry(&row.name).or_default().insert(row.site());
     }
-    let mut groups: BTreeMap<String, Vec<&Function>> = BTreeMap::new();
-    for row in view.rows.iter().map(|row| row.function) {
-        let mut text = format!("function=\"{}\"", escape(&row.name));
-        text.extend(row.label.iter().filter(|it| !it.is_empty()).map(|it| label("label", it)));
-        text.extend(row.device.map(|device| label("device", device)));
-        text += rank;
+    let labels = |row: &Function, device: Option<u32>| {
+        let mut text =
+            name_and_label(row) + &String::from_iter(device.map(|it| label("device", it))) + shared;
         if sites[&*row.name].len() > 1 {
             text += &label("site", format_args!("{}:{}", row.file, row.line));
             text.extend(row.in_impl.iter().map(|header| label("impl", header)));
         }
-        groups.entry(text).or_default().push(row);
+        text
+    };
+    let mut groups: BTreeMap<String, Vec<&Function>> = BTreeMap::new();
+    for row in view.rows.iter().map(|row| row.function) {
+        groups.entry(labels(row, row.device)).or_default().push(row);
     }
-    groups.into_iter().map(|(labels, rows)| (labels, Function::sum(&rows))).collect()
+    let mut rows =
+        Vec::from_iter(groups.into_iter().map(|(labels, rows)| (labels, Function::sum(&rows))));
+
+    // A counter that first appears at 1 hides that call from `rate()`. So a site that has not run gets
+    // zeros, on the host and on each device that it is likely to run on.
+    let mut devices =
+        BTreeSet::from_iter(view.report.functions.iter().filter_map(|row| row.device));
+    if devices.is_empty() {
+        devices.extend(view.report.machine.devices.iter().map(|device| device.index));
+    }
+    let mut known = BTreeSet::from_iter(rows.iter().map(|(labels, _)| labels.clone()));
+    let idle = view
+        .report
+        .functions
+        .iter()
+        .zip(&view.passed_filter)
+        .filter(|&(row, &passed)| passed && !row.ran());
+    for (row, _) in idle {
+        for device in devices.iter().copied().map(Some).chain([None]) {
+            let zeros = Function { device, ..Function::default() };
+            rows.extend(Some((labels(row, device), zeros)).filter(|it| known.insert(it.0.clone())));
+        }
+    }
+    rows
 }
 
 /// A label that follows others.
@@ -75,19 +173,19 @@ fn one(value: impl ToString) -> Option<[Sample; 1]> {
     Some([("", String::new(), value.to_string())])
 }
 
-struct Page {
-    /// Each row, after its labels.
-    rows: Vec<(String, Function)>,
+struct Page<T> {
+    /// Each row or device, after its labels.
+    rows: Vec<(String, T)>,
     text: String,
 }
 
-impl Page {
+impl<T> Page<T> {
     /// Writes a metric, unless no row has a sample of it. As is the custom, its name gives its type.
     fn metric<S: IntoIterator<Item = Sample>>(
         &mut self,
         name: &str,
         help: &str,
-        samples: impl Fn(&Function) -> Option<S>,
+        samples: impl Fn(&T) -> Option<S>,
     ) {
         let types = [("_total", "counter"), ("_call_seconds", "histogram")];
         let kind = types.iter().find(|(end, _)| name.ends_with(end)).map_or("gauge", |it| it.1);
@@ -101,7 +199,9 @@ impl Page {
             }
         }
     }
+}
 
+impl Page<Function> {
     fn calls(&mut self) {
         let help = "Calls that have finished, timed or not.";
         self.metric("calls_total", help, |row| one(row.finished_calls()));
@@ -119,7 +219,9 @@ impl Page {
         let (title, name) = (clock.name(), clock.name().to_lowercase());
         let help = format!("The {title} time of the calls. A recursion counts once.");
         self.metric(&format!("{name}_seconds_total"), &help, |row| {
-            one(seconds(clock.all_calls(row)?.total_ns))
+            let is_expected =
+                row.finished_calls() == 0 && (clock == Basis::Host || row.device.is_some());
+            one(seconds(clock.all_calls(row).map(|it| it.total_ns).or(is_expected.then_some(0))?))
         });
         let help =
             format!("The {title} time of the timed calls, less the timed calls inside them.");

@@ -55,6 +55,7 @@ pub(super) fn render(report: &Report, Screen { sort, top: Top(top) }: Screen) ->
     let Some(rows) = top else { return text::render(&view) };
     view.to_see_all = Some(TO_SEE_ALL);
     view.detail_limit = DETAIL_LINES;
+    view.account_limit = DETAIL_LINES;
 
     // The call tree gets the lines that are left.
     view.path_limit = FEWEST_PATHS;

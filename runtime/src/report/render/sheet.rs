@@ -23,6 +23,8 @@ pub(crate) struct Name {
     /// The label, and whatever else tells the row from its namesakes.
     pub suffix: String,
     pub marks: String,
+    /// A line of its own, beneath the name.
+    pub remark: String,
 }
 
 #[derive(Default)]
@@ -59,10 +61,19 @@ impl Name {
         name
     }
 
-    /// With whatever tells the row from its namesakes.
+    /// With whatever tells the row from its namesakes, and from its site's rows on other devices.
     pub fn among(function: &Function, namesakes: &Namesakes) -> Self {
+        let mut name = Self::beside_device(function, namesakes);
+        if let (Some(device), (_, true)) = (function.device, namesakes.distinction(function)) {
+            name.suffix += &format!(" (GPU {device})");
+        }
+        name
+    }
+
+    /// The same, for a table that has a column for the device.
+    pub fn beside_device(function: &Function, namesakes: &Namesakes) -> Self {
         let mut name = Self::of(function);
-        match namesakes.distinction(function) {
+        match namesakes.distinction(function).0 {
             Distinction::Nothing => {}
             Distinction::Impl => name.name = printable(&function.name_with_impl()),
             Distinction::FileAndLine => {
@@ -71,6 +82,14 @@ impl Name {
             }
         }
         name
+    }
+
+    /// `Type::function` or `function`.
+    pub fn without_modules(&self) -> &str {
+        let mut starts = self.name.rmatch_indices("::").map(|(at, _)| at + 2).chain([0]);
+        let function = starts.next().unwrap_or(0);
+        let owner = starts.next().filter(|&at| self.name[at..].starts_with(char::is_uppercase));
+        &self.name[owner.unwrap_or(function)..]
     }
 
     pub fn whole(&self) -> String {

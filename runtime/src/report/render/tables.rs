@@ -4,7 +4,7 @@ use super::sheet::{Column, Name, Room, Sheet};
 use super::{columns, kernels, units, words};
 use crate::report::Basis;
 use crate::report::paths::Path;
-use crate::report::ranks::{Slowest, process_name};
+use crate::report::ranks::{Outlier, process_name};
 use crate::report::view::{Line, Row, View};
 
 /// Deeper paths are indented no further, and say their depth.
@@ -16,14 +16,15 @@ pub(super) fn all(view: &View) -> Vec<Sheet> {
     sheets.extend(kernels::top_kernels(view));
     sheets.extend(kernels::waits_and_copies(view));
     sheets.extend(view.paths.nest().then(|| call_tree(view)).flatten());
-    sheets.extend(slowest_ranks(view));
+    sheets.extend(outliers(view));
     sheets
 }
 
 fn functions(view: &View, basis: Basis, rows: &[&Row]) -> Sheet {
     let marked = |row: &Row| Name {
         marks: row.marks.iter().map(|mark| mark.symbol).collect(),
-        ..Name::among(row.function, &view.namesakes)
+        remark: words::slowest_label(row.function),
+        ..Name::beside_device(row.function, &view.namesakes)
     };
     let cuts = view.cuts.iter().filter(|cut| cut.basis == basis).map(|cut| {
         (Name::new(&format!("({})", units::counted(cut.rows, "more row")), None), Line::Cut(cut))
@@ -63,7 +64,7 @@ pub(crate) fn call_tree(view: &View) -> Option<Sheet> {
     };
     let names = paths.iter().zip(branches(&paths)).map(|(path, indent)| {
         let marks = if path.node.sampled_out > 0 { "~" } else { "" }.to_owned();
-        Name { indent, marks, ..Name::among(path.function, &view.namesakes) }
+        Name { indent, marks, ..Name::beside_device(path.function, &view.namesakes) }
     });
     Some(Sheet { title, subject: "call path", names: names.collect(), columns })
 }
@@ -89,27 +90,31 @@ fn branches(paths: &[&Path]) -> Vec<String> {
     indents
 }
 
-fn slowest_ranks(view: &View) -> Option<Sheet> {
-    let compared = view.rows.iter().filter_map(|row| {
-        Some((Name::among(row.function, &view.namesakes), Slowest::of(view.report, row.function)?))
-    });
-    let title = match compared.clone().count() > view.detail_limit {
-        true => format!("The slowest process in each of the first {} functions", view.detail_limit),
-        false => "The slowest process in each function".to_owned(),
+/// The processes that are furthest from the median first.
+pub(super) fn outliers(view: &View) -> Option<Sheet> {
+    let least_ns = view.report.process.wall_ns / 100;
+    let distance = |it: &Outlier| it.ns.abs_diff(it.median_ns);
+    let mut all = Vec::from_iter(view.rows.iter().flat_map(|row| {
+        Outlier::standing_out(view.report, row.function, row.table)
+            .into_iter()
+            .map(|it| (row.function, it))
+    }));
+    all.retain(|(_, it)| distance(it) >= least_ns);
+    all.sort_by_key(|(_, it)| std::cmp::Reverse(distance(it)));
+    let title = words::title_of_first("Processes that stand out", view.detail_limit, all.len());
+    let (rows, found): (Vec<_>, Vec<Outlier>) = all.into_iter().take(view.detail_limit).unzip();
+    let time = |it: &Outlier| {
+        view.name_of(it.basis).to_owned() + if it.is_self_time { " self" } else { "" }
     };
-    let (names, slowest): (Vec<Name>, Vec<Slowest>) = compared.take(view.detail_limit).unzip();
     let columns = [
-        Column::of("slowest", &slowest, |it| Some(process_name(it.member))).map(Column::prose),
-        Column::of("vs median", &slowest, |it| Some(format!("{}×", units::number(it.ratio()?)))),
-        Column::of("its total", &slowest, |it| Some(units::time(it.total_ns))),
-        Column::of("median", &slowest, |it| Some(units::time(it.median_ns))),
-        Column::of("clock", &slowest, |it| Some(it.clock.name().to_owned())),
-        Column::of("processes", &slowest, |it| Some(units::count(it.among as u64))),
+        Column::of("process", &found, |it| Some(process_name(it.member))).map(Column::prose),
+        Column::of("vs median", &found, |it| Some(format!("{}×", units::number(it.ratio()?)))),
+        Column::of("its time", &found, |it| Some(units::time(it.ns))),
+        Column::of("median", &found, |it| Some(units::time(it.median_ns))),
+        Column::of("time", &found, |it| Some(time(it))),
+        Column::of("processes", &found, |it| Some(units::count(it.among as u64))),
     ];
-    (!names.is_empty()).then(|| Sheet {
-        title,
-        subject: "function",
-        names,
-        columns: columns.into_iter().flatten().collect(),
-    })
+    let names = Vec::from_iter(rows.iter().map(|row| Name::among(row, &view.namesakes)));
+    let columns = columns.into_iter().flatten().collect();
+    (!names.is_empty()).then_some(Sheet { title, subject: "function", names, columns })
 }

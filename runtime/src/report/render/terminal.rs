@@ -47,8 +47,8 @@ pub(crate) fn table(sheet: Sheet) -> String {
     let beneath = rates(subject, &names, &moved);
 
     let mut builder = Builder::new();
-    let names = fit_names(&names, room_beside(&columns));
-    builder.push_column(std::iter::once(subject.to_owned()).chain(names));
+    let fitted = fit_names(&names, room_beside(&columns));
+    builder.push_column(std::iter::once(subject).chain(fitted.iter().map(String::as_str)));
     for column in &columns {
         builder.push_column(std::iter::once(&column.heading).chain(&column.cells));
     }
@@ -59,12 +59,19 @@ pub(crate) fn table(sheet: Sheet) -> String {
         table.modify(Columns::one(at + 1), Alignment::right());
     }
 
-    let mut out = paragraph("", &title);
-    for (at, line) in table.to_string().lines().enumerate() {
-        out.extend([line.trim_end(), "\n"]);
-        if at == 0 {
-            out.extend([&"─".repeat(width(line)), "\n"]);
-        }
+    let (mut out, table) = (paragraph("", &title), table.to_string());
+    let mut lines = table.lines();
+    if let Some(headings) = lines.next() {
+        out.extend([headings.trim_end(), "\n", &"─".repeat(width(headings)), "\n"]);
+    }
+    for (name, fitted) in names.iter().zip(&fitted) {
+        out.extend(
+            lines
+                .by_ref()
+                .take(fitted.split('\n').count())
+                .flat_map(|line| [line.trim_end(), "\n"]),
+        );
+        out.extend((!name.remark.is_empty()).then(|| paragraph("  ", &name.remark)));
     }
     out + &beneath
 }
@@ -76,8 +83,10 @@ fn rates(subject: &'static str, names: &[Name], columns: &[Column]) -> String {
     if rows.is_empty() {
         return String::new();
     }
-    let names =
-        rows.iter().map(|&row| Name { marks: String::new(), ..names[row].clone() }).collect();
+    let names = rows
+        .iter()
+        .map(|&row| Name { marks: String::new(), remark: String::new(), ..names[row].clone() })
+        .collect();
     let cut = |it: &Column| Column::of(&it.heading, &rows, |&row| Some(it.cells[row].clone()));
     let columns = columns.iter().filter_map(cut).collect();
     format!("\n{}", table(Sheet { title: "Throughput".to_owned(), subject, names, columns }))

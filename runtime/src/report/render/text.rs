@@ -1,7 +1,7 @@
 //! The report for a terminal.
 
 use super::terminal::{paragraph, table};
-use super::{findings, kernels, tables, words};
+use super::{findings, tables, words};
 use crate::report::view::View;
 
 pub(super) fn render(view: &View) -> String {
@@ -15,10 +15,10 @@ pub(crate) fn page(view: &View, tables: Vec<String>) -> String {
     if view.rows.is_empty() && view.hidden_rows == 0 {
         blocks.push(paragraph("", words::NO_CALLS));
     }
+    let finding = |it: &words::Finding| paragraph(&format!("{}: ", it.subject), &it.text);
+    blocks.push(findings::above(view, true).iter().map(finding).collect());
     blocks.extend(findings::warning(view).map(|text| paragraph("Warning: ", &text)));
     blocks.extend(tables);
-    blocks.push(kernels::verdicts(view).iter().map(|verdict| paragraph("", verdict)).collect());
-    let finding = |it: &findings::Finding| paragraph(&format!("{}: ", it.subject), &it.text);
     blocks.push(findings::beneath(view).iter().map(finding).collect());
     let remark = |remark: &words::Remark| {
         paragraph(&format!("{} ", remark.symbol.unwrap_or('•')), &remark.text)

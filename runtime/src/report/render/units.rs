@@ -89,6 +89,11 @@ pub(crate) fn percent(fraction: f64) -> String {
     format!("{:.1}%", fraction * 100.0)
 }
 
+/// ` (3 times)`, or nothing for once.
+pub(crate) fn times(how_often: u64) -> String {
+    if how_often > 1 { format!(" ({} times)", count(how_often)) } else { String::new() }
+}
+
 /// `1 row`, `2 rows`.
 pub(crate) fn counted(how_many: usize, noun: &str) -> String {
     format!("{} {noun}{}", count(how_many as u64), if how_many == 1 { "" } else { "s" })

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::escape::printable;
-use super::units;
+use super::{sheet::Name, units};
 use crate::report::basis::Error;
-use crate::report::view::{Mark, Row, View, guesses};
+use crate::report::view::{Figure, Line, Mark, Row, View, guesses};
 use crate::report::{Basis, Function};
 
 pub(super) const OUTSIDE: &str = "(outside spans)";
@@ -41,6 +41,55 @@ pub(super) fn section(view: &View, basis: Basis) -> String {
         Basis::Host => "Host time of the functions without GPU time".into(),
     };
     title + if view.report.processes.len() > 1 { ", summed over the processes" } else { "" }
+}
+
+pub(super) fn title_of_first(title: &str, shown: usize, all: usize) -> String {
+    match shown < all {
+        true => format!("{title}: the first {shown} of {}", units::count(all as u64)),
+        false => title.to_owned(),
+    }
+}
+
+/// What a rolled-up row says of a label that stands out, or nothing.
+pub(super) fn slowest_label(row: &Function) -> String {
+    let text =
+        |(label, ratio): &(String, f64)| format!("slowest [{label}], {ratio:.1}× the median");
+    printable(&row.slowest_label.as_ref().map(text).unwrap_or_default())
+}
+
+/// A row's name for a sentence: without its modules, unless they tell it from another.
+pub(super) fn brief(view: &View, function: &Function) -> String {
+    let name = Name::among(function, &view.namesakes);
+    let short = name.without_modules();
+    let looks_alike = |row: &Function| {
+        row.name != function.name
+            && row.name.ends_with(short)
+            && Name::of(row).without_modules() == short
+    };
+    let is_ambiguous = view.report.functions.iter().any(|row| row.ran() && looks_alike(row));
+    format!("{}{}", if is_ambiguous { &name.name } else { short }, name.suffix)
+}
+
+/// A call path, outermost first, without the middle of a long one.
+pub(super) fn path<'a>(calls: impl IntoIterator<Item = &'a Function>) -> String {
+    const ENDS: usize = 4;
+    let mut names = Vec::from_iter(calls.into_iter().map(|function| Name::of(function).whole()));
+    if let more @ 1.. = names.len().saturating_sub(2 * ENDS) {
+        names.splice(ENDS..ENDS + more, [format!("({more} more)")]);
+    }
+    names.join(" > ")
+}
+
+/// `subject: text`, on a line of its own.
+pub(super) struct Finding {
+    pub subject: String,
+    pub text: String,
+}
+
+impl Finding {
+    pub fn new(subject: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { subject: subject.into(), text: text.into() }
+    }
 }
 
 /// A line beneath the tables, with the mark that it explains.
@@ -88,6 +137,15 @@ pub(super) fn remarks(view: &View) -> Vec<Remark> {
     if view.rows.iter().flat_map(|row| &row.function.memory).any(|it| it.is_lower_bound()) {
         let text = "lower bound: the whole device's use, read only as spans start and end.";
         add(Some(units::LOWER_BOUND), text);
+    }
+    let is_over_peak = |row: &Row| {
+        Figure::ShareOfPeakBandwidth.value(view, Line::Row(row)).is_some_and(|it| it.number() > 1.0)
+    };
+    if view.rows.iter().any(is_over_peak) {
+        add(
+            None,
+            "A working set that is small enough for the cache can pass 100% of the peak bandwidth.",
+        );
     }
     let reasons = view.untimed().into_iter();
     let reasons =

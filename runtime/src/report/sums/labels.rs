@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::Sum;
+use super::{Op, Sum, combine_entry};
 use crate::report::derived::Site;
 use crate::report::model::Part;
 use crate::report::paths::Paths;
-use crate::report::ranks::Slowest;
+use crate::report::ranks::{Outlier, median};
 use crate::report::{Basis, Function, Report};
 
 /// Rolls up the sites with the most labels, until at most `rows` rows are left or none has two.
@@ -65,12 +65,29 @@ fn count_labels(rows: &[&Function]) -> usize {
 fn sum_of(report: &Report, rows: &[&Function]) -> Function {
     let by_process = Part::sum(rows.iter().flat_map(|row| row.by_process.iter().copied()));
     let mut row = Function { by_process, ..Function::sum(rows) };
-    row.slowest = Slowest::of(report, &row).map(Slowest::straggler);
+    row.slowest = Outlier::slowest(report, &row).map(Outlier::straggler);
     if let labels @ 2.. = count_labels(rows) {
         row.label = None;
         row.merged_labels = Some(labels);
+        row.slowest_label = slowest_label(rows);
     }
     row
+}
+
+/// Two labels are more often two kinds of call, such as prefill and decode, than one kind and a fault.
+fn slowest_label(rows: &[&Function]) -> Option<(String, f64)> {
+    const STANDS_OUT: f64 = 1.5;
+    let basis =
+        Basis::ALL.into_iter().find(|it| rows.iter().any(|row| it.estimate(row).is_some()))?;
+    let mut totals: BTreeMap<&str, u64> = BTreeMap::new();
+    for row in rows {
+        if let Some((label, estimate)) = row.label.as_deref().zip(basis.estimate(row)) {
+            combine_entry(&mut totals, Op::Plus, label, &estimate.total_ns);
+        }
+    }
+    let (label, ns) = totals.iter().max_by_key(|&(_, ns)| ns).filter(|_| totals.len() > 2)?;
+    let ratio = *ns as f64 / median(totals.values().copied()) as f64;
+    (ratio >= STANDS_OUT && ratio.is_finite()).then(|| ((*label).to_owned(), ratio))
 }
 
 /// A site that calls itself under another label becomes a recursion.

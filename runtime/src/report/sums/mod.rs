@@ -3,6 +3,7 @@
 //! Each struct of the model says once, field by field, how it does both. So a new field does not
 //! compile until it has its rule.
 
+mod accounts;
 pub(crate) mod labels;
 mod launched;
 pub(crate) mod report;
@@ -25,6 +26,11 @@ impl Op {
     /// For a peak or the like, which cannot be taken apart and so stays as it is.
     fn highest<T: Ord + Clone>(self, own: T, other: &T) -> T {
         if self == Self::Plus && *other > own { other.clone() } else { own }
+    }
+
+    /// For what is so at one moment, which adds up over parts and not over time.
+    fn level<T: Sum>(self, own: T, other: &T) -> T {
+        if self == Self::Plus { own.plus(other) } else { own }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The one way to give rows new numbers, for merging, `since`, rolling up and selecting.
 
 use super::{Op, Sum, launched::KernelSum, tree::TreeSum};
+use crate::report::accounts::Accounts;
 use crate::report::launched::Unrecorded;
 use crate::report::{Function, Launched, Report};
 
@@ -29,8 +30,13 @@ impl<'a> ReportSum<'a> {
         self
     }
 
-    /// The report with these rows, of the process and the machine of `about`.
-    pub fn into_report(self, functions: Vec<Function>, about: &Report) -> Report {
+    /// The report with these rows and accounts, of the process and the machine of `about`.
+    pub fn into_report(
+        self,
+        functions: Vec<Function>,
+        accounts: Accounts,
+        about: &Report,
+    ) -> Report {
         Report {
             format: about.format.clone(),
             version: about.version,
@@ -38,13 +44,17 @@ impl<'a> ReportSum<'a> {
             machine: about.machine.clone(),
             notes: about.notes.clone(),
             processes: about.processes.clone(),
-            resets: about.resets,
+            late_process: about.late_process,
             timeline: None,
             functions,
             tree: self.tree.finish(),
             kernels: self.kernels.map(KernelSum::finish),
             outside_spans: self.outside_spans,
             unrecorded: self.unrecorded,
+            gpus: accounts.gpus,
+            memory: accounts.memory,
+            failed_allocations: accounts.failed_allocations,
+            open_calls: accounts.open_calls,
         }
     }
 }
@@ -52,6 +62,11 @@ impl<'a> ReportSum<'a> {
 impl Report {
     /// This report with other rows, among which its own have these `places`.
     pub(crate) fn with_rows(&self, functions: Vec<Function>, places: &[Option<usize>]) -> Self {
-        ReportSum::default().combine(Op::Plus, self, places).into_report(functions, self)
+        let sum = ReportSum::default().combine(Op::Plus, self, places);
+        let mut report = sum.into_report(functions, self.accounts().renumbered(places), self);
+        for member in &mut report.processes {
+            member.accounts = std::mem::take(&mut member.accounts).renumbered(places);
+        }
+        report
     }
 }

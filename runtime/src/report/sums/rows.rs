@@ -21,6 +21,7 @@ impl Sum for Function {
             in_impl: self.in_impl,
             device: self.device,
             merged_labels: op.highest(self.merged_labels, &other.merged_labels),
+            slowest_label: None,
             stream: op.highest(self.stream, &other.stream),
             calls: self.calls.combine(op, &other.calls),
             untimed: self.untimed.combine(op, &other.untimed),
@@ -30,6 +31,10 @@ impl Sum for Function {
             launched: self.launched.combine(op, &other.launched),
             self_launched: self.self_launched.combine(op, &other.self_launched),
             busy_ns: self.busy_ns.combine(op, &other.busy_ns),
+            concurrent: op.highest(self.concurrent, &other.concurrent),
+            replays: self.replays.combine(op, &other.replays),
+            held_bytes: op.level(self.held_bytes, &other.held_bytes),
+            held_at_peak_bytes: op.level(self.held_at_peak_bytes, &other.held_at_peak_bytes),
             traced: self.traced.combine(op, &other.traced),
             flops: self.flops.combine(op, &other.flops).filter(|it| has_calls(it.ns)),
             bytes: self.bytes.combine(op, &other.bytes).filter(|it| has_calls(it.ns)),
@@ -78,6 +83,9 @@ impl Sum for Part {
             calls: self.calls.combine(op, &other.calls),
             gpu_ns: self.gpu_ns.combine(op, &other.gpu_ns),
             host_ns: self.host_ns.combine(op, &other.host_ns),
+            gpu_self_ns: self.gpu_self_ns.combine(op, &other.gpu_self_ns),
+            host_self_ns: self.host_self_ns.combine(op, &other.host_self_ns),
+            kernel_ns: self.kernel_ns.combine(op, &other.kernel_ns),
             peak_bytes: op.highest(self.peak_bytes, &other.peak_bytes),
         }
     }

@@ -12,7 +12,7 @@ pub(crate) fn since(now: &Report, earlier: &Report) -> Report {
     let began_again = has_begun_again(&now, &earlier, &places);
     let mut report = if began_again { now } else { difference(&now, &earlier, &places) };
 
-    report.processes.clear();
+    (report.processes, report.late_process) = (Vec::new(), None);
     report.notes.retain(|note| note.kind != Untimed::Unfinished.key());
     let text = match began_again {
         true => "The counts began again after the earlier report: these are the calls since then.",
@@ -48,7 +48,9 @@ fn difference(now: &Report, earlier: &Report, places: &[Option<usize>]) -> Repor
     }
     let unmoved = Vec::from_iter((0..functions.len()).map(Some));
     let sum = ReportSum::default().combine(Op::Plus, now, &unmoved);
-    let mut report = sum.combine(Op::Minus, earlier, places).into_report(functions, now);
+    let accounts = now.accounts().since(&earlier.accounts().renumbered(places));
+    let mut report = sum.combine(Op::Minus, earlier, places).into_report(functions, accounts, now);
+    report.process.began_ns = Some(earlier.process.wall_ns).plus(&earlier.process.began_ns);
     report.process.wall_ns = now.process.wall_ns.minus(&earlier.process.wall_ns);
     report
 }
@@ -69,7 +71,7 @@ fn has_begun_again(now: &Report, earlier: &Report, places: &[Option<usize>]) -> 
     let has_fallen = |(before, place): (&Function, &Option<usize>)| {
         place.map_or(0, |place| now.functions[place].calls) < before.calls
     };
-    earlier.functions.iter().any(Function::ran)
-        && (now.process.pid != earlier.process.pid || now.resets != earlier.resets)
+    let start = |report: &Report| (report.process.pid, report.process.began_ns);
+    earlier.functions.iter().any(Function::ran) && start(now) != start(earlier)
         || earlier.functions.iter().zip(places).any(has_fallen)
 }

@@ -1,9 +1,9 @@
 //! Each figure that is shown or sorted by: its heading, its unit and its value.
 
-use super::{Cut, Load, Row, View};
+use super::{Cut, Row, View};
 use crate::report::basis::{AllCalls, Error, Estimate};
 use crate::report::paths::Path;
-use crate::report::{Basis, Function, Launched, Memory};
+use crate::report::{Basis, Function, Launched, Memory, Untimed};
 
 /// A smaller error is not shown.
 const SHOWN_ERROR: f64 = 0.05;
@@ -26,8 +26,11 @@ pub(crate) enum Figure {
     Peak,
     Growth,
     Retained,
+    Held,
+    HeldAtPeak,
     Flops,
     Bandwidth,
+    ShareOfPeakBandwidth,
 }
 
 /// A figure's value, with its unit.
@@ -82,8 +85,11 @@ impl Figure {
             Self::Peak => "peak mem",
             Self::Growth => "growth",
             Self::Retained => "retained",
+            Self::Held => "held",
+            Self::HeldAtPeak => "held at peak",
             Self::Flops => "TFLOP/s",
             Self::Bandwidth => "GB/s",
+            Self::ShareOfPeakBandwidth => "of peak",
         };
         heading.to_owned()
     }
@@ -116,14 +122,29 @@ impl Figure {
             Self::P95(basis) => spread(basis, |times| times.p95_ns)?,
             Self::Max(basis) => spread(basis, |times| times.max_ns)?,
             Self::Launches => Value::Count(line.launched()?.kernels),
-            Self::Busy => Value::RoughShare(Load::of(row().filter(|_| !view.lacks_records)?)?.busy),
+            Self::Busy => Value::RoughShare(busy(row().filter(|_| !view.lacks_records)?)?),
             Self::Peak => memory(|memory| memory.peak_bytes)?,
             Self::Growth => memory(|memory| memory.growth_bytes)?,
             Self::Retained => Value::Change(row()?.memory.as_ref()?.retained_bytes),
+            Self::Held => Value::Bytes(row()?.held_bytes?),
+            Self::HeldAtPeak => Value::Bytes(row()?.held_at_peak_bytes?),
             Self::Flops => Value::Rate(row()?.flops_per_s?, 1e12),
             Self::Bandwidth => Value::Rate(row()?.bytes_per_s?, 1e9),
+            Self::ShareOfPeakBandwidth => {
+                let peak = view.of_device(row()?.device, |device| device.peak_bytes_per_s)?;
+                Value::RoughShare(row()?.bytes_per_s? / peak as f64)
+            }
         })
     }
+}
+
+/// The share of a row's time for which its work was running. Captured calls have none, since their
+/// work ran in replays, and nor have calls that overlap each other.
+fn busy(row: &Function) -> Option<f64> {
+    let (busy_ns, elapsed_ns) = (row.busy_ns?, row.traced()?.elapsed_ns);
+    let applies =
+        !row.launched?.is_empty() && !row.concurrent && row.untimed_for(Untimed::Captured) == 0;
+    (applies && elapsed_ns > 0).then(|| busy_ns as f64 / elapsed_ns.max(busy_ns) as f64)
 }
 
 impl Value {

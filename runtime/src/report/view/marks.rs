@@ -29,8 +29,7 @@ impl Mark {
     pub const FOLLOWS_HOST: Self = Self {
         symbol: '^',
         name: "follows host",
-        meaning: "the stream had caught up with the host, so much of this GPU time may be idle time. Launch fewer, \
-                  larger kernels, or a graph. A call that waits for its own work looks the same: GPU_TIMED_KERNELS=1 tells.",
+        meaning: "the stream had caught up with the host, so much of this GPU time may be idle. GPU_TIMED_KERNELS=1 tells.",
     };
     const HOST_WAITED: Self = Self {
         symbol: '<',

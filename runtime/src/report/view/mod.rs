@@ -1,10 +1,9 @@
 //! What a person is shown of a report, whatever the format: rows in order, with shares, marks and
 //! totals scaled up for sampling. A `Report` may come from any JSON, so no index in it is trusted.
 
-mod bound;
 mod figure;
 pub(crate) mod guesses;
-pub(crate) mod holders;
+pub(crate) mod leavers;
 mod marks;
 mod namesakes;
 mod rows;
@@ -12,7 +11,6 @@ mod selection;
 mod sort_key;
 mod waits;
 
-pub(crate) use bound::{Bound, Load};
 pub(crate) use figure::{Figure, Line, Value};
 pub(crate) use marks::Mark;
 pub(crate) use namesakes::{Distinction, Namesakes};

@@ -8,7 +8,7 @@ use super::{Mark, Namesakes, SortKey};
 use crate::report::basis::Estimate;
 use crate::report::paths::Paths;
 use crate::report::sums::total;
-use crate::report::{Basis, Function, Report, Untimed};
+use crate::report::{Basis, Device, Function, Report, Untimed};
 
 /// A report made ready to render.
 pub(crate) struct View<'a> {
@@ -27,6 +27,8 @@ pub(crate) struct View<'a> {
     pub(crate) path_limit: usize,
     /// The most lines in a table that only adds detail, such as the slowest processes.
     pub(crate) detail_limit: usize,
+    /// The most devices that get a line for their account.
+    pub(crate) account_limit: usize,
     pub(crate) namesakes: Namesakes<'a>,
     /// The sum of the rows that did not fit, for each table.
     pub(crate) cuts: Vec<Cut>,
@@ -88,7 +90,7 @@ impl<'a> View<'a> {
         let unseen = Basis::ALL.map(|basis| paths.unseen_by_row(basis, report.functions.len()));
         let waiters = waiters(report, &paths);
         let ran = report.functions.iter().enumerate().filter(|(_, function)| function.ran());
-        let identity = |function: &'a Function| (&function.name, &function.label, function.device);
+        let identity = |function: &'a Function| (function.name_and_label(), function.device);
         let mut rows = Vec::from_iter(ran.map(|(index, function)| {
             Row {
                 index,
@@ -110,16 +112,12 @@ impl<'a> View<'a> {
             (longest(Basis::Kernel), row.clock(), longest(row.clock()), identity(row.function))
         });
 
-        let whole_ns = Basis::ALL.map(|basis| {
-            let estimates = || rows.iter().filter_map(|row| row.estimate(basis));
-            let overlap_ns = match basis {
-                Basis::Kernel => return report.all_launched().kernel_ns,
-                Basis::Stream => paths.overlap_between_streams(),
-                Basis::Host => 0,
-            };
-            let selves = total(estimates().filter_map(|row| row.self_ns));
-            estimates().map(|row| row.total_ns).fold(selves.saturating_sub(overlap_ns), u64::max)
-        });
+        let all = Vec::from_iter(&rows);
+        let whole_ns = [
+            report.all_launched().kernel_ns,
+            whole_ns(&all, Basis::Stream, paths.overlap_between_streams(|_| true)),
+            whole_ns(&all, Basis::Host, 0),
+        ];
         let mut devices = report.functions.iter().filter_map(|function| function.device);
         Self {
             report,
@@ -132,6 +130,7 @@ impl<'a> View<'a> {
             paths,
             path_limit: Self::PATH_LIMIT,
             detail_limit: usize::MAX,
+            account_limit: usize::MAX,
             namesakes: Namesakes::among(&report.functions),
             cuts: Vec::new(),
             to_see_all: None,
@@ -159,6 +158,25 @@ impl<'a> View<'a> {
         self.whole_ns[basis as usize]
     }
 
+    /// The time inside the spans of the rows that `keep` lets through, on the streams' clock.
+    pub(crate) fn covered_ns(&self, keep: impl Fn(&Function) -> bool) -> u64 {
+        let rows = Vec::from_iter(self.rows.iter().filter(|row| keep(row.function)));
+        whole_ns(&rows, Basis::Stream, self.paths.overlap_between_streams(keep))
+    }
+
+    /// A figure of a device. A merged row may have no device, or one whose number several machines
+    /// use, so all that may be meant have to agree.
+    pub(crate) fn of_device(
+        &self,
+        index: Option<u32>,
+        figure: fn(&Device) -> Option<u64>,
+    ) -> Option<u64> {
+        let devices = self.report.machine.devices.iter();
+        let mut figures =
+            devices.filter(|it| index.is_none_or(|index| index == it.index)).map(figure);
+        figures.next()?.filter(|&first| first > 0 && figures.all(|it| it == Some(first)))
+    }
+
     /// `ns` as a fraction of the whole.
     pub(crate) fn share(&self, basis: Basis, ns: u64) -> Option<f64> {
         let whole = self.whole_ns(basis);
@@ -179,4 +197,10 @@ impl<'a> View<'a> {
         }
         reasons
     }
+}
+
+fn whole_ns(rows: &[&Row], clock: Basis, overlap_ns: u64) -> u64 {
+    let estimates = || rows.iter().filter_map(|row| row.estimate(clock));
+    let selves = total(estimates().filter_map(|row| row.self_ns));
+    estimates().map(|row| row.total_ns).fold(selves.saturating_sub(overlap_ns), u64::max)
 }

@@ -48,7 +48,7 @@ impl<'a> View<'a> {
             (is_by_clock.then(|| row.clock()), value.map_or(f64::INFINITY, |it| -it.number()))
         };
         match sort {
-            SortKey::Name => rows.sort_by_key(|row| (&row.function.name, &row.function.label)),
+            SortKey::Name => rows.sort_by_key(|row| row.function.name_and_label()),
             _ => rows.sort_by(|a, b| {
                 let [a, b] = [a, b].map(rank);
                 a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))

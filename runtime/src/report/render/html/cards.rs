@@ -1,9 +1,9 @@
 //! The few figures that a reader wants first.
 
-use super::super::findings::{self, Peak};
+use super::super::memory::{self, Peak};
 use super::super::{escape::html, sheet::Name, units};
-use super::ranks;
 use crate::report::Basis;
+use crate::report::ranks::process_name;
 use crate::report::sums::total;
 use crate::report::view::View;
 
@@ -36,12 +36,13 @@ pub(super) fn render(view: &View) -> String {
             &Name::among(row.function, &view.namesakes).whole(),
         );
     }
-    if let Some(Peak { size, fullness, path }) = findings::peak(view) {
+    if let Some(Peak { size, fullness, path, .. }) = memory::peak(view) {
         let innermost = path.rsplit(" > ").next().unwrap_or_default();
         out += &figure("Memory peak", &size, fullness.as_deref().unwrap_or(innermost));
     }
-    if let Some((process, detail)) = ranks::slowest_overall(view) {
-        out += &figure("Slowest process", &process, &detail);
+    if let Some(late) = view.report.late_process.and_then(|at| view.report.processes.get(at)) {
+        out +=
+            &figure("Late process", &process_name(late), "The others waited for it in collectives");
     }
     out
 }

@@ -63,17 +63,7 @@ fn frame(view: &View, path: &Path, basis: Basis, left: f64, width: f64) -> Strin
         path.depth,
         html(&name.whole()),
         html(&details.join(", ")),
-        html(without_modules(&name.name)),
+        html(name.without_modules()),
         html(&name.suffix),
     )
-}
-
-/// `Type::function` or `function`.
-fn without_modules(name: &str) -> &str {
-    let mut starts = name.rmatch_indices("::").map(|(at, _)| at + 2).chain([0]);
-    let function = starts.next().unwrap_or(0);
-    &name[starts
-        .next()
-        .filter(|&at| name[at..].starts_with(char::is_uppercase))
-        .unwrap_or(function)..]
 }

@@ -67,6 +67,11 @@ fn table(by_site: &View, view: &View, basis: Basis, sites: &[&Row]) -> String {
     for site in sites {
         let labels = labels_of(site);
         let mut first_cell = name(by_site, site.function);
+        first_cell.extend(
+            Some(words::slowest_label(site.function))
+                .filter(|it| !it.is_empty())
+                .map(|it| format!("<small>{}</small>", html(&it))),
+        );
         if !labels.is_empty() {
             first_cell = format!("<label><input type=\"checkbox\"{checked}>{first_cell}</label>");
         }

@@ -1,4 +1,4 @@
-//! What bounds each root, the kernels by their whole names, and the functions that wait or copy.
+//! The kernels by their whole names, and the functions that wait or copy.
 
 use super::super::{escape::html, kernel_name, kernels, sheet::Sheet};
 use super::markup::{caption, name};
@@ -8,9 +8,7 @@ const LONGEST_NAME: usize = 90;
 const MOST_KERNELS: usize = 2_000;
 
 pub(super) fn render(view: &View) -> String {
-    let verdict = |text: &String| format!("<p>{}</p>\n", html(text));
-    let verdicts: String = kernels::verdicts(view).iter().map(verdict).collect();
-    verdicts + &kernel_table(view) + &kernels::waits_and_copies(view).map(plain).unwrap_or_default()
+    kernel_table(view) + &kernels::waits_and_copies(view).map(plain).unwrap_or_default()
 }
 
 fn kernel_table(view: &View) -> String {
@@ -40,7 +38,7 @@ fn kernel_table(view: &View) -> String {
     caption(&about) + &table(cells("th", headings), rows)
 }
 
-fn plain(sheet: Sheet) -> String {
+pub(super) fn plain(sheet: Sheet) -> String {
     let headings = sheet.columns.iter().map(|column| column.heading.as_str());
     let row = |(at, name): (usize, String)| {
         let figures = cells("td", sheet.columns.iter().map(|column| &column.cells[at]));

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::super::{columns, units};
 use super::markup::{caption, name, percent_of, searchable};
-use crate::report::view::{Line, View};
+use crate::report::view::{Figure, Line, View};
 
 pub(super) fn render(view: &View) -> String {
     let measured = view.rows.iter().filter_map(|row| Some((row, row.function.memory.as_ref()?)));
@@ -13,13 +13,16 @@ pub(super) fn render(view: &View) -> String {
     let Some(highest) = rows.first().map(|(_, memory)| memory.peak_bytes) else {
         return String::new();
     };
+    let has =
+        |figure: Figure| rows.iter().any(|(row, _)| figure.value(view, Line::Row(row)).is_some());
+    let figures = Vec::from_iter(columns::OF_MEMORY.into_iter().filter(|&(_, figure)| has(figure)));
     let mut out =
         caption("The whole bar is the peak. The solid part is the most that one call added.");
     out += "<div class=\"scroll\"><table><thead><tr><th>function</th><th class=\"wide\"></th>";
-    out.extend(columns::OF_MEMORY.map(|(heading, _)| format!("<th>{heading}</th>")));
+    out.extend(figures.iter().map(|(heading, _)| format!("<th>{heading}</th>")));
     out += "</tr></thead><tbody>\n";
     for (row, memory) in rows {
-        let cells = columns::OF_MEMORY.map(|(_, figure)| {
+        let cells = figures.iter().map(|(_, figure)| {
             format!(
                 "<td>{}</td>",
                 units::or_absent(figure.value(view, Line::Row(row)).map(units::value))
@@ -32,7 +35,7 @@ pub(super) fn render(view: &View) -> String {
             name(view, row.function),
             percent_of(memory.peak_bytes, highest),
             percent_of(memory.growth_bytes, memory.peak_bytes),
-            cells.concat(),
+            String::from_iter(cells),
         );
     }
     out + "</tbody></table></div>\n"

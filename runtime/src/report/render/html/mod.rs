@@ -1,6 +1,7 @@
 //! One self-contained page. It is complete without its script, which only searches, sorts and zooms,
 //! and no text from the report ever enters the script or the style.
 
+mod account;
 mod cards;
 mod distributions;
 mod flame;
@@ -13,7 +14,7 @@ mod ranks;
 
 use super::escape::html;
 use super::screen::Top;
-use super::{findings, words};
+use super::{findings, words, words::Finding};
 use crate::report::sums::labels::{roll_up, roll_up_to_fit};
 use crate::report::view::View;
 
@@ -31,7 +32,10 @@ pub(super) fn render(view: &View) -> String {
     let fitted = fitted.as_ref().map(|report| view.rolled_up(report));
     let by_site = by_site.as_ref().unwrap_or(view);
     let fitted = fitted.as_ref().unwrap_or(view);
+    let line = |it: &Finding| paragraph("finding", it.subject.trim(), &it.text);
+    let above = String::from_iter(findings::above(fitted, false).iter().map(line));
     let sections = [
+        section("account", "Where the time went", account::render(view) + &above),
         section("flame", "Flame graph", flame::render(fitted)),
         section("functions", "Functions", functions::render(by_site, view)),
         section("kernels", "Kernels, waits and copies", kernels::render(fitted)),
@@ -50,13 +54,16 @@ pub(super) fn render(view: &View) -> String {
          <input id=\"search\" type=\"search\" placeholder=\"Search names and labels\" \
          aria-label=\"Search names and labels\">\
          <button id=\"theme\" type=\"button\">Light / dark</button></header>\n\
-         <main>\n<dl class=\"figures\">{figures}</dl>\n{findings}{sections}</main>\n\
+         <main>\n<dl class=\"figures\">{figures}</dl>\n{warning}{findings}{sections}</main>\n\
          <script>\n{script}</script>\n</body>\n</html>\n",
         style = include_str!("page.css"),
         script = include_str!("page.js"),
         about = html(&about(view)),
         figures = cards::render(by_site),
-        findings = findings(view),
+        warning = String::from_iter(
+            findings::warning(view).map(|it| paragraph("warning", "Warning", &it))
+        ),
+        findings = String::from_iter(findings::beneath(view).iter().map(line)),
         sections = sections.concat(),
     )
 }
@@ -70,14 +77,8 @@ fn about(view: &View) -> String {
     parts.join(" · ")
 }
 
-fn findings(view: &View) -> String {
-    let line = |class: &str, subject: &str, text: &str| {
-        format!("<p class=\"{class}\"><b>{subject}:</b> {}</p>\n", html(text))
-    };
-    let mut lines =
-        String::from_iter(findings::warning(view).map(|it| line("warning", "Warning", &it)));
-    lines.extend(findings::beneath(view).iter().map(|it| line("finding", it.subject, &it.text)));
-    lines
+fn paragraph(class: &str, subject: &str, text: &str) -> String {
+    format!("<p class=\"{class}\"><b>{subject}:</b> {}</p>\n", html(text))
 }
 
 fn section(id: &str, title: &str, body: String) -> String {

@@ -1,0 +1,200 @@
+//! Where each device's time went, which a report starts with.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use super::units;
+use super::words::{self, Finding, OUTSIDE};
+use crate::report::model::Member;
+use crate::report::ranks::{median, process_name};
+use crate::report::sums::total;
+use crate::report::view::{View, guesses};
+use crate::report::{Basis, Function, Gpu};
+
+pub(super) const PARTS: [&str; 4] = ["computing", "communicating", "copying", "idle"];
+const MOST_NAMED: usize = 3;
+/// A part other than computing gets the advice from this percentage on. It can be won back whole.
+const WORTH_ADVICE: u64 = 10;
+/// Below this share of the wall time, events alone leave too much unexplained.
+const WELL_COVERED: f64 = 0.75;
+
+/// One device of one process.
+pub(super) struct Account {
+    pub title: String,
+    pub gpu: Gpu,
+    is_late: bool,
+}
+
+/// Those that can be trusted. They are empty unless the kernels mode was on.
+pub(super) fn accounts(view: &View) -> Vec<Account> {
+    let members = view.report.members();
+    let mut all: Vec<Account> = Vec::new();
+    for (at, member) in members.iter().enumerate().filter(|(_, it)| !it.lacks_records) {
+        for gpu in member.accounts.gpus.iter().filter(|gpu| gpu.window_ns > 0) {
+            let whose = if members.len() > 1 { process_name(member) + ", " } else { String::new() };
+            let title = format!("{whose}GPU {}, over {}", gpu.device, units::time(gpu.window_ns));
+            all.push(Account {
+                title,
+                gpu: gpu.clone(),
+                is_late: view.report.late_process == Some(at),
+            });
+        }
+    }
+    all
+}
+
+/// Whole percentages that add up to 100: the parts that lose most by rounding down are rounded up.
+pub(super) fn percentages(parts: [u64; 4]) -> [u64; 4] {
+    let whole = parts.iter().map(|&ns| u128::from(ns)).sum::<u128>().max(1);
+    let mut percents = parts.map(|ns| (u128::from(ns) * 100 / whole) as u64);
+    let mut order = [0, 1, 2, 3];
+    order.sort_by_key(|&at| Reverse(u128::from(parts[at]) * 100 % whole));
+    for at in order.into_iter().take((100 - total(percents)) as usize) {
+        percents[at] += 1;
+    }
+    percents
+}
+
+pub(super) fn in_words(gpu: &Gpu) -> String {
+    let parts = PARTS.iter().zip(percentages(gpu.parts()));
+    Vec::from_iter(parts.map(|(part, percent)| format!("{part} {percent}%"))).join(", ")
+}
+
+/// With `with_each`, every device gets its line. The page draws those as bars.
+pub(super) fn findings(view: &View, with_each: bool) -> Vec<Finding> {
+    let all = accounts(view);
+    let Some(leading) = all.iter().max_by_key(|it| (it.is_late, it.gpu.idle_ns)) else {
+        return coverage(view);
+    };
+    let line = |it: &Account| with_each.then(|| Finding::new(&it.title, in_words(&it.gpu)));
+    let mut lines = Vec::from_iter(late_process(view));
+    if all.len() <= 2 {
+        for it in &all {
+            let subject = if with_each {
+                "  idle during".to_owned()
+            } else {
+                format!("{}, idle during", it.title)
+            };
+            lines.extend(line(it).into_iter().chain(idle_during(view, &it.gpu, subject)));
+        }
+        lines.push(advice(&all));
+        return lines;
+    }
+    // With many devices, the conclusions come first.
+    let whose = leading.title.split(", over").next().unwrap_or_default();
+    lines.extend(idle_during(view, &leading.gpu, format!("{whose} was idle during")));
+    lines.push(advice(&all));
+    let limit = view.account_limit;
+    let shown = all.iter().enumerate().filter(|&(at, it)| at < limit || it.is_late);
+    lines.extend(shown.filter_map(|(_, it)| line(it)));
+    lines.extend(
+        (with_each && all.len() > limit)
+            .then(|| Finding::new("…", format!("{} in all", all.len()))),
+    );
+    lines
+}
+
+fn idle_during(view: &View, gpu: &Gpu, subject: String) -> Option<Finding> {
+    let rows = gpu
+        .idle_during
+        .iter()
+        .filter_map(|it| Some((Some(view.report.functions.get(it.function)?), it.ns)));
+    let mut all = Vec::from_iter(rows.chain([(None, gpu.idle_outside_ns)]));
+    all.retain(|&(_, ns)| ns > gpu.window_ns / 1_000);
+    all.sort_by_key(|&(_, ns)| Reverse(ns));
+    let named = all.iter().take(MOST_NAMED).map(|&(row, ns)| {
+        format!(
+            "{} {}",
+            row.map_or(OUTSIDE.to_owned(), |row| words::brief(view, row)),
+            units::time(ns)
+        )
+    });
+    (!all.is_empty()).then(|| Finding::new(subject, Vec::from_iter(named).join(", ")))
+}
+
+fn advice(all: &[Account]) -> Finding {
+    let sum = |figure: &dyn Fn(&Gpu) -> u64| total(all.iter().map(|it| figure(&it.gpu)));
+    let parts = [0, 1, 2, 3].map(|at| sum(&|gpu| gpu.parts()[at]));
+    let percents = percentages(parts);
+    let lost = (1..4).max_by_key(|&at| parts[at]).filter(|&at| percents[at] >= WORTH_ADVICE);
+    let (subject, text) = match lost {
+        None => ("Mostly computing", "only faster kernels will help much. Start with the longest."),
+        Some(1) => (
+            "Most is lost to communication",
+            "overlap the collectives with computing, send less, or even out the ranks.",
+        ),
+        Some(2) => {
+            ("Most is lost to copying", "copy less, from pinned memory, or on a stream of its own.")
+        }
+        _ if sum(&|gpu| gpu.idle_outside_ns) > parts[3] / 2 => (
+            "Most is lost to idling outside spans",
+            "unless there was no work, annotate what the host does then.",
+        ),
+        _ => (
+            "Most is lost to idling",
+            "shorten the host's work in those functions, or queue the GPU's next work before it.",
+        ),
+    };
+    Finding::new(subject, text)
+}
+
+fn late_process(view: &View) -> Option<Finding> {
+    let members = &view.report.processes;
+    let late = members.get(view.report.late_process?)?;
+    let late_ns = late.communication_ns()?;
+    let others =
+        members.iter().filter(|it| !std::ptr::eq(*it, late)).filter_map(Member::communication_ns);
+    let waited_ns = median(others).saturating_sub(late_ns);
+    let window_ns = total(late.accounts.gpus.iter().map(|gpu| gpu.window_ns)).max(1);
+    let text = format!(
+        "{}. The others waited {} longer in their collectives (the median), or {} of its time.",
+        process_name(late),
+        units::time(waited_ns),
+        units::percent(waited_ns as f64 / window_ns as f64),
+    );
+    Some(Finding::new("Late", text))
+}
+
+/// Events cannot tell what a device did between spans, or whether two streams ran at once.
+fn coverage(view: &View) -> Vec<Finding> {
+    let whole = View::new(view.report);
+    let members = view.report.members();
+    let wall_ns = total(members.iter().map(|member| member.wall_ns));
+    // A guessed stream's time may say nothing of the device.
+    if wall_ns == 0 || guesses::fix(view).is_some() {
+        return Vec::new();
+    }
+    let timed = whole.rows.iter().filter(|row| row.table == Basis::Stream);
+    // Device numbers vary by rank.
+    let device_of = |row: &Function| row.device.filter(|_| members.len() == 1);
+    let (mut lines, mut is_low) = (Vec::<Finding>::new(), false);
+    for device in BTreeSet::from_iter(timed.clone().map(|row| device_of(row.function))) {
+        let share =
+            (whole.covered_ns(|row| device_of(row) == device) as f64 / wall_ns as f64).min(1.0);
+        is_low |= share < WELL_COVERED;
+        let rows = timed
+            .clone()
+            .filter(|row| device_of(row.function) == device && view.passed_filter[row.index]);
+        let mut selves = Vec::from_iter(
+            rows.filter_map(|row| Some((row.estimate(Basis::Stream)?.self_ns?, row.function))),
+        );
+        selves.sort_by_key(|&(ns, _)| Reverse(ns));
+        let named = selves.iter().filter(|it| it.0 > 0).take(MOST_NAMED);
+        let named =
+            named.map(|&(ns, row)| format!("{} {}", words::brief(view, row), units::time(ns)));
+        let named = Some(Vec::from_iter(named).join(", ")).filter(|it| !it.is_empty());
+        let text = format!("spans cover at most {} of the wall time", units::percent(share));
+        let text = named.map_or(text.clone(), |named| format!("{text}. Most self time: {named}"));
+        lines.push(Finding::new(
+            device.map_or("Each GPU".to_owned(), |it| format!("GPU {it}")),
+            text,
+        ));
+    }
+    lines.extend(is_low.then(|| {
+        Finding::new(
+            "For the rest",
+            "GPU_TIMED_KERNELS=1 shows what the GPU did, and during what it was idle.",
+        )
+    }));
+    lines
+}
