@@ -116,6 +116,7 @@ impl Config {
             screen: Screen {
                 sort: reader.or_default("GPU_TIMED_SORT"),
                 top: reader.or_default("GPU_TIMED_TOP"),
+                lines: None,
             },
             rank: rank::find(lookup),
             warnings: reader.warnings,

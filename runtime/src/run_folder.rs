@@ -1,7 +1,8 @@
 //! A run's own folder, and the marker in it that tells `gpu-timed clean` what it may remove.
 //!
 //! The marker is a few lines that are only ever appended: [`HEADER`], `name` (the folder's),
-//! `place` (where its process ids mean something), a `pid` for each process, and `finished`.
+//! `place` (where its process ids mean something), a `pid` for each process, how the program
+//! `ended` if `gpu-timed run` saw that, and `finished`.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -71,6 +72,11 @@ impl RunFolder {
         self.append(&format!("pid {pid}\n"))
     }
 
+    #[cfg(feature = "cli")]
+    pub fn add_ending(&self, ending: Ending) -> io::Result<()> {
+        self.append(&format!("ended {ending}\n"))
+    }
+
     fn append(&self, line: &str) -> io::Result<()> {
         File::options().append(true).open(self.path.join(MARKER))?.write_all(line.as_bytes())
     }
@@ -88,9 +94,37 @@ pub(crate) enum State {
     Renamed,
 }
 
-/// The state of the run in `folder`, or `None` if this crate did not make that folder.
 #[cfg(feature = "cli")]
-pub(crate) fn state(folder: &Path) -> io::Result<Option<State>> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Status(i32),
+    Signal(i32),
+}
+
+#[cfg(feature = "cli")]
+impl std::fmt::Display for Ending {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Status(code) => write!(out, "with status {code}"),
+            Self::Signal(number) => write!(out, "by signal {number}"),
+        }
+    }
+}
+
+/// How the program of the run in `folder` ended, if that is known.
+#[cfg(feature = "cli")]
+pub(crate) fn ending(folder: &Path) -> Option<Ending> {
+    let text = marker(folder).ok()??;
+    let number =
+        |key: &str| text.lines().find_map(|line| line.strip_prefix(key)?.trim().parse().ok());
+    number("ended with status ")
+        .map(Ending::Status)
+        .or(number("ended by signal ").map(Ending::Signal))
+}
+
+/// The marker's text, or `None` if this crate did not make the folder.
+#[cfg(feature = "cli")]
+fn marker(folder: &Path) -> io::Result<Option<String>> {
     const LONGEST_MARKER: u64 = 4096;
     let marker = folder.join(MARKER);
     let bytes = match marker.symlink_metadata() {
@@ -98,10 +132,14 @@ pub(crate) fn state(folder: &Path) -> io::Result<Option<State>> {
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
         _ => return Ok(None),
     };
-    let text = String::from_utf8_lossy(&bytes);
-    if text.lines().next() != Some(HEADER) {
-        return Ok(None);
-    }
+    let text = String::from_utf8_lossy(&bytes).into_owned();
+    Ok(Some(text).filter(|text| text.lines().next() == Some(HEADER)))
+}
+
+/// The state of the run in `folder`, or `None` if this crate did not make that folder.
+#[cfg(feature = "cli")]
+pub(crate) fn state(folder: &Path) -> io::Result<Option<State>> {
+    let Some(text) = marker(folder)? else { return Ok(None) };
     let values = |key: &'static str| text.lines().filter_map(move |line| line.strip_prefix(key));
     Ok(Some(if values("name ").next().map(OsStr::new) != folder.file_name() {
         State::Renamed

@@ -9,22 +9,37 @@ use walkdir::WalkDir;
 use super::merge::{copies::join_copies, merge};
 use super::read::{ReadError, read};
 use super::{Failure, tell};
-use crate::report::Report;
+use crate::report::{Process, Report};
 use crate::run_folder;
 
-/// A lone report stays as it is, with a row for each device.
 pub(super) fn load(paths: &[PathBuf]) -> Result<Report, Failure> {
-    let reports = Vec::from_iter(find(paths)?.into_iter().map(|(_, report)| report));
-    Ok(match <[Report; 1]>::try_from(reports) {
-        Ok([report]) => report,
-        Err(reports) => merge(&Vec::from_iter(&reports)),
-    })
+    Ok(joined(find(paths, &mut warn)?.into_iter().map(|(_, report)| report).collect()))
 }
 
-/// A merged report for each run of the program. A run folder is one run. Of other reports, the
-/// first of each rank and program are the first run, the second of each the second, and so on.
-pub(super) fn load_runs(path: &Path) -> Result<Vec<Report>, Failure> {
-    let found = find(&[path.to_owned()])?;
+/// A lone report stays as it is, with a row for each device.
+pub(super) fn joined(reports: Vec<Report>) -> Report {
+    match <[Report; 1]>::try_from(reports) {
+        Ok([report]) => report,
+        Err(reports) => merge(&Vec::from_iter(&reports)),
+    }
+}
+
+fn warn(text: String) {
+    tell(format!("warning: {text}"));
+}
+
+/// The run folders at or below `path`, or the one that it is a file of.
+pub(super) fn run_folders(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries =
+        WalkDir::new(path).sort_by_file_name().into_iter().flatten().map(|it| it.into_path());
+    let folders = entries.chain(path.parent().filter(|_| path.is_file()).map(Path::to_owned));
+    folders.filter(|folder| folder.join(run_folder::MARKER).exists())
+}
+
+/// The processes of each run of the program. A run folder is one run. Of other reports, the first of
+/// each rank and program are the first run, the second of each the second, and so on.
+pub(super) fn load_runs(path: &Path) -> Result<Vec<Vec<Report>>, Failure> {
+    let found = find(&[path.to_owned()], &mut warn)?;
     let mut seen: HashMap<(Option<u32>, &str), usize> = HashMap::new();
     let mut runs: BTreeMap<(Option<&Path>, usize), Vec<&Report>> = BTreeMap::new();
     for (file, report) in &found {
@@ -39,12 +54,15 @@ pub(super) fn load_runs(path: &Path) -> Result<Vec<Report>, Failure> {
         };
         runs.entry(run).or_default().push(report);
     }
-    Ok(runs.values().map(|reports| merge(reports)).collect())
+    Ok(runs.into_values().map(|reports| reports.into_iter().cloned().collect()).collect())
 }
 
-/// Each report, after its file.
-fn find(paths: &[PathBuf]) -> Result<Vec<(PathBuf, Report)>, Failure> {
-    let mut found = Found::default();
+/// Each process's report, after its file.
+pub(super) fn find(
+    paths: &[PathBuf],
+    warn: &mut dyn FnMut(String),
+) -> Result<Vec<(PathBuf, Report)>, Failure> {
+    let mut found = Found { reports: Vec::new(), of_runs: Vec::new(), files: HashSet::new(), warn };
     for path in paths {
         if !path.is_dir() {
             found.add(path).map_err(|cause| Failure::at(path, cause))?;
@@ -58,21 +76,59 @@ fn find(paths: &[PathBuf]) -> Result<Vec<(PathBuf, Report)>, Failure> {
             found.reports.push((file, report));
         }
     }
-    Ok(join_copies(found.reports))
+    Ok(join_copies(latest_of_each_process(found.reports, found.warn)))
 }
 
-#[derive(Default)]
-struct Found {
+/// A later report of a process holds the calls of an earlier one, unless there was a reset between.
+fn latest_of_each_process(
+    all: Vec<(PathBuf, Report)>,
+    warn: &mut dyn FnMut(String),
+) -> Vec<(PathBuf, Report)> {
+    let mut kept: Vec<(PathBuf, Report)> = Vec::new();
+    let mut places: HashMap<_, Vec<usize>> = HashMap::new();
+    for (file, report) in all {
+        let Process { pid, rank, ref copy, began_ns, wall_ns, .. } = report.process;
+        let id = copy.as_ref().map(|copy| (copy.process_id.clone(), copy.number));
+        let others = places.entry((report.machine.host.clone(), pid, rank, id)).or_default();
+        // Without the random id, two processes can look like one, as in containers.
+        let same =
+            others.iter().find(|&&at| copy.is_some() && kept[at].1.process.began_ns == began_ns);
+        if let Some(&at) = same.or(others.iter().find(|&&at| kept[at].1.process.wall_ns != wall_ns))
+        {
+            let both = format!("{} and {}", kept[at].0.display(), file.display());
+            warn(match same {
+                Some(_) => format!(
+                    "{both} are of one process, so only the later counts. For the calls between them, use show --since"
+                ),
+                None => format!(
+                    "{both} may be of one process. They are added up as if they were of two"
+                ),
+            });
+        }
+        match same {
+            Some(&at) if kept[at].1.process.wall_ns < wall_ns => kept[at] = (file, report),
+            Some(_) => {}
+            None => {
+                others.push(kept.len());
+                kept.push((file, report));
+            }
+        }
+    }
+    kept
+}
+
+struct Found<'a> {
     reports: Vec<(PathBuf, Report)>,
     of_runs: Vec<(PathBuf, Report)>,
     files: HashSet<PathBuf>,
+    warn: &'a mut dyn FnMut(String),
 }
 
-impl Found {
+impl Found<'_> {
     fn add(&mut self, path: &Path) -> Result<(), ReadError> {
         let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         if self.files.contains(&identity) {
-            tell(format!("warning: {} is counted once, though reached twice", path.display()));
+            (self.warn)(format!("{} is counted once, though reached twice", path.display()));
             return Ok(());
         }
         let file = File::open(path)?;
@@ -86,9 +142,6 @@ impl Found {
 
     /// Adds the reports in and below `folder`, and says how many there are.
     fn search(&mut self, folder: &Path) -> Result<usize, Failure> {
-        let skip = |path: &Path, cause: String| {
-            tell(format!("warning: skipped {}: {cause}", path.display()));
-        };
         let mut reports = 0;
         for entry in WalkDir::new(folder).sort_by_file_name() {
             match entry {
@@ -97,19 +150,25 @@ impl Found {
                     if error.depth() == 0 {
                         return Err(Failure::at(folder, cause));
                     }
-                    skip(error.path().unwrap_or(folder), cause);
+                    self.skip(error.path().unwrap_or(folder), cause);
                 }
                 Ok(entry) if entry.depth() == 0 || entry.file_type().is_dir() => {}
                 Ok(entry) if is_expected(&entry.file_name().to_string_lossy()) => {}
                 // Opening a pipe would wait for ever.
-                Ok(entry) if !entry.path().is_file() => skip(entry.path(), "not a file".to_owned()),
+                Ok(entry) if !entry.path().is_file() => {
+                    self.skip(entry.path(), "not a file".to_owned())
+                }
                 Ok(entry) => match self.add(entry.path()) {
                     Ok(()) => reports += 1,
-                    Err(cause) => skip(entry.path(), cause.to_string()),
+                    Err(cause) => self.skip(entry.path(), cause.to_string()),
                 },
             }
         }
         Ok(reports)
+    }
+
+    fn skip(&mut self, path: &Path, cause: String) {
+        (self.warn)(format!("skipped {}: {cause}", path.display()));
     }
 }
 

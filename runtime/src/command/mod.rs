@@ -12,6 +12,7 @@ mod run;
 mod show;
 mod signals;
 mod sites;
+mod top;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -35,6 +36,8 @@ enum Command {
     Run(run::Arguments),
     /// Show reports, merged
     Show(show::Arguments),
+    /// Show what a running program is doing now
+    Top(top::Arguments),
     /// Compare two runs, and exit with 1 on a regression in time or memory
     Diff(diff::Arguments),
     /// Remove your own finished run folders
@@ -59,6 +62,7 @@ pub fn main() -> ExitCode {
     let outcome = match Command::try_parse() {
         Ok(Command::Run(arguments)) => run::run(arguments),
         Ok(Command::Show(arguments)) => show::show(arguments),
+        Ok(Command::Top(arguments)) => top::top(arguments),
         Ok(Command::Diff(arguments)) => diff::diff(arguments),
         Ok(Command::Clean(arguments)) => clean::clean(arguments),
         #[cfg(recording)]
@@ -93,11 +97,16 @@ fn tell(line: impl Display) {
 
 /// Prints a result. A reader that has seen enough, such as `head`, is no error.
 fn print(text: &str) -> Result<(), Failure> {
+    print_if_read(text).map(drop)
+}
+
+/// The same, and gives whether the reader is still there.
+fn print_if_read(text: &str) -> Result<bool, Failure> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure(format!("stdout: {error}")))
         }
-        _ => Ok(()),
+        written => Ok(written.is_ok()),
     }
 }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::signals::Relay;
 use super::{DEFAULT_RUNS, Failure, inputs, print, show::Look, tell};
-use crate::run_folder::{MARKER, PROCESS_REPORT, PROCESS_TRACE, RunFolder};
+use crate::run_folder::{Ending, MARKER, PROCESS_REPORT, PROCESS_TRACE, RunFolder};
 
 const OUTPUT: &str = "GPU_TIMED_OUTPUT";
 const INTERVAL: &str = "GPU_TIMED_INTERVAL";
@@ -44,8 +44,11 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     })?;
 
     // From here on nothing may hide the program's own status.
+    let ending = ending_of(status);
+    let noted = folder.add_ending(ending);
     let shown = dir.join(folder.path().file_name().unwrap_or_default());
-    match inputs::load(std::slice::from_ref(&shown)).and_then(|it| print(&look.render_at_exit(&it)))
+    match inputs::load(std::slice::from_ref(&shown))
+        .and_then(|it| print(&look.render_for_screen(&it, None)))
     {
         Ok(()) => tell(format!("the reports are in {}", shown.display())),
         Err(Failure(line)) if status.code().is_some() => tell(format!("warning: {line}")),
@@ -53,10 +56,10 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
             tell(format!("warning: {line}. The program was ended before it wrote its first."))
         }
     }
-    if let Err(error) = folder.finish() {
+    if let Err(error) = noted.and(folder.finish()) {
         tell(format!("warning: {}: cannot mark it finished: {error}", shown.display()));
     }
-    Ok(exit_code(status))
+    Ok(exit_code(ending))
 }
 
 fn supervise(
@@ -116,12 +119,19 @@ fn make_link(folder: &Path, link: &Path) -> io::Result<()> {
     return std::os::windows::fs::symlink_dir(folder, link);
 }
 
-fn exit_code(status: ExitStatus) -> ExitCode {
+fn ending_of(status: ExitStatus) -> Ending {
     #[cfg(unix)]
     if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
-        return ExitCode::from(128 + signal as u8);
+        return Ending::Signal(signal);
     }
-    let code = status.code().unwrap_or(1);
+    Ending::Status(status.code().unwrap_or(1))
+}
+
+fn exit_code(ending: Ending) -> ExitCode {
+    let code = match ending {
+        Ending::Status(code) => code,
+        Ending::Signal(signal) => 128 + signal,
+    };
     // Windows has statuses that an `ExitCode` cannot hold.
     u8::try_from(code).map_or_else(|_| std::process::exit(code), ExitCode::from)
 }

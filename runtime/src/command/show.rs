@@ -21,6 +21,9 @@ pub(super) struct Arguments {
     /// JSON reports, or folders to search for them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Show only the calls since this earlier report of the same process
+    #[arg(long, value_name = "OLD")]
+    since: Option<PathBuf>,
     #[command(flatten)]
     look: Look,
 }
@@ -64,19 +67,41 @@ enum Shape {
 }
 
 pub(super) fn show(arguments: Arguments) -> Result<ExitCode, Failure> {
-    print(&arguments.look.render(&inputs::load(&arguments.paths)?))?;
+    let mut report = inputs::load(&arguments.paths)?;
+    if let Some(path) = &arguments.since {
+        report = since(&report, &inputs::load(std::slice::from_ref(path))?)
+            .map_err(|why| Failure::at(path, why))?;
+    }
+    print(&arguments.look.render(&report))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn since(now: &Report, earlier: &Report) -> Result<Report, &'static str> {
+    let identity = |report: &Report| {
+        let id = report.process.copy.as_ref().map(|copy| copy.process_id.clone());
+        (report.machine.host.clone(), report.process.pid, id)
+    };
+    let time = |report: &Report| (report.process.began_ns, report.process.wall_ns);
+    if now.processes.len() > 1 || earlier.processes.len() > 1 {
+        Err("--since takes one process's report on each side. For a job, use `gpu-timed top`")
+    } else if identity(now) != identity(earlier) {
+        Err("it is another process's report. To compare two runs, use `gpu-timed diff`")
+    } else if time(earlier) > time(now) {
+        Err("it is the later of the two reports")
+    } else {
+        Ok(now.since(earlier))
+    }
 }
 
 impl Look {
     /// With no option but `--sort`, the table is fitted to the screen as a program's own is.
-    pub fn render_at_exit(&self, report: &Report) -> String {
+    pub fn render_for_screen(&self, report: &Report, lines: Option<usize>) -> String {
         let selects = self.top.is_some() || !self.filter.is_empty() || self.merge_labels;
         if selects || !matches!(self.format, Shape::Table) {
             return self.render(report);
         }
         let sort = self.sort.unwrap_or_else(|| variable("GPU_TIMED_SORT"));
-        render(report, Format::Screen(Screen { sort, top: variable("GPU_TIMED_TOP") }))
+        render(report, Format::Screen(Screen { sort, top: variable("GPU_TIMED_TOP"), lines }))
     }
 
     fn render(&self, original: &Report) -> String {

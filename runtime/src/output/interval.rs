@@ -62,11 +62,13 @@ fn rewrite_until_stopped() {
     let Some(interval) = config().interval else { return };
     let inside = &Inside::regardless();
     let began = Instant::now();
-    let mut cost = Duration::ZERO;
-    while sleep(match interval {
+    let wait = |cost: Duration| match interval {
         Interval::Fixed(time) => time,
         Interval::Auto => auto_interval(began.elapsed(), cost),
-    }) {
+    };
+    let (mut next, mut cost) = (wait(Duration::ZERO), Duration::ZERO);
+    while sleep(next) {
+        next = wait(cost);
         let mut writer = lock(&WRITER);
         if switch::is_halted() {
             return;
@@ -79,8 +81,9 @@ fn rewrite_until_stopped() {
                 let text = "The program was still running when this was written. Its last calls are missing.";
                 report.notes.push(Note { kind: "interim".to_owned(), text: text.to_owned() });
             }
+            report.process.next_in_ns = next.as_nanos().try_into().ok();
             writer.targets.write(&report, Reach::FilesQuietly);
-            writer.has_interim_files = interval == Interval::Auto;
+            writer.has_interim_files = true;
             cost = start.elapsed();
         }
     }

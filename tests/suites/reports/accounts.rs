@@ -167,8 +167,8 @@ fn with_events_alone_the_headline_bounds_each_devices_share_of_the_wall_time() {
     let on = |device: u32, ms: u64| gpu_row("step", &[ms * MS]).with(json!({ "device": device }));
     let text = report(&[on(0, 1_800), on(1, 500)]).text();
     for line in [
-        "GPU 0: spans cover at most 90.0% of",
-        "GPU 1: spans cover at most 25.0% of",
+        "GPU 0: spans cover up to 90% of",
+        "GPU 1: spans cover up to 25% of",
         "For the rest: GPU_TIMED_KERNELS=1",
     ] {
         assert_eq!(lines_of(&text, line).len(), 1, "{line}: {text}");

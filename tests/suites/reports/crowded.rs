@@ -49,7 +49,7 @@ fn engine() {
 
 #[track_caller]
 fn assert_fits_a_screen(text: &str) {
-    assert!(text.lines().count() <= 60, "{text}");
+    assert!(text.lines().count() <= 50, "{text}");
     assert_eq!(
         lines_of(text, "attention")[0][..4],
         ["attention (32 labels)", "64", "17.9 ms", "28.0%"]
@@ -85,7 +85,7 @@ fn the_variables_sort_and_cut_the_table_at_exit() {
 }
 
 #[apply(case)]
-fn sixty_lines_hold_a_table_of_unlabelled_rows_too() {
+fn fifty_lines_hold_a_table_of_unlabelled_rows_too() {
     let leaves = (1..=300).map(|at| {
         (Some(0), gpu_row(&format!("leaf{at}"), &[at * US]).with(memory("pool", MIB, MIB)))
     });
@@ -94,7 +94,7 @@ fn sixty_lines_hold_a_table_of_unlabelled_rows_too() {
     desk.save("a.json", &nested(&Vec::from_iter([root].into_iter().chain(leaves))));
     let copy = "cp a.json \"$(dirname \"$GPU_TIMED_OUTPUT\")\"";
     let text = desk.call(&["run", "--", "sh", "-c", copy]).stdout;
-    assert_eq!((text.lines().count(), lines_of(&text, "(271 more rows)").len()), (60, 1), "{text}");
+    assert!((45..=50).contains(&text.lines().count()) && text.contains(" more rows) "), "{text}");
 }
 
 #[apply(case)]

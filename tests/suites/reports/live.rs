@@ -183,9 +183,9 @@ fn start_example() -> (Running, String) {
     (running, address)
 }
 
-fn get(address: &str, path: &str) -> String {
+pub fn get(address: &str, path: &str) -> String {
     let mut connection = std::net::TcpStream::connect(address).unwrap();
-    std::io::Write::write_all(&mut connection, format!("GET {path} HTTP/1.1\r\n\r\n").as_bytes())
+    std::io::Write::write_all(&mut connection, format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())
         .unwrap();
     std::io::read_to_string(connection).unwrap()
 }
@@ -199,9 +199,28 @@ fn the_example_serves_its_metrics() {
     assert!(get(&address, "/").starts_with("HTTP/1.1 404"));
 }
 
-/// A Prometheus server of this test's own, on loopback.
+/// One of Prometheus's programs, started by this test on loopback.
+pub struct Server(Child);
+
+impl Server {
+    /// Also gives the address that it listens on.
+    pub fn start(mut command: Command) -> (Self, String) {
+        let mut server = Self(command.stderr(Stdio::piped()).spawn().expect("it is installed"));
+        let mut log = BufReader::new(server.0.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let line = log.find(|line| line.contains("\"Listening on\"")).expect("it starts");
+        thread::spawn(move || log.for_each(drop));
+        (server, line.split("address=").nth(1).unwrap().trim().to_owned())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
 struct Prometheus {
-    server: Child,
+    _server: Server,
     url: String,
     _desk: Desk,
 }
@@ -219,18 +238,9 @@ impl Prometheus {
             "--storage.tsdb.path=data",
             "--web.listen-address=127.0.0.1:0",
         ]);
-        let server = server.current_dir(desk.path("")).stderr(Stdio::piped()).spawn();
-        let mut prometheus = Self {
-            server: server.expect("Prometheus is installed"),
-            url: String::new(),
-            _desk: desk,
-        };
-        let mut log =
-            BufReader::new(prometheus.server.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let line = log.find(|line| line.contains("\"Listening on\"")).expect("Prometheus starts");
-        prometheus.url = format!("http://{}", line.split("address=").nth(1).unwrap().trim());
-        thread::spawn(move || log.for_each(drop));
-        prometheus
+        server.current_dir(desk.path(""));
+        let (_server, address) = Server::start(server);
+        Self { _server, url: format!("http://{address}"), _desk: desk }
     }
 
     /// The answer for the long requests and that for the short ones, once there are both.
@@ -245,12 +255,6 @@ impl Prometheus {
             found["value"][1].as_str()?.parse().ok().filter(|value: &f64| value.is_finite())
         };
         Some([value("long")?, value("short")?])
-    }
-}
-
-impl Drop for Prometheus {
-    fn drop(&mut self) {
-        let _ = self.server.kill().and_then(|()| self.server.wait());
     }
 }
 

@@ -8,6 +8,7 @@ mod crowded;
 mod desk;
 mod diff;
 mod doctor;
+mod endings;
 mod estimates;
 mod findings;
 mod gate;
@@ -27,6 +28,7 @@ mod show;
 mod signals;
 mod since;
 mod table;
+mod top;
 
 fn main() -> std::process::ExitCode {
     gpu_timed_tests::main()

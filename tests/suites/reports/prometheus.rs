@@ -2,7 +2,7 @@
 
 use std::{fs::File, process::Command};
 
-use gpu_timed_tests::{apply, case};
+use gpu_timed_tests::{Scenario, apply, case};
 use serde_json::{Value, json};
 
 use crate::desk::{Desk, Printed};
@@ -99,4 +99,59 @@ fn promtool_accepts_the_text_without_a_remark() {
         assert_eq!((printed.code, printed.stderr.as_str()), (Some(0), ""));
     }
     assert_ne!(check(metrics(full_report()).replace("\"step\"", "step")).code, Some(0));
+}
+
+#[apply(case)]
+fn a_site_that_has_not_run_starts_at_zero_in_the_series_that_it_will_have() {
+    let idle = json!({ "calls": 0, "device": null, "gpu": null, "host": null });
+    let [before, after] = [gpu_row("rare", &[MS]).with(idle), gpu_row("rare", &[MS])]
+        .map(|rare| metrics(report(&[gpu_row("step", &[MS]), rare])));
+    for (name, value) in [("calls_total", "1"), ("gpu_seconds_total", "0.001")] {
+        let series = format!("{name}{{function=\"rare\",device=\"0\"}}");
+        assert_has(&before, &[&format!("{series} 0")]);
+        assert_has(&after, &[&format!("{series} {value}")]);
+    }
+}
+
+/// Two workers, of 3 and 50 calls, each with a file of its own in one folder.
+fn two_workers(desk: &Desk) {
+    for calls in [3, 50] {
+        let worker = Scenario::with(calls, |calls: u32| {
+            (0..calls).for_each(|_| drop(gpu_timed::span!("step")))
+        });
+        worker.simulated().env("GPU_TIMED_OUTPUT", desk.path("app-{pid}.prom")).run();
+    }
+}
+
+#[apply(case)]
+fn each_files_series_carry_its_name() {
+    let desk = Desk::new();
+    two_workers(&desk);
+    for file in desk.list("") {
+        let label = format!("output=\"{}\"", file.file_stem().unwrap().display());
+        let text = std::fs::read_to_string(file).unwrap();
+        assert!(text.lines().all(|line| line.starts_with('#') || line.contains(&label)), "{text}");
+    }
+}
+
+#[apply(case)]
+#[ignore = "needs node_exporter"]
+fn node_exporter_serves_the_series_of_every_file() {
+    let desk = Desk::new();
+    two_workers(&desk);
+    let mut exporter = Command::new("prometheus-node-exporter");
+    exporter.args([
+        "--collector.disable-defaults",
+        "--collector.textfile",
+        "--web.listen-address=127.0.0.1:0",
+    ]);
+    exporter.arg("--collector.textfile.directory").arg(desk.path(""));
+    let (_server, address) = crate::live::Server::start(exporter);
+    let page = crate::live::get(&address, "/metrics");
+    let counts = page
+        .lines()
+        .filter(|line| line.starts_with("gpu_timed_calls_total{") && !line.ends_with(" 0"));
+    let mut counts = Vec::from_iter(counts.map(|line| line.rsplit(' ').next().unwrap()));
+    counts.sort_unstable();
+    assert!(counts == ["3", "50"] && page.contains("node_textfile_scrape_error 0"), "{page}");
 }

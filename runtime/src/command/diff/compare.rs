@@ -29,6 +29,8 @@ pub(super) struct Change<'a> {
     pub kernels: Option<Movement>,
     /// Whether the row had GPU time, and now has none or has more calls without a device.
     pub left_the_gpu: bool,
+    /// Whether panics unwound more of its calls than before. Such a call looks fast.
+    pub panics: bool,
 }
 
 impl<'a> Diff<'a> {
@@ -52,13 +54,14 @@ impl<'a> Diff<'a> {
     }
 
     pub fn regressions(&self) -> usize {
-        self.changes.iter().filter(|change| change.is_regression()).count()
+        let added = self.added.iter().filter(|sample| sample.panicked > 0).count();
+        added + self.changes.iter().filter(|change| change.is_regression()).count()
     }
 
     /// Why no row could be compared, or `None` if one could.
     pub fn obstacle(&self) -> Option<&'static str> {
         let is_compared =
-            |it: &Change| it.time.or(it.memory).or(it.kernels).is_some() || it.left_the_gpu;
+            |it: &Change| it.time.or(it.memory).or(it.kernels).is_some() || it.is_regression();
         let [base_ran, new_ran] =
             self.sides.map(|it| it.merged.functions.iter().any(|row| row.ran()));
         Some(match (base_ran, new_ran) {
@@ -104,12 +107,17 @@ impl<'a> Change<'a> {
             && (Basis::clock_of(new.row) == Basis::Host
                 || has_more_host_calls([&base, &new], gate));
         let kernels = super::kernels::compare([&base, &new], gate).filter(|_| has_records);
-        Self { base, new, clock, time, memory, kernels, left_the_gpu }
+        let share = |it: &Sample| it.panicked as f64 / it.row.calls.max(1) as f64;
+        let for_each_run = |it: &Sample| it.panicked as f64 / it.runs.len() as f64;
+        let panics = for_each_run(&new) > for_each_run(&base) && share(&new) > share(&base);
+        Self { base, new, clock, time, memory, kernels, left_the_gpu, panics }
     }
 
     pub fn is_regression(&self) -> bool {
         let is_worse = |movement: &Movement| movement.verdict == Verdict::Worse;
-        self.left_the_gpu || [self.time, self.memory, self.kernels].iter().flatten().any(is_worse)
+        self.left_the_gpu
+            || self.panics
+            || [self.time, self.memory, self.kernels].iter().flatten().any(is_worse)
     }
 }
 

@@ -7,18 +7,17 @@ use crate::report::{Function, Untimed};
 /// What one kernel's length varies by from run to run, however short it is.
 const JITTER_NS: f64 = 250.0;
 
-/// The kernel time of one run, or of one call. `None` if the row ran no kernel on either side.
+/// The kernel time of one run, or of one call or replay. `None` if the row ran no kernel on either side.
 pub(super) fn compare(sides: [&Sample; 2], gate: Gate) -> Option<Movement> {
-    // A captured call runs as often as its graph is replayed, so its mean is that of a kernel.
-    let is_replayed =
-        |side: &&Sample| side.row.calls == 0 || side.row.untimed_for(Untimed::Captured) > 0;
-    let by_kernel = sides.iter().any(is_replayed);
     let figures = |row: &Function, runs: usize| {
         let work = row.launched?;
         let parts = match gate.by {
             By::Total => runs as u64,
-            By::Mean if by_kernel => work.kernels,
-            By::Mean => row.traced()?.calls,
+            // A captured call runs as often as its graph is replayed. An older report has no such count.
+            By::Mean if row.untimed_for(Untimed::Captured) > 0 || row.calls == 0 => {
+                row.traced()?.calls.saturating_add(row.replays?)
+            }
+            By::Mean => row.traced()?.calls.saturating_add(row.replays.unwrap_or(0)),
         };
         let parts = parts.max(1);
         Some((work.kernel_ns / parts, JITTER_NS * work.kernels as f64 / parts as f64))

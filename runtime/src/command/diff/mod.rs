@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::filter::Filter;
-use super::{Failure, inputs, print};
+use super::{Failure, print};
 use compare::Diff;
 use side::Side;
 use verdict::{By, Gate};
@@ -50,8 +50,7 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 }
 
 pub(super) fn diff(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let base = Side::new(inputs::load_runs(&arguments.base)?);
-    let new = Side::new(inputs::load_runs(&arguments.new)?);
+    let (base, new) = (Side::load(&arguments.base)?, Side::load(&arguments.new)?);
     let gate = Gate { by: arguments.by, limit_percent: arguments.fail_above };
     let diff = Diff::new([&base, &new], gate, &Filter::new(&arguments.filter));
     print(&match arguments.format {

@@ -9,6 +9,8 @@ use crate::report::render::{markdown, terminal, units};
 use crate::report::view::{Namesakes, Value};
 use crate::report::{Basis, Launched};
 
+const PANICKED: &str = "REGRESSION: panicked";
+
 pub(super) fn text(diff: &Diff) -> String {
     let mut blocks = Vec::from_iter(sheets(diff).map(terminal::table));
     blocks.push(remarks(diff).iter().map(|remark| terminal::paragraph("• ", remark)).collect());
@@ -40,6 +42,9 @@ fn outcome(diff: &Diff) -> String {
         text +=
             &format!(" {} rose by more, with too few calls to tell.", units::counted(count, "row"));
     }
+    if !diff.vanished.is_empty() {
+        text += &format!(" {} vanished.", units::counted(diff.vanished.len(), "row"));
+    }
     text
 }
 
@@ -54,8 +59,8 @@ fn sheets(diff: &Diff) -> impl Iterator<Item = Sheet> {
         times(diff, Basis::Stream, &compared),
         times(diff, Basis::Host, &compared),
         memory(diff, &compared),
-        list("New rows", &diff.added, &compared),
-        list("Vanished rows", &diff.vanished, &before),
+        list(true, &diff.added, &compared),
+        list(false, &diff.vanished, &before),
     ];
     all.into_iter().filter(|sheet| !sheet.names.is_empty())
 }
@@ -92,6 +97,7 @@ fn times(diff: &Diff, clock: Basis, namesakes: &Namesakes) -> Sheet {
         })
     };
     let words = |change: &Change| match change.left_the_gpu {
+        _ if change.panics => PANICKED.to_owned(),
         true => "REGRESSION: off the GPU".to_owned(),
         false => verdict(change.time, ["slower", "faster"]),
     };
@@ -144,7 +150,8 @@ fn memory(diff: &Diff, namesakes: &Namesakes) -> Sheet {
     judged("Memory peak", &rows, columns, |it| it.memory, words, namesakes)
 }
 
-fn list(title: &str, rows: &[Sample], namesakes: &Namesakes) -> Sheet {
+fn list(are_new: bool, rows: &[Sample], namesakes: &Namesakes) -> Sheet {
+    let title = if are_new { "New rows" } else { "Vanished rows" };
     let time = |by: By, it: &Sample| time(by, it, Basis::clock_of(it.row));
     let columns = vec![
         Column::of("calls", rows, calls),
@@ -152,6 +159,7 @@ fn list(title: &str, rows: &[Sample], namesakes: &Namesakes) -> Sheet {
         Column::of("total", rows, |it| time(By::Total, it)),
         Column::of("mean", rows, |it| time(By::Mean, it)),
         Column::of("peak mem", rows, peak),
+        Column::of("verdict", rows, |it| (are_new && it.panicked > 0).then(|| PANICKED.to_owned())),
     ];
     sheet(title, rows.iter().map(|it| Name::among(it.row, namesakes)).collect(), columns)
 }
@@ -191,7 +199,9 @@ fn verdict(movement: Option<Movement>, [worse, better]: [&str; 2]) -> String {
 }
 
 fn remarks(diff: &Diff) -> Vec<String> {
-    let mut remarks: Vec<String> = Vec::new();
+    let warnings = diff.sides.iter().flat_map(|side| &side.warnings);
+    let mut remarks =
+        Vec::from_iter(warnings.map(|it| format!("Warning: {it} Its last calls may be missing.")));
     let any = |is_so: &dyn Fn(&Change) -> bool| diff.changes.iter().any(is_so);
     let [base, new] = diff.sides.map(|side| side.runs.len());
     if base + new > 2 {

@@ -98,11 +98,12 @@ impl Gate {
         let is_real = if freedom >= 4 || freedom >= 2 && !has_spread {
             runs_differ(&sides, |run| run.figure)
                 || medians_agree && runs_differ(&sides, |run| run.median)
-        } else if follows_calls {
+        } else if follows_calls || processes_differ(&sides) {
             true
         } else if has_spread {
-            are_apart(&sides, around_the_mean) || medians_agree && are_apart(&sides, middle_half)
-        } else if are_apart(&sides, |times| [times.mean_ns as f64; 2]) {
+            are_apart(&sides, |side| around_the_mean(side.times))
+                || medians_agree && are_apart(&sides, |side| middle_half(side.times))
+        } else if are_apart(&sides, |side| [side.times.mean_ns as f64; 2]) {
             return Some(Movement { verdict: Verdict::TooFew, ..movement });
         } else {
             false
@@ -122,6 +123,8 @@ struct Durations<'a> {
     /// What the clock cannot tell apart in one call.
     noise_ns: f64,
     runs: Vec<Run>,
+    /// Each process's times, the quickest first.
+    processes: Vec<&'a Times>,
 }
 
 struct Run {
@@ -145,8 +148,12 @@ impl<'a> Durations<'a> {
             (Basis::Host, ..5) => 500_000.0,
             _ => 250.0,
         };
+        let mut processes =
+            Vec::from_iter(sample.processes.iter().filter_map(|row| clock.times(row)));
+        processes.sort_by_key(|times| times.mean_ns);
         Some(Self {
             times,
+            processes,
             figure,
             error: clock.error(sample.row),
             scale: scale(figure, times),
@@ -162,12 +169,36 @@ impl<'a> Durations<'a> {
 }
 
 /// Whether the ranges of the two sides' calls do not overlap.
-fn are_apart(sides: &[Durations; 2], range: fn(&Times) -> [f64; 2]) -> bool {
+fn are_apart(sides: &[Durations; 2], range: impl Fn(&Durations) -> [f64; 2]) -> bool {
     let [base, new] = sides.each_ref().map(|side| {
-        let [low, high] = range(side.times);
+        let [low, high] = range(side);
         [low - side.noise_ns, high + side.noise_ns].map(|ns| ns * side.scale)
     });
     base[1] < new[0] || new[1] < base[0]
+}
+
+/// A run's processes can differ by design, as the tests of a suite do. That spread is no noise, so
+/// each process is compared with the one that has its place among the other side's.
+fn processes_differ(sides @ [base, new]: &[Durations; 2]) -> bool {
+    if base.processes.len() != new.processes.len() || base.processes.len() < 2 {
+        return false;
+    }
+    if sides.iter().flat_map(|side| &side.processes).all(|times| times.count > 1) {
+        let weighted = |side: &Durations, range: fn(&Times) -> [f64; 2]| {
+            let ends =
+                |at: usize| side.processes.iter().map(move |it| range(it)[at] * it.count as f64);
+            [0, 1].map(|at| ends(at).sum::<f64>() / side.times.count as f64)
+        };
+        return are_apart(sides, |side| weighted(side, around_the_mean));
+    }
+    // Single calls have no spread of their own, but their changes do.
+    let logarithm = |times: &Times| (times.mean_ns.max(1) as f64).ln();
+    let pairs = base.processes.iter().zip(&new.processes);
+    let changes = Vec::from_iter(pairs.map(|(base, new)| logarithm(new) - logarithm(base)));
+    let (mean, squares) = mean_and_squares(&changes);
+    let count = changes.len();
+    is_significant(mean, squares, count - 1, 1.0 / count as f64)
+        && are_apart(sides, |side| [side.times.mean_ns as f64; 2])
 }
 
 /// Three standard errors either side.
@@ -196,19 +227,26 @@ fn doubt(times: &Times, width: f64) -> f64 {
 /// Student's t-test on the runs' figures. Noise is taken to be the same share on both sides, so
 /// one side's runs can stand for the other's.
 fn runs_differ(sides: &[Durations; 2], figure: fn(&Run) -> f64) -> bool {
-    /// The 99.5th percentile of t, from two degrees of freedom on.
-    const T: [f64; 11] = [9.92, 5.84, 4.60, 4.03, 3.71, 3.50, 3.36, 3.25, 3.17, 3.11, 3.05];
-    let mut squares = 0.0;
-    let [base, new] = sides.each_ref().map(|side| {
-        let logarithms = Vec::from_iter(side.runs.iter().map(|run| figure(run).max(1.0).ln()));
-        let mean = logarithms.iter().sum::<f64>() / logarithms.len() as f64;
-        squares += logarithms.iter().map(|it| (it - mean).powi(2)).sum::<f64>();
-        mean
+    let [(base, base_squares), (new, new_squares)] = sides.each_ref().map(|side| {
+        mean_and_squares(&Vec::from_iter(side.runs.iter().map(|run| figure(run).max(1.0).ln())))
     });
     let counts = sides.each_ref().map(|side| side.runs.len());
-    let freedom = counts[0] + counts[1] - 2;
     let weight: f64 = counts.iter().map(|&count| 1.0 / count as f64).sum();
-    let margin = T.get(freedom - 2).unwrap_or(&3.0) * (squares / freedom as f64 * weight).sqrt();
     let noise: f64 = sides.iter().map(|side| side.noise_ns * side.scale).sum();
-    (new - base).abs() > margin && (new.exp() - base.exp()).abs() > noise
+    is_significant(new - base, base_squares + new_squares, counts[0] + counts[1] - 2, weight)
+        && (new.exp() - base.exp()).abs() > noise
+}
+
+/// The mean, and the sum of the squared distances from it.
+fn mean_and_squares(figures: &[f64]) -> (f64, f64) {
+    let mean = figures.iter().sum::<f64>() / figures.len() as f64;
+    (mean, figures.iter().map(|it| (it - mean).powi(2)).sum())
+}
+
+/// Whether a difference is beyond chance. Its variance is `weight` times that of one figure.
+fn is_significant(difference: f64, squares: f64, freedom: usize, weight: f64) -> bool {
+    /// The 99.25th percentile of t, from one degree of freedom on.
+    const T: [f64; 12] = [42.4, 8.07, 5.05, 4.09, 3.63, 3.37, 3.20, 3.09, 3.00, 2.93, 2.88, 2.84];
+    difference.abs()
+        > T.get(freedom - 1).unwrap_or(&2.8) * (squares / freedom as f64 * weight).sqrt()
 }

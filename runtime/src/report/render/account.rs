@@ -12,6 +12,8 @@ use crate::report::view::{View, guesses};
 use crate::report::{Basis, Function, Gpu};
 
 pub(super) const PARTS: [&str; 4] = ["computing", "communicating", "copying", "idle"];
+/// The devices that get a line, where the screen is to be fitted.
+const MOST_ON_SCREEN: usize = 8;
 const MOST_NAMED: usize = 3;
 /// A part other than computing gets the advice from this percentage on. It can be won back whole.
 const WORTH_ADVICE: u64 = 10;
@@ -84,7 +86,7 @@ pub(super) fn findings(view: &View, with_each: bool) -> Vec<Finding> {
     let whose = leading.title.split(", over").next().unwrap_or_default();
     lines.extend(idle_during(view, &leading.gpu, format!("{whose} was idle during")));
     lines.push(advice(&all));
-    let limit = view.account_limit;
+    let limit = if view.to_see_all.is_some() { MOST_ON_SCREEN } else { usize::MAX };
     let shown = all.iter().enumerate().filter(|&(at, it)| at < limit || it.is_late);
     lines.extend(shown.filter_map(|(_, it)| line(it)));
     lines.extend(
@@ -183,7 +185,7 @@ fn coverage(view: &View) -> Vec<Finding> {
         let named =
             named.map(|&(ns, row)| format!("{} {}", words::brief(view, row), units::time(ns)));
         let named = Some(Vec::from_iter(named).join(", ")).filter(|it| !it.is_empty());
-        let text = format!("spans cover at most {} of the wall time", units::percent(share));
+        let text = format!("spans cover up to {:.0}% of the wall time", (share * 100.0).ceil());
         let text = named.map_or(text.clone(), |named| format!("{text}. Most self time: {named}"));
         lines.push(Finding::new(
             device.map_or("Each GPU".to_owned(), |it| format!("GPU {it}")),

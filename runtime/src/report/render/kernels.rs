@@ -80,7 +80,7 @@ pub(super) fn waits_and_copies(view: &View) -> Option<Sheet> {
         rows.chain(view.report.outside_spans.map(|work| (None, work))).collect();
     all.retain(|(_, work)| work.syncs > 0 || work.operations() > work.kernels);
     all.sort_by_key(|(_, work)| Reverse(work.blocked_ns.max(work.transfer_ns())));
-    let shown = &all[..all.len().min(view.detail_limit)];
+    let shown = &all[..all.len().min(view.waits_limit)];
 
     let column = |heading: &str, figure: &dyn Fn(&Launched) -> Option<String>| {
         Column::of(heading, shown, |(_, work)| figure(work))

@@ -212,7 +212,9 @@ impl Page<Function> {
             ))
         });
         let help = "Calls that are open, or waiting for the GPU.";
-        self.metric("unfinished_calls", help, |row| one(row.untimed_for(Untimed::Unfinished)));
+        self.metric("unfinished_calls", help, |row| {
+            one(row.untimed_for(Untimed::Unfinished)).filter(|_| row.ran())
+        });
     }
 
     fn times(&mut self, clock: Basis) {

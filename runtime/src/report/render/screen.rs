@@ -7,9 +7,9 @@ use crate::report::Report;
 use crate::report::sums::labels::roll_up_to_fit;
 use crate::report::view::{SortKey, View};
 
-/// The lines that a screen has beside the rows: headings, the call tree and the notes.
+const DEFAULT_LINES: usize = 50;
+/// The lines that a screen has beside the rows that were asked for.
 const OTHER_LINES: usize = 30;
-const FEWEST_PATHS: usize = 5;
 const DETAIL_LINES: usize = 8;
 const TO_SEE_ALL: &str = "To see every row, set GPU_TIMED_TOP=all or GPU_TIMED_OUTPUT=report.html.";
 
@@ -18,20 +18,22 @@ const TO_SEE_ALL: &str = "To see every row, set GPU_TIMED_TOP=all or GPU_TIMED_O
 pub(crate) struct Screen {
     pub sort: SortKey,
     pub top: Top,
+    /// The height to fit, if it is not the usual one.
+    pub lines: Option<usize>,
 }
 
-/// The most rows to show, or `None` for all.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Top(pub Option<usize>);
+/// The rows to show.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Top {
+    #[default]
+    AsManyAsFit,
+    Rows(usize),
+    All,
+}
 
 impl Top {
+    /// The most that are taken to fit.
     pub const DEFAULT_ROWS: usize = 30;
-}
-
-impl Default for Top {
-    fn default() -> Self {
-        Self(Some(Self::DEFAULT_ROWS))
-    }
 }
 
 impl FromStr for Top {
@@ -40,27 +42,67 @@ impl FromStr for Top {
     /// The error says what is expected.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match text.trim().parse() {
-            Ok(rows @ 1..) => Ok(Self(Some(rows))),
-            _ if text.trim().eq_ignore_ascii_case("all") => Ok(Self(None)),
+            Ok(rows @ 1..) => Ok(Self::Rows(rows)),
+            _ if text.trim().eq_ignore_ascii_case("all") => Ok(Self::All),
             _ => Err("a whole number from 1, or all"),
         }
     }
 }
 
-pub(super) fn render(report: &Report, Screen { sort, top: Top(top) }: Screen) -> String {
-    let rolled = top.map(|rows| roll_up_to_fit(report, rows));
-    let mut view = View::new(rolled.as_ref().unwrap_or(report));
-    view.original = report;
-    view.select(sort, top, |_| true);
-    let Some(rows) = top else { return text::render(&view) };
-    view.to_see_all = Some(TO_SEE_ALL);
-    view.detail_limit = DETAIL_LINES;
-    view.account_limit = DETAIL_LINES;
+/// The parts of the text that can be made shorter. Each is an index into a list of their lengths.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Rows,
+    Paths,
+    Details,
+    Waits,
+}
 
-    // The call tree gets the lines that are left.
-    view.path_limit = FEWEST_PATHS;
-    let spare =
-        rows.saturating_add(OTHER_LINES).saturating_sub(text::render(&view).lines().count());
-    view.path_limit = spare.saturating_add(FEWEST_PATHS).min(View::PATH_LIMIT);
-    text::render(&view)
+/// While the text is too long, each part in turn is cut, at most to this length.
+const CUTS: [(Part, usize); 8] = [
+    (Part::Waits, 3),
+    (Part::Details, 4),
+    (Part::Paths, 8),
+    (Part::Rows, 12),
+    (Part::Waits, 0),
+    (Part::Paths, 0),
+    (Part::Rows, 5),
+    (Part::Details, 2),
+];
+
+pub(super) fn render(report: &Report, Screen { sort, top, lines }: Screen) -> String {
+    let (rows, most_lines) = match top {
+        Top::AsManyAsFit => (Top::DEFAULT_ROWS, lines.unwrap_or(DEFAULT_LINES)),
+        Top::Rows(rows) => (rows, rows.saturating_add(OTHER_LINES)),
+        Top::All => {
+            let mut view = View::new(report);
+            view.select(sort, None, |_| true);
+            return text::render(&view);
+        }
+    };
+    let render = |[rows, paths, details, waits]: [usize; 4], cuts_slight_rows: bool| {
+        let rolled = roll_up_to_fit(report, rows);
+        let mut view = View::new(&rolled);
+        view.select(sort, None, |_| true);
+        view.cut(rows, cuts_slight_rows);
+        (view.original, view.to_see_all) = (report, Some(TO_SEE_ALL));
+        (view.path_limit, view.detail_limit, view.waits_limit) = (paths, details, waits);
+        text::render(&view)
+    };
+
+    let mut lengths = [rows, View::PATH_LIMIT.min(report.tree.len()), DETAIL_LINES, DETAIL_LINES];
+    let mut text = render(lengths, false);
+    let may_cut_rows = top == Top::AsManyAsFit;
+    if may_cut_rows && text.lines().count() > most_lines {
+        text = render(lengths, true);
+    }
+    for (part, least) in CUTS.into_iter().filter(|(part, _)| may_cut_rows || *part != Part::Rows) {
+        while let excess @ 1.. = text.lines().count().saturating_sub(most_lines)
+            && lengths[part as usize] > least
+        {
+            lengths[part as usize] = lengths[part as usize].saturating_sub(excess).max(least);
+            text = render(lengths, may_cut_rows);
+        }
+    }
+    text
 }

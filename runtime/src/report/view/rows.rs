@@ -27,8 +27,8 @@ pub(crate) struct View<'a> {
     pub(crate) path_limit: usize,
     /// The most lines in a table that only adds detail, such as the slowest processes.
     pub(crate) detail_limit: usize,
-    /// The most devices that get a line for their account.
-    pub(crate) account_limit: usize,
+    /// The same for the table of waits and copies.
+    pub(crate) waits_limit: usize,
     pub(crate) namesakes: Namesakes<'a>,
     /// The sum of the rows that did not fit, for each table.
     pub(crate) cuts: Vec<Cut>,
@@ -130,7 +130,7 @@ impl<'a> View<'a> {
             paths,
             path_limit: Self::PATH_LIMIT,
             detail_limit: usize::MAX,
-            account_limit: usize::MAX,
+            waits_limit: usize::MAX,
             namesakes: Namesakes::among(&report.functions),
             cuts: Vec::new(),
             to_see_all: None,

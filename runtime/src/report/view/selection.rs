@@ -54,13 +54,32 @@ impl<'a> View<'a> {
                 a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))
             }),
         }
-        if let Some(top) = top {
-            let rest = rows.split_off(top.min(rows.len()));
-            self.cuts = Basis::ALL.iter().filter_map(|&basis| self.sum_of(&rest, basis)).collect();
-            self.path_limit = top;
-        }
         self.hidden_rows += before - rows.len();
         self.rows = rows;
+        if let Some(top) = top {
+            self.cut(top, false);
+            self.path_limit = top;
+        }
+    }
+
+    /// Shows as one row all but the first `top`, and if asked those that have nothing to show.
+    pub fn cut(&mut self, top: usize, with_slight_rows: bool) {
+        let rows = std::mem::take(&mut self.rows).into_iter();
+        let (mut rest, mut kept): (Vec<Row>, Vec<Row>) =
+            rows.partition(|row| with_slight_rows && self.is_slight(row));
+        rest.extend(kept.split_off(top.min(kept.len())));
+        self.cuts = Basis::ALL.iter().filter_map(|&basis| self.sum_of(&rest, basis)).collect();
+        self.hidden_rows += rest.len();
+        self.rows = kept;
+    }
+
+    /// Whether it has under 1% of every kind of time, and adds no memory.
+    fn is_slight(&self, row: &Row) -> bool {
+        let is_below = |figure: Figure, limit: f64| {
+            figure.value(self, Line::Row(row)).is_none_or(|it| it.number() < limit)
+        };
+        Basis::ALL.iter().all(|&basis| is_below(Figure::Share(basis), 0.01))
+            && is_below(Figure::Growth, 1.0)
     }
 
     fn sum_of(&self, rows: &[Row], basis: Basis) -> Option<Cut> {

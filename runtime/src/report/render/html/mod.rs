@@ -33,9 +33,13 @@ pub(super) fn render(view: &View) -> String {
     let by_site = by_site.as_ref().unwrap_or(view);
     let fitted = fitted.as_ref().unwrap_or(view);
     let line = |it: &Finding| paragraph("finding", it.subject.trim(), &it.text);
-    let above = String::from_iter(findings::above(fitted, false).iter().map(line));
+    let mut above = String::from_iter(findings::above(fitted, false).iter().map(line));
+    let mut bars = account::render(view);
+    if !bars.is_empty() {
+        bars += &std::mem::take(&mut above);
+    }
     let sections = [
-        section("account", "Where the time went", account::render(view) + &above),
+        section("account", "Where the time went", bars),
         section("flame", "Flame graph", flame::render(fitted)),
         section("functions", "Functions", functions::render(by_site, view)),
         section("kernels", "Kernels, waits and copies", kernels::render(fitted)),
@@ -54,7 +58,7 @@ pub(super) fn render(view: &View) -> String {
          <input id=\"search\" type=\"search\" placeholder=\"Search names and labels\" \
          aria-label=\"Search names and labels\">\
          <button id=\"theme\" type=\"button\">Light / dark</button></header>\n\
-         <main>\n<dl class=\"figures\">{figures}</dl>\n{warning}{findings}{sections}</main>\n\
+         <main>\n<dl class=\"figures\">{figures}</dl>\n{warning}{above}{findings}{sections}</main>\n\
          <script>\n{script}</script>\n</body>\n</html>\n",
         style = include_str!("page.css"),
         script = include_str!("page.js"),
