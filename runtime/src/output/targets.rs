@@ -1,6 +1,7 @@
 //! Where reports are written.
 
 use std::{
+    env,
     hash::{BuildHasher, RandomState},
     io::BufWriter,
     path::{self, Path, PathBuf},
@@ -124,5 +125,5 @@ fn fill_in(pattern: &str, id: &str) -> PathBuf {
         .replace("{rank}", &config().rank.unwrap_or(0).to_string())
         .replace("{host}", &machine::host_name().replace(path::is_separator, "_"))
         .replace("{id}", id);
-    path.into()
+    path.strip_prefix("{tmp}/").map_or_else(|| path.as_str().into(), |it| env::temp_dir().join(it))
 }

@@ -114,3 +114,10 @@ fn questions_are_answered_and_never_failed() {
     let diagnosis = Diagnosis::with(Setting::Pools(false), 0);
     assert_eq!(diagnosis.named("skipped"), ["nested peaks", "free", "pool calls"]);
 }
+
+#[apply(case)]
+fn a_temporary_folder_with_a_comma_is_no_fault() {
+    let folder = tempfile::TempDir::with_prefix("a, b {pid}").unwrap();
+    let outcome = doctor(&["--json"]).simulated().env("TMPDIR", folder.path()).run();
+    assert!(Diagnosis::of(outcome).named("ok").contains(&"reading at exit"));
+}

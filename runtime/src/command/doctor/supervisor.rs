@@ -129,7 +129,9 @@ impl Worker {
         if suite.is_of_kernels {
             command.arg("--kernels").env("GPU_TIMED_KERNELS", "1");
         }
-        command.env("GPU_TIMED_OUTPUT", folder.join(report_name(first)));
+        // The folder's own path may hold a comma, which would split the variable.
+        let name = folder.file_name().unwrap_or_default().display();
+        command.env("GPU_TIMED_OUTPUT", format!("{{tmp}}/{name}/{}", report_name(first)));
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
         let (sender, messages) = mpsc::channel();
         let stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
