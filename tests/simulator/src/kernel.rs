@@ -50,7 +50,7 @@ pub struct Module {
 
 #[derive(Clone, Copy)]
 enum Behaviour {
-    /// `spin(ns: u64)`
+    /// `spin(ns: u64)`, or any name that ends so
     Spin,
     /// `fault()`
     Fault,
@@ -144,7 +144,7 @@ entry_points! {
         let Module { context, entries } = state.modules.get(module);
         require(entries.as_ref().is_none_or(|entries| entries.contains(&name)), NOT_FOUND)?;
         let behaviour = match name.as_str() {
-            "spin" => Behaviour::Spin,
+            name if name.ends_with("spin") => Behaviour::Spin,
             "fault" => Behaviour::Fault,
             _ => Behaviour::Modelled,
         };
