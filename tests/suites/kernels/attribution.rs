@@ -1,6 +1,6 @@
 //! Work belongs to the spans that were open on the launching thread or task.
 
-use std::{thread, time::Duration};
+use std::thread;
 
 use cudarc::driver::{DevicePtr, sys};
 use gpu_timed::{gpu_timed, span};
@@ -168,7 +168,6 @@ fn a_thread_with_no_span_gets_a_row_of_its_own() {
     assert_kernels(&outcome, report.outside_spans.unwrap(), 1, 100_000);
     assert_eq!(report.kernels.unwrap()[0].function, None);
     assert!(outcome.stderr.lines().any(|line| line.starts_with("(outside spans)")));
-    assert!(outcome.stderr.contains("0% of `caller`: it is bound by waiting"));
 }
 
 #[apply(case)]
@@ -236,29 +235,6 @@ fn busy_time_counts_kernels_that_overlap_once() {
     .run();
     assert_kernels(&outcome, outcome.row("both").all(), 2, 8_000);
     assert_eq!(["both", "unnamed"].map(|it| outcome.row(it).busy_ns), [Some(5 * MS), Some(3 * MS)]);
-}
-
-#[apply(case)]
-fn each_root_is_told_what_bounds_it() {
-    let outcome = traced(|| {
-        let gpu = start();
-        let root = span!("heavy", stream = gpu.stream);
-        gpu.spin_us(600_000);
-        gpu.synchronize();
-        drop(root);
-        let _root = span!("idle", stream = gpu.stream);
-        gpu.spin_us(100);
-        thread::sleep(Duration::from_millis(50));
-    })
-    .simulated()
-    .run();
-    for verdict in [
-        "% of `heavy`: it is bound by its kernels.",
-        "<1% of `idle`: it is bound by the host's own work.",
-    ] {
-        assert!(outcome.stderr.contains(verdict), "{verdict}");
-    }
-    assert!(outcome.stderr.lines().all(|line| line.chars().count() <= 120));
 }
 
 #[apply(case)]

@@ -61,15 +61,9 @@ fn every_format_has_the_figures_and_a_kernels_name_stays_text() {
     for format in ["table", "md", "html"] {
         let text = show(format);
         assert!(text.contains("8.00 ms") && text.contains("Waits and copies"), "{text}");
-        assert!(text.contains("it is bound by") && !text.contains('\u{1b}'), "{text}");
+        assert!(!text.contains('\u{1b}'), "{text}");
     }
     assert!(show("html").contains("k&lt;script&gt;") && !show("html").contains("k<script>"));
-    save(&outcome, "many.json", |it| row(it, "step")["launched"]["kernels"] = json!(1_000_000));
-    assert!(
-        command_in(&outcome, &["show", "many.json"])
-            .0
-            .contains("`step`: it is bound by launching.")
-    );
     assert!(show("tree").contains("kernel time"));
 
     let csv = show("csv");

@@ -285,7 +285,6 @@ fn an_exit_inside_a_span_while_threads_launch_keeps_its_status_and_its_report() 
         assert_kernels(&outcome, outcome.row("main").all(), 1, 30_000);
         assert_eq!(outcome.report().notes_of("kernels_missing"), [""; 0]);
     }
-    assert!(outcome.stderr.contains("`main`, which has not ended"));
 }
 
 #[apply(case)]

@@ -64,7 +64,8 @@ fn run_fits_three_hundred_rows_on_a_screen() {
     assert_fits_a_screen(&outcome.stdout);
     outcome.figure(format!("322 rows in {} lines", outcome.stdout.lines().count()));
     let all = job_of(engine, &[], &[]).env("GPU_TIMED_TOP", " ALL ").run();
-    assert_eq!(lines_of(&all.stdout, "attention [").len(), 32);
+    let table = all.stdout.split("\n\n").find(|part| part.starts_with("GPU time")).unwrap();
+    assert_eq!(table.matches("attention [").count(), 32, "{table}");
 }
 
 #[apply(case)]

@@ -27,7 +27,10 @@ pub fn for_all<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)
         max_shrink_iters: 20,
         ..Config::default()
     };
-    let outcome = TestRunner::new(config).run(&strategy, |value| Ok(property(value)));
+    let outcome = TestRunner::new(config).run(&strategy, |value| {
+        property(value);
+        Ok(())
+    });
     if let Err(TestError::Fail(reason, _) | TestError::Abort(reason)) = outcome {
         panic!("{reason}");
     }
