@@ -12,9 +12,10 @@ use std::{
 use rustc_hash::FxHashMap;
 
 use super::{
-    api::{API, Api, failure, out},
+    api::{API, Api, failure, field, out},
+    layout,
     listener::{Listener, call_back},
-    records::Record,
+    records::{KINDS, Record},
 };
 use crate::{
     driver::api::Handle,
@@ -23,10 +24,10 @@ use crate::{
 
 /// About 4,800 kernels. CUPTI's manual asks for 1 to 10 MB, aligned to 8.
 const BUFFER: Layout = Layout::new::<[u64; 1 << 17]>();
-
-/// The bytes of a fill's record.
-const SMALLEST_RECORD: usize = 88;
-pub(crate) const MOST_RECORDS: usize = BUFFER.size() / SMALLEST_RECORD;
+/// The records in one call to the listener. Read in a loop of their own, their cache misses overlap.
+const BATCH: usize = 512;
+/// The smallest record is a fill's.
+pub(crate) const MOST_RECORDS: usize = BUFFER.size() / 88;
 
 /// Changed only under the lock of `OPEN`.
 static LENT: AtomicU32 = AtomicU32::new(0);
@@ -55,7 +56,7 @@ pub(crate) struct Loans {
     pub count: usize,
     pub are_per_thread: bool,
     /// The serial number of the next buffer, and that of each thread's oldest.
-    pub next: u32,
+    next: u32,
     oldest: FxHashMap<u32, u32>,
 }
 
@@ -137,15 +138,25 @@ pub(super) unsafe extern "system" fn completed<L: Listener>(
 /// # Safety
 /// The first `valid_bytes` of `buffer` are records.
 unsafe fn read<L: Listener>(api: &Api, buffer: *mut u8, valid_bytes: usize) {
-    let mut batch: Vec<Record> = Vec::with_capacity(valid_bytes / SMALLEST_RECORD);
+    let mut records: Vec<(u64, *const u8)> = Vec::new();
     let mut raw: *const u8 = ptr::null();
     // Only CUPTI knows how long each record is. The end of the buffer is an error too.
-    // SAFETY: `raw` is null, or the record that the last call gave.
-    while unsafe { api.cuptiActivityGetNextRecord(buffer, valid_bytes, &raw mut raw) }.is_ok() {
-        // SAFETY: CUPTI gave the record, and the batch ends before the buffer does.
-        batch.extend(unsafe { Record::read(raw) });
+    // SAFETY: `raw` is null, or the record that the last call gave, and the buffer outlives them all.
+    unsafe {
+        while api.cuptiActivityGetNextRecord(buffer, valid_bytes, &raw mut raw).is_ok() {
+            // Another library may have enabled a kind that has no start.
+            if KINDS.contains(&field(raw, layout::RECORD_KIND)) {
+                records.push((field(raw, layout::RECORD_START), raw));
+            }
+        }
+        // In this order, their launches are looked up about as they lie in memory.
+        records.sort_unstable_by_key(|&(start_ns, _)| start_ns);
+        for chunk in records.chunks(BATCH) {
+            let mut batch: Vec<Record> = Vec::with_capacity(chunk.len());
+            batch.extend(chunk.iter().filter_map(|&(_, raw)| Record::read(raw)));
+            L::work_ended(&batch);
+        }
     }
-    L::work_ended(&batch);
 }
 
 /// The records dropped since the last call.

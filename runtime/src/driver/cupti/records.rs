@@ -44,6 +44,7 @@ impl Record<'_> {
     ///
     /// # Safety
     /// `raw` is a record that CUPTI gave, and its buffer outlives the result.
+    #[inline]
     pub(super) unsafe fn read(raw: *const u8) -> Option<Self> {
         // SAFETY: a record starts with its kind, which says what other fields it has.
         unsafe {

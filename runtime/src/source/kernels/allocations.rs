@@ -69,10 +69,6 @@ impl Live {
         self.usage(Some(allocation.device)).change(allocation, apply);
         self.usage(None).change(allocation, apply);
     }
-
-    fn subtract(&mut self, allocation: &Allocation) {
-        self.change(allocation, u64::saturating_sub);
-    }
 }
 
 pub(super) fn allocated(allocation: Option<Allocation>) {
@@ -80,7 +76,7 @@ pub(super) fn allocated(allocation: Option<Allocation>) {
     let mut live = lock(&LIVE);
     // The address was freed in some way that we do not see.
     if let Some(stale) = live.by_address.insert(allocation.address, allocation) {
-        live.subtract(&stale);
+        live.change(&stale, u64::saturating_sub);
     }
     live.change(&allocation, u64::saturating_add);
 }
@@ -95,7 +91,7 @@ pub(super) fn end_free(allocation: Option<Allocation>, is_freed: bool) {
     let Some(allocation) = allocation else { return };
     let mut live = lock(&LIVE);
     if is_freed {
-        live.subtract(&allocation);
+        live.change(&allocation, u64::saturating_sub);
     } else {
         live.by_address.insert(allocation.address, allocation);
     }
@@ -105,7 +101,9 @@ pub(super) fn context_destroyed(context: usize) {
     // An exit that has interrupted this thread may be what destroys it.
     let Some(mut live) = lock_within(&LIVE, LOCK_LIMIT) else { return };
     let owned = live.by_address.extract_if(|_, allocation| allocation.context == Some(context));
-    Vec::from_iter(owned).iter().for_each(|(_, allocation)| live.subtract(allocation));
+    for (_, allocation) in Vec::from_iter(owned) {
+        live.change(&allocation, u64::saturating_sub);
+    }
 }
 
 /// All the memory in use on a device, given its pool's figures, or with `None` on all devices. With

@@ -11,13 +11,13 @@ pub(super) const MOST_NODES: usize = 900_000;
 /// made or replayed. A destroyed node stays too, since its records can come after it is gone.
 #[derive(Default)]
 pub(super) struct Graphs {
-    young: FxHashMap<u64, Stack>,
-    old: FxHashMap<u64, Stack>,
+    young: FxHashMap<u64, Option<Stack>>,
+    old: FxHashMap<u64, Option<Stack>>,
     pub has_forgotten: bool,
 }
 
 impl Graphs {
-    pub fn insert(&mut self, node: u64, stack: Stack) {
+    pub fn insert(&mut self, node: u64, stack: Option<Stack>) {
         if self.young.len() >= MOST_NODES {
             self.has_forgotten |= !self.old.is_empty();
             self.old = std::mem::take(&mut self.young);
@@ -28,6 +28,6 @@ impl Graphs {
     /// `None` for a node that was captured before we listened, or has been forgotten.
     pub fn stack_of(&mut self, node: u64) -> Option<Stack> {
         let young = self.young.get(&node).copied();
-        young.or_else(|| self.old.remove(&node).inspect(|&stack| self.insert(node, stack)))
+        young.or_else(|| self.old.remove(&node).inspect(|&stack| self.insert(node, stack)))?
     }
 }

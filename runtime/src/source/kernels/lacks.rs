@@ -75,10 +75,7 @@ impl Lacks {
     }
 
     fn causes(&self) -> Vec<String> {
-        let unanswered = match cupti::failure() {
-            Some(_) => "were lost with the error",
-            None => "went unanswered, as when CUPTI is older than the GPU",
-        };
+        let unanswered = "went unanswered, as when CUPTI has failed or is older than the GPU";
         let causes = [
             (self.dropped, "were dropped by CUPTI"),
             (self.unanswered.saturating_sub(self.dropped), unanswered),

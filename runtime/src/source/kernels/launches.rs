@@ -60,7 +60,7 @@ impl Launch {
     }
 }
 
-/// Ids count up. This keeps each 64 side by side, which saves two cache misses a launch.
+/// Ids count up. This keeps each 256 side by side, which saves two cache misses a launch.
 #[derive(Default)]
 pub(super) struct IdHasher(u64);
 
@@ -68,7 +68,7 @@ impl Hasher for IdHasher {
     fn write(&mut self, bytes: &[u8]) {
         let id = u64::from(bytes.try_into().map_or(0, u32::from_ne_bytes));
         // The table takes a place from the low bits, and a tag from the top seven.
-        self.0 = ((id / 64).wrapping_mul(GOLDEN) >> 32) + id % 64 + (id << 57);
+        self.0 = ((id / 256).wrapping_mul(GOLDEN) >> 32) + id % 256 + (id << 57);
     }
 
     fn finish(&self) -> u64 {

@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::{
     figures::Figures,
+    lacks::Lacks,
     launches::Launch,
     listener::Attribution,
     stacks::{Place, Stack},
@@ -76,22 +77,19 @@ pub(crate) fn push(callers: Stack, path: CallPath) -> Stack {
 pub(crate) fn reset() {
     let Some(session) = session() else { return };
     session.take_dropped();
-    if let Some(mut totals) = totals::current() {
-        totals.reset();
-    }
+    let Some(mut totals) = totals::current() else { return };
+    totals.reset();
 }
 
 /// Starts sums of their own for the launches that will carry this id.
 pub(crate) fn begin_measurement(id: MeasurementId, around: Place) {
-    if let Some(mut totals) = session().and_then(|_| totals::current()) {
-        totals.ledgers.measurements.insert(id, (around, Sums::default()));
-    }
+    let Some(mut totals) = session().and_then(|_| totals::current()) else { return };
+    totals.ledgers.measurements.insert(id, (around, Sums::default()));
 }
 
 pub(crate) fn end_measurement(id: MeasurementId) {
-    if let Some(mut totals) = session().and_then(|_| totals::current()) {
-        totals.ledgers.measurements.remove(&id);
-    }
+    let Some(mut totals) = session().and_then(|_| totals::current()) else { return };
+    totals.ledgers.measurements.remove(&id);
 }
 
 /// The figures of a measurement, or else all since the last reset. `None` if the mode is off, or if
@@ -119,13 +117,11 @@ pub(crate) fn collect(
         Some(id) => &mut totals.ledgers.measurements.get_mut(&id)?.1,
         None => &mut totals.ledgers.since_reset,
     };
-    let mut lacks = sums.lacks;
-    if matches!(flush, Flush::LastUntil(_)) {
-        lacks.unended += std::mem::take(&mut late);
-    } else {
+    let (lacks, late) = match flush {
+        Flush::LastUntil(_) => (Lacks { unended: sums.lacks.unended + late, ..sums.lacks }, 0),
         // Of the replays that have some of their records, the latest may lack the rest.
-        late = late.max(has_pending.into());
-    }
+        _ => (sums.lacks, late.max(has_pending.into())),
+    };
 
     let mut figures = Figures::of(sums, &totals.stacks.frames, &totals.names);
     figures.unrecorded = lacks.unrecorded(late);

@@ -136,8 +136,9 @@ impl Listener for Attribution {
     }
 
     fn work_ended(records: &[Record]) {
-        if let Some(mut totals) = totals::current() {
-            totals.add(records);
+        let Some((mut totals, loans)) = totals::current().zip(cupti::loans(0)) else { return };
+        for record in records {
+            totals.add(record, loans.count);
         }
     }
 

@@ -31,15 +31,18 @@ impl Overlaps {
             grown_to(&mut self.by_row, frame.row as usize).add(start_ns, end_ns);
         }
         let Some(name) = kernel else { return };
-        let (last_start_ns, last_end_ns) = self.by_stream.entry(stream).or_default();
+        let Some((last_start_ns, last_end_ns)) = self.by_stream.get_mut(&stream) else {
+            if self.by_stream.len() >= MOST_STREAMS {
+                self.by_stream.retain(|_, (_, last_end_ns)| *last_end_ns > start_ns);
+            }
+            self.by_stream.insert(stream, (start_ns, end_ns));
+            return;
+        };
         // A kernel that comes out of order begins a run of its own.
         let ready_ns = if start_ns >= *last_start_ns { *last_end_ns } else { 0 };
         (*last_start_ns, *last_end_ns) = (start_ns, end_ns.max(ready_ns));
         if start_ns < ready_ns {
             *self.waited_ns.entry((stack, name)).or_default() += ready_ns.min(end_ns) - start_ns;
-        }
-        if self.by_stream.len() > MOST_STREAMS {
-            self.by_stream.retain(|_, (_, last_end_ns)| *last_end_ns > start_ns);
         }
     }
 

@@ -27,8 +27,9 @@ pub(super) static SESSION: OnceLock<Result<Session, String>> = OnceLock::new();
 pub(super) static CALLER: OnceLock<Caller> = OnceLock::new();
 pub(super) static CALLS: LazyLock<Mutex<Calls>> = LazyLock::new(Mutex::default);
 
-/// What the program's own threads write.
+/// What the program's own threads write. It shares no cache line with what CUPTI's thread reads.
 #[derive(Default)]
+#[repr(align(128))]
 pub(super) struct Calls {
     pub stacks: Stacks,
     /// A driver call only appends here. Every look-up is left to the thread that reads the records,

@@ -28,6 +28,7 @@ use crate::{
 };
 
 #[derive(Default)]
+#[repr(align(128))]
 pub(super) struct Totals {
     pub stacks: KnownStacks,
     pub launches: Launches,
@@ -107,9 +108,10 @@ impl Totals {
                         work.blocked_ns += blocked_ns;
                     })
                 }
-                Change::NodeCaptured(node, stack) => graphs.insert(node, stack),
+                Change::NodeCaptured(node, stack) => graphs.insert(node, Some(stack)),
                 Change::NodeCloned { node, original } => {
-                    graphs.stack_of(original).inspect(|&stack| graphs.insert(node, stack));
+                    let stack = graphs.stack_of(original);
+                    graphs.insert(node, stack);
                 }
             }
         }
@@ -119,18 +121,8 @@ impl Totals {
         Some(())
     }
 
-    pub fn add(&mut self, records: &[Record]) {
-        let buffers = cupti::loans(0).map_or(0, |loans| loans.count);
-        // In order of start, the launches are looked up about as they lie in memory.
-        let mut order =
-            Vec::from_iter(records.iter().map(|it| (it.ran_ns.map_or(0, |ran| ran.0), it)));
-        order.sort_unstable_by_key(|&(start_ns, _)| start_ns);
-        for (_, record) in order {
-            self.add_one(record, buffers);
-        }
-    }
-
-    fn add_one(&mut self, record: &Record, buffers: usize) {
+    /// Adds a record that came with this many `buffers` out.
+    pub fn add(&mut self, record: &Record, buffers: usize) {
         let launch = self.launches.answer(record.correlation);
         let Self { stacks, ledgers, graphs, .. } = self;
         // A launch that we did not see belongs to no span.
