@@ -27,6 +27,8 @@ mod forks;
 #[cfg(target_os = "linux")]
 mod host_only;
 #[cfg(target_os = "linux")]
+mod left_out;
+#[cfg(target_os = "linux")]
 mod measure;
 #[cfg(target_os = "linux")]
 mod memory;
