@@ -38,7 +38,7 @@ pub(crate) fn describe_device(index: u32) -> Result<Device, DriverError> {
         name: device::name(index)?,
         compute_capability: device::compute_capability(index)?,
         total_bytes: device::total_bytes(index)?,
-        peak_bytes_per_s: None,
+        peak_bytes_per_s: device::peak_bytes_per_s(index),
     })
 }
 

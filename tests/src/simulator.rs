@@ -52,6 +52,11 @@ pub enum Setting {
     Version(u32),
     /// The compute capability, such as 90.
     Capability(u32),
+    /// The memory's clock and the width of its bus, which change no copy's length.
+    MemoryBus {
+        khz: u32,
+        bits: u32,
+    },
     /// The length of each stream's queue, or `None` for no limit.
     Queue(Option<usize>),
     /// The time that an event's record takes on the device.
@@ -73,6 +78,8 @@ pub enum Setting {
     Jump(Duration),
     /// The length of the calling thread's later kernels (but for `spin`), copies and fills.
     WorkTime(Option<Duration>),
+    /// When that work starts on the GPU's clock, even if the time has passed or its stream is busy.
+    WorkAt(Option<u64>),
     /// The `nth` use from now (the next is 1) of `call`, or of any call for `"*"`, gives `code`.
     Fail {
         call: String,
@@ -105,6 +112,7 @@ impl fmt::Display for Setting {
             Self::LateFree(on) => write!(f, "late_free={}", switch(on)),
             Self::Version(version) => write!(f, "version={version}"),
             Self::Capability(number) => write!(f, "capability={number}"),
+            Self::MemoryBus { khz, bits } => write!(f, "memory_khz={khz},bus_bits={bits}"),
             Self::Queue(Some(length)) => write!(f, "queue={length}"),
             Self::Queue(None) => write!(f, "queue=unlimited"),
             Self::RecordTime(time) => write!(f, "record_ns={}", time.as_nanos()),
@@ -122,6 +130,8 @@ impl fmt::Display for Setting {
             Self::Jump(time) => write!(f, "jump_ns={}", time.as_nanos()),
             Self::WorkTime(Some(time)) => write!(f, "work_ns={}", time.as_nanos()),
             Self::WorkTime(None) => write!(f, "work_ns=modelled"),
+            Self::WorkAt(Some(ns)) => write!(f, "work_at_ns={ns}"),
+            Self::WorkAt(None) => write!(f, "work_at_ns=queued"),
             Self::Fail { call, nth, code, lasting } => {
                 write!(f, "fail={call}:{nth}:{code}:{}", format!("{lasting:?}").to_lowercase())
             }
@@ -203,6 +213,14 @@ pub fn set(setting: Setting) {
     let text = CString::new(setting.to_string()).expect("a setting has no NUL");
     // SAFETY: `text` is a C string.
     assert!(unsafe { (controls().set)(text.as_ptr()) }, "the simulator refused `{setting}`");
+}
+
+/// The GPU's clock, but for any [`Setting::Jump`].
+pub fn now_ns() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is a valid place to write to.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 pub fn counters() -> Counters {

@@ -12,6 +12,7 @@ use crate::{
 };
 
 const START_NS: u64 = 1_500;
+/// 89% of the peak that the default clock and bus give, which is about what a real copy reaches.
 const DEVICE_BYTES_PER_NS: u64 = 900;
 const BUS_BYTES_PER_NS: u64 = 25;
 
@@ -29,7 +30,8 @@ impl State {
             Operation::Kernel { .. } => 0,
         };
         let length_ns = thread.work_ns.get().unwrap_or(START_NS + moving_ns);
-        self.submit(stream, Work::lasting(length_ns).doing(operation)).map(drop)
+        let work = Work::lasting(length_ns).doing(operation);
+        self.submit(stream, Work { starts_at: thread.work_at_ns.get(), ..work }).map(drop)
     }
 
     fn read(&mut self, address: u64, len: usize) -> Status<Vec<u8>> {
@@ -97,7 +99,9 @@ impl State {
         len: usize,
     ) -> Status {
         let stream = self.resolve(thread, on)?;
-        self.wait_for_stream(thread, stream)?;
+        if thread.work_at_ns.get().is_none() {
+            self.wait_for_stream(thread, stream)?;
+        }
         self.transfer(thread, on, Operation::Download { bytes: len as u64 })?;
         to.set_all(&self.read(from, len)?)
     }

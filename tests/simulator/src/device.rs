@@ -81,6 +81,8 @@ entry_points! {
             8 => 48 << 10,    // shared memory in a block
             10 => 32,         // warp size
             16 => 128,        // multiprocessors
+            36 => state.settings.memory_khz,
+            37 => state.settings.bus_bits,
             38 => 72 << 20,   // L2 cache
             39 => 1536,       // threads on a multiprocessor
             41 => 1,          // unified addressing

@@ -101,7 +101,8 @@ impl State {
         };
         let work = work.doing(Operation::Kernel { name: function.name });
         let gap_ns = if is_dependent { 0 } else { self.settings.device_costs.gap_ns };
-        self.submit(stream, Work { gap_ns, is_dependent, ..work }).map(drop)
+        let starts_at = thread.work_at_ns.get();
+        self.submit(stream, Work { gap_ns, is_dependent, starts_at, ..work }).map(drop)
     }
 
     fn load_module(&mut self, thread: &Thread, image: &str) -> Status<Handle> {

@@ -59,6 +59,8 @@ pub struct Work {
     /// The least time between the work before it and its start.
     pub gap_ns: u64,
     pub not_before: u64,
+    /// A recorded start, which overrides every rule.
+    pub starts_at: Option<u64>,
     /// A programmatic dependent launch: it starts during the kernel before it, and waits for its end.
     pub is_dependent: bool,
     /// The sticky error that it leaves its context with.
@@ -159,6 +161,7 @@ impl State {
         }
         let start =
             self.ready_at(handle).saturating_add(work.gap_ns).max(work.not_before).max(arrival);
+        let start = work.starts_at.unwrap_or(start);
         let end = if work.is_endless() { NEVER } else { start.saturating_add(work.duration_ns) };
         match work.content {
             _ if !tool::is_attached() => {}
@@ -176,7 +179,7 @@ impl State {
         if stream.tail != end {
             stream.lead_ns = work.lead_ns();
         }
-        stream.tail = end;
+        stream.tail = stream.tail.max(end);
         stream.queue.push_back(end);
         let context = self.contexts.get(stream.context);
         context.tail = context.tail.max(end);

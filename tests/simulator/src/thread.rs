@@ -18,6 +18,8 @@ pub struct Thread {
     pub shielded: Cell<bool>,
     /// The length of this thread's kernels, copies and fills, in place of the modelled one.
     pub work_ns: Cell<Option<u64>>,
+    /// When they start, whatever is queued before them, and even if that time has passed.
+    pub work_at_ns: Cell<Option<u64>>,
     /// The call in progress, for a violation's message.
     pub call: Cell<Call>,
     pub in_callback: Cell<bool>,
@@ -46,6 +48,7 @@ thread_local! {
             capture_mode: Cell::new(Mode::Global),
             shielded: Cell::new(false),
             work_ns: Cell::new(None),
+            work_at_ns: Cell::new(None),
             call: Cell::new(Call::cuInit),
             in_callback: Cell::new(false),
             notices: Notices(RefCell::new(ManuallyDrop::new(Vec::new()))),
@@ -55,6 +58,10 @@ thread_local! {
 
 pub fn set_work_ns(length_ns: Option<u64>) {
     THREAD.with(|thread| thread.work_ns.set(length_ns));
+}
+
+pub fn set_work_at_ns(start_ns: Option<u64>) {
+    THREAD.with(|thread| thread.work_at_ns.set(start_ns));
 }
 
 impl Thread {

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     sync::{Arc, Barrier, OnceLock},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use cudarc::driver::{CudaGraph, CudaStream};
@@ -16,24 +16,37 @@ use gpu_timed::{
 
 use super::{
     device::Device,
-    trace::{Action, Step, Trace},
+    trace::{Action, Operation, Step, Trace},
 };
-use crate::simulator;
+use crate::simulator::{self, Setting};
 
 /// A sleep can overrun by about this much, so the rest of a wait is a spin.
 const SPIN: Duration = Duration::from_micros(200);
 
+/// When a kernel, a copy or a fill starts.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Timing {
+    /// As soon as its stream is free, so that events see what they would on a GPU.
+    Queued,
+    /// Exactly when it did in the trace. The host makes no waits, since its own times hold them.
+    Recorded,
+}
+
 /// Plays `trace` with every time multiplied by `slowdown`, and does not wait for the GPU at its end.
 ///
 /// It calls [`gpu_timed::reset`] before it starts. The process must run on the simulator.
-pub fn play(trace: &Trace, slowdown: u64) {
+pub fn play(trace: &Trace, slowdown: u64, timing: Timing) {
     assert!(simulator::is_present(), "a replay needs the simulator: run it with `cargo simulate`");
     let stage = Stage {
         device: Device::for_trace(trace, slowdown),
         sites: sites_of(trace),
-        start: OnceLock::new(),
+        start_ns: OnceLock::new(),
         slowdown,
+        timing,
     };
+    if timing == Timing::Recorded {
+        simulator::set(Setting::Queue(None));
+    }
     let ready = Barrier::new(trace.threads.len());
     let play_thread = |steps: &[Step]| {
         let mut player = Player::warmed_up(&stage, steps);
@@ -77,26 +90,42 @@ fn busiest_stream(steps: &[Step]) -> Option<u64> {
 struct Stage<'a> {
     device: Device<'a>,
     sites: BTreeMap<&'a str, &'static Site>,
-    start: OnceLock<Instant>,
+    start_ns: OnceLock<u64>,
     slowdown: u64,
+    timing: Timing,
 }
 
 impl Stage<'_> {
     /// Forgets the warm-up, queues the work that was launched earlier, and starts the clock.
     fn begin(&self, trace: &Trace) {
         gpu_timed::reset();
-        for operation in &trace.backlog {
-            self.device.queue(operation, &self.device.streams[&operation.stream]);
+        if self.timing == Timing::Recorded {
+            self.start_ns.get_or_init(simulator::now_ns);
         }
-        self.start.get_or_init(Instant::now);
+        self.queue(&trace.backlog);
+        self.start_ns.get_or_init(simulator::now_ns);
+    }
+
+    fn due_ns(&self, trace_ns: u64) -> u64 {
+        self.start_ns.wait() + trace_ns * self.slowdown
     }
 
     /// Returns at once if the time has passed, so a thread that fell behind catches up.
     fn wait_until(&self, trace_ns: u64) {
-        let due = *self.start.wait() + Duration::from_nanos(trace_ns * self.slowdown);
-        thread::sleep(due.saturating_duration_since(Instant::now()).saturating_sub(SPIN));
-        while Instant::now() < due {
+        let due_ns = self.due_ns(trace_ns);
+        let remaining = Duration::from_nanos(due_ns.saturating_sub(simulator::now_ns()));
+        thread::sleep(remaining.saturating_sub(SPIN));
+        while simulator::now_ns() < due_ns {
             std::hint::spin_loop();
+        }
+    }
+
+    fn queue(&self, operations: &[Operation]) {
+        for operation in operations {
+            if self.timing == Timing::Recorded {
+                simulator::set(Setting::WorkAt(Some(self.due_ns(operation.begin_ns))));
+            }
+            self.device.queue(operation, &self.device.streams[&operation.stream]);
         }
     }
 
@@ -147,11 +176,14 @@ impl<'a> Player<'a> {
                     self.play(steps, stream);
                     stage.wait_until(step.end_ns);
                 }
+                // A graph's nodes are launched one by one, since each has a time of its own.
+                _ if stage.timing == Timing::Recorded => {
+                    stage.wait_until(step.begin_ns);
+                    stage.queue(step.operations());
+                }
                 Action::Queue(operations) => {
                     stage.wait_until(step.end_ns);
-                    for operation in operations {
-                        stage.device.queue(operation, &streams[&operation.stream]);
-                    }
+                    stage.queue(operations);
                 }
                 Action::LaunchGraph(_) => {
                     stage.wait_until(step.end_ns);

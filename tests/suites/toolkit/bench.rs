@@ -238,3 +238,41 @@ fn a_long_benchmark_shows_progress_on_a_terminal_only() {
     };
     assert_eq!(Scenario::new(program).driver(Driver::Absent).run().stderr, "");
 }
+
+#[apply(case)]
+fn a_rate_is_shown_as_a_share_of_the_devices_peak() {
+    let program = || {
+        let gpu = Gpu::new();
+        let bench = |gb: f64| {
+            let bench = Bench::new("copy").on(&gpu.stream).bytes(gb * 1e9).warm_up(MS);
+            bench.run(|| gpu.spin_us(20_000)).unwrap().to_string()
+        };
+        let [half, over] = [33.5232, 100.0].map(bench);
+        let percent = half.split_whitespace().find_map(|word| word.strip_suffix('%')).unwrap();
+        assert!((48.0..=50.0).contains(&percent.parse::<f64>().unwrap()), "{half}");
+        assert!(half.contains("of peak") && !half.contains("working set"), "{half}");
+        assert!(over.contains("small enough for the cache can pass 100%"), "{over}");
+        let on_host = Bench::new("host").bytes(8).warm_up(MS).time_limit(MS).run(|| busy(MS));
+        assert!(!on_host.unwrap().to_string().contains("of peak"));
+        drop(gpu_timed::span!("any"));
+    };
+    let h100 = Setting::MemoryBus { khz: 2_619_000, bits: 5_120 };
+    let report = Scenario::new(program).set(h100).run().report();
+    assert_eq!(report.machine.devices[0].peak_bytes_per_s, Some(3_352_320_000_000));
+}
+
+#[apply(case)]
+fn a_copy_comes_near_the_peak_and_a_driver_that_gives_no_clock_gives_no_share() {
+    let program = || {
+        let gpu = Gpu::new();
+        let (from, mut to) = (gpu.alloc_mib(4_096), gpu.alloc_mib(4_096));
+        let bench = Bench::new("copy").on(&gpu.stream).bytes(2 * from.len()).warm_up(MS);
+        let m = bench.try_run(|| gpu.stream.memcpy_dtod(&from, &mut to)).unwrap();
+        println!("{m}");
+    };
+    let shown = Scenario::new(program).simulated().run().stdout.clone();
+    let percent = shown.split_whitespace().find_map(|word| word.strip_suffix('%')).unwrap();
+    assert!((80.0..90.0).contains(&percent.parse::<f64>().unwrap()), "{shown}");
+    let outcome = Scenario::new(program).set(Setting::MemoryBus { khz: 0, bits: 384 }).run();
+    assert!(outcome.stdout.contains("GB/s") && !outcome.stdout.contains("of peak"));
+}

@@ -9,6 +9,8 @@ use crate::report::view::{Figure, Line, Mark, Row, View, guesses};
 use crate::report::{Basis, Function};
 
 pub(super) const OUTSIDE: &str = "(outside spans)";
+pub(crate) const OVER_PEAK: &str =
+    "A working set that is small enough for the cache can pass 100% of the peak bandwidth.";
 pub(super) const NO_CALLS: &str = "No annotated function was called.";
 
 /// What ran, where and for how long.
@@ -142,10 +144,7 @@ pub(super) fn remarks(view: &View) -> Vec<Remark> {
         Figure::ShareOfPeakBandwidth.value(view, Line::Row(row)).is_some_and(|it| it.number() > 1.0)
     };
     if view.rows.iter().any(is_over_peak) {
-        add(
-            None,
-            "A working set that is small enough for the cache can pass 100% of the peak bandwidth.",
-        );
+        add(None, OVER_PEAK);
     }
     let reasons = view.untimed().into_iter();
     let reasons =

@@ -3,6 +3,7 @@
 use std::{fmt, time::Duration};
 
 use super::{Bench, Table, series::Series};
+use crate::driver::device::peak_bytes_per_s;
 
 /// An interquartile range above this share of the median gets a warning.
 const NOISY: f64 = 0.1;
@@ -32,6 +33,8 @@ pub struct Measurement {
     pub(super) iqr_ns: f64,
     pub(super) flops_per_s: Option<f64>,
     pub(super) bytes_per_s: Option<f64>,
+    /// The device's, if `bytes_per_s` is to be compared with it.
+    pub(super) peak_bytes_per_s: Option<u64>,
     pub(super) warnings: Vec<Warning>,
 }
 
@@ -108,6 +111,7 @@ impl Measurement {
             iqr_ns,
             flops_per_s: rate(bench.flops),
             bytes_per_s: rate(bench.bytes),
+            peak_bytes_per_s: bench.bytes.and(device).and_then(peak_bytes_per_s),
             warnings: warnings.into_iter().flatten().collect(),
         }
     }
@@ -160,6 +164,10 @@ impl Measurement {
     /// [`Bench::bytes`] over the median.
     pub fn bytes_per_s(&self) -> Option<f64> {
         self.bytes_per_s
+    }
+
+    pub(super) fn share_of_peak(&self) -> Option<f64> {
+        Some(self.bytes_per_s? / self.peak_bytes_per_s? as f64)
     }
 
     /// The reasons to doubt the figures.

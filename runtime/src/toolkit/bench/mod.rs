@@ -94,7 +94,8 @@ impl<'a> Bench<'a> {
         Self { flops: Some(per_call.amount()), ..self }
     }
 
-    /// The bytes that one call reads and writes, as any primitive number. The table adds GB/s.
+    /// The bytes that one call reads and writes, as any primitive number. The table adds GB/s, and
+    /// its share of the device's peak bandwidth.
     ///
     /// ```
     /// let bench = gpu_timed::Bench::new("copy").bytes(2 * size_of::<[f32; 1024]>());

@@ -8,6 +8,7 @@ use crate::{
         escape, markdown,
         sheet::{Column, Name, Sheet},
         terminal, units,
+        words::OVER_PEAK,
     },
     toolkit::figures,
 };
@@ -70,7 +71,9 @@ impl Table {
             let names: Vec<String> = rows.map(|row| escape::printable(&row.name)).collect();
             (!names.is_empty()).then(|| format!("warning: {}: {warning}", names.join(", ")))
         });
-        self.conclusion.clone().into_iter().chain(warnings)
+        let is_over_peak = self.rows.iter().any(|row| row.share_of_peak() > Some(1.0));
+        let over_peak = is_over_peak.then(|| OVER_PEAK.to_owned());
+        self.conclusion.clone().into_iter().chain(warnings).chain(over_peak)
     }
 
     fn sheet(&self, places: Option<usize>) -> Sheet {
@@ -100,6 +103,7 @@ impl Table {
             time("IQR", |row| row.iqr_ns),
             rate("TFLOP/s", |row| row.flops_per_s, 1e12),
             rate("GB/s", |row| row.bytes_per_s, 1e9),
+            Column::of("of peak", rows, |row| row.share_of_peak().map(units::percent)),
             Column::of("samples × calls", rows, samples).map(|column| column.spare(0)),
         ];
         Sheet {
@@ -142,6 +146,7 @@ mod tests {
             iqr_ns: 512.0,
             flops_per_s: Some(10.5e12),
             bytes_per_s: None,
+            peak_bytes_per_s: None,
             warnings: vec![],
         };
         let (name, warnings) = ("a|b".into(), vec![Warning::Noisy]);
