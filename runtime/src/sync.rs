@@ -15,7 +15,7 @@ use std::{
 pub(crate) const LOCK_LIMIT: Duration = Duration::from_secs(5);
 
 /// Takes the lock and ignores poison: a panic that unwinds through a span must not start another.
-#[inline]
+#[inline(always)]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -238,7 +238,10 @@ impl<'a> Thread<'a> {
                 })
             }
             Some(sampler) => {
-                sampler.offer((site, row), lottery, &mut nest, now_ns, || (all, PRICES))
+                let is_left_out = sampler.passes_over(lottery, &mut nest, now_ns);
+                let offer =
+                    || sampler.offer((site, row), lottery, &mut nest, now_ns, || (all, PRICES));
+                (!is_left_out).then(offer).flatten()
             }
         };
         let on_stream_ns = if weight.is_some() { self.record() } else { 0 };

@@ -75,21 +75,31 @@ pub(super) fn new_call(
 /// Gives a call the stream that it names, and takes over the share of it.
 #[inline]
 fn use_named(call: &mut OpenCall, held: &mut Held, context: Option<&'static TrackedContext>) {
+    call.target = named_target(held, context, call.kind, call.thread);
+    call.owner = held.stream.owner.take();
+}
+
+#[inline]
+pub(super) fn named_target(
+    held: &Held,
+    context: Option<&'static TrackedContext>,
+    kind: Kind,
+    thread: ThreadId,
+) -> Target {
     let is_explicit = held.named_by == NamedBy::Option;
-    let lent_to = || (call.kind == Kind::Function).then_some(call.thread);
-    call.target = Target {
+    let lent_to = || (kind == Kind::Function).then_some(thread);
+    Target {
         choice: Some(if is_explicit { StreamChoice::Explicit } else { StreamChoice::Argument }),
         context,
         stream: context.map(|_| held.stream.handles.id()).ok_or(Untimed::Error),
         loan: if held.is_lent { Loan::Own { lent_to: lent_to() } } else { Loan::None },
         stays_on_host: false,
-    };
-    call.owner = held.stream.owner.take();
+    }
 }
 
 /// Gives a call the stream of the call around it.
 #[inline]
-fn inherit(call: &mut OpenCall, parent: &OpenCall, open: &OpenCalls) {
+pub(super) fn inherit(call: &mut OpenCall, parent: &OpenCall, open: &OpenCalls) {
     call.owner = parent.owner.clone();
     call.target = parent.target;
     call.target.choice = Some(StreamChoice::Inherited);
@@ -116,7 +126,10 @@ fn use_default_or_guess(call: &mut OpenCall, thread: &ThreadState, stays_on_host
     call.owner = owner;
 }
 
-fn default_or_guess(thread: &ThreadState, stays_on_host: bool) -> (Target, Option<StreamOwner>) {
+pub(super) fn default_or_guess(
+    thread: &ThreadState,
+    stays_on_host: bool,
+) -> (Target, Option<StreamOwner>) {
     if let Some(default) = thread.default_stream() {
         let context = thread.name_stream(&default);
         let stream = context.map(|_| default.handles.id()).ok_or(Untimed::Error);

@@ -2,7 +2,7 @@
 //!
 //! Recorders are visited one at a time, so one whose thread is stuck stalls no other.
 
-use std::{mem, time::Duration};
+use std::{mem, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use super::{
     guess,
@@ -106,7 +106,8 @@ fn try_lock_both(
     Some((try_lock(&recorder.pending)?, try_lock(&recorder.calls)?))
 }
 
-fn count_open_calls(Calls { open, samples, .. }: &mut Calls) {
+fn count_open_calls(Calls { open, samples, tallies, .. }: &mut Calls) {
+    tallies.hand_over(samples);
     for call in open.all().filter(|call| !matches!(call.state, State::Filtered)) {
         if !mem::replace(&mut call.was_seen_open, true) {
             samples.push((call.path, Sample::SeenOpen(call.target.choice)));
@@ -143,6 +144,7 @@ pub(crate) fn release(_: &Inside) {
             poll(GPU_LIMIT, out_of_driver).or_else(|| poll(LOCK_LIMIT, || try_lock_both(recorder)));
         let Some((mut pending, mut calls)) = locked else { continue };
         calls.shutdowns += 1;
+        recorder.is_disturbed.store(true, Relaxed);
         let _held_by_open_calls: Vec<_> = calls.open.all().map(take_resources).collect();
         recorder::take_from(calls, &mut pending, true);
         pending.give_up(Untimed::Unfinished);

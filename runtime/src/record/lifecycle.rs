@@ -1,16 +1,17 @@
 //! A call's entry and its exit.
 //!
 //! Each does its bookkeeping under the recorder's lock. That is all that a call costs unless it is
-//! measured on a device, which takes it on to `sources.rs`.
+//! measured on a device, which takes it on to `sources.rs`. Most calls that are sampled out never
+//! come here: see `shortcut.rs`.
 
-use std::mem;
+use std::{mem, sync::atomic::Ordering::Relaxed};
 
 use super::{
     choice,
     open::{Kind, OpenCall, OpenCalls, Running, State},
     recorder::{CallHandle, Calls, Recorder},
-    sources, switch,
-    thread::{Inside, ThreadState},
+    sampling, shortcut, sources, switch,
+    thread::{self, Inside, ThreadState},
 };
 use crate::{
     call::{Named, Options},
@@ -47,6 +48,7 @@ pub(crate) unsafe fn enter(
 ) -> Option<CallHandle> {
     let thread = inside.thread();
     let is_counted = site.is_admitted();
+    shortcut::open_frames(thread);
     let CallHandle { recorder, key: top } = thread.top();
     let (mut calls, mut call) = choice::new_call(thread, recorder, top, kind, site, stream);
     // Checked again under the lock, so that no span slips in behind a shutdown.
@@ -54,12 +56,17 @@ pub(crate) unsafe fn enter(
         return turn_away(recorder, calls, call);
     }
 
-    let Calls { open, planner, samples, .. } = &mut *calls;
+    let Calls { open, samples, .. } = &mut *calls;
     let mut is_measured = false;
-    if is_counted {
-        match planner.plan(&mut call, open, site, label, options) {
+    if is_counted && let Some(mut local) = thread.local() {
+        match local.planner.plan(&mut call, open, site, label, options) {
             Ok(()) => is_measured = true,
-            Err(why) => call.state = State::Skipped(why),
+            Err(why) => {
+                call.state = State::Skipped(why);
+                if why == Untimed::SampledOut {
+                    site.turns.note_left_out();
+                }
+            }
         }
         if let Some(name) = options.clues.other_stream {
             samples.push((call.path, Sample::OtherStream(name)));
@@ -105,8 +112,10 @@ fn turn_away(
 /// Closes a call, on any thread.
 #[inline]
 pub(crate) fn exit(CallHandle { recorder, key }: CallHandle, ending: Ending, inside: &Inside) {
+    shortcut::open_frames(inside.thread());
     let mut calls = recorder.lock();
-    let Some(mut call) = calls.open.take(key) else { return };
+    let key = shortcut::key_once_opened(key, &mut calls);
+    let Some(mut call) = key.and_then(|key| calls.open.take(key)) else { return };
     let host_ns = match (&call.state, ending) {
         (State::Filtered, _) => None,
         (&State::Skipped(why), _) => {
@@ -125,7 +134,7 @@ pub(crate) fn exit(CallHandle { recorder, key }: CallHandle, ending: Ending, ins
 }
 
 /// Closes a call that may have more to stop than the host's clock.
-#[inline(never)]
+#[inline(always)]
 fn stop_and_exit(
     thread: &ThreadState,
     recorder: &'static Recorder,
@@ -173,11 +182,15 @@ fn count_exit(
 }
 
 #[cold]
-fn count_weight(Calls { open, planner, samples, .. }: &mut Calls, call: &mut OpenCall, ns: u64) {
+fn count_weight(Calls { open, samples, .. }: &mut Calls, call: &mut OpenCall, ns: u64) {
     let outer = open.search(call.parent, |it| (it.queue() == call.queue()).then_some(it.path.node));
     call.weights.outer_node = outer.unwrap_or(CallPath::ROOT.node);
     samples.push((call.path, Sample::StandsFor(call.weights, Clock::Host, ns)));
-    planner.learn(call, ns);
+    thread::with(|thread| {
+        if let Some(mut local) = thread.local().filter(|_| call.thread == thread.id()) {
+            local.planner.learn(call, ns);
+        }
+    });
 }
 
 /// Takes back a report's count of the call as open, and notes a panic that began inside it.
@@ -209,6 +222,9 @@ fn leave_stack(
         return thread.top.set(handle(call.parent));
     }
     let child = calls.open.unlink(call, covered_ns);
+    if call.kind == Kind::Free {
+        recorder.is_disturbed.store(true, Relaxed);
+    }
     if call.kind == Kind::Function {
         thread.top.set(handle(call.parent));
     } else if let Some(child) = child.filter(|&child| thread.top.get() == handle(child)) {
@@ -221,7 +237,7 @@ fn leave_stack(
 /// In `guard = span!(…)` the new span opens before the old one closes. It was never meant to be
 /// inside it, and without this a loop of them would be one endless recursion.
 #[cold]
-fn make_sibling(Calls { open, planner, samples, .. }: &mut Calls, key: CallKey, ended: &OpenCall) {
+fn make_sibling(Calls { open, samples, .. }: &mut Calls, key: CallKey, ended: &OpenCall) {
     let Some(mut call) = open.take(key) else { return };
     let (path, parent) = (call.path, open.innermost(call.parent));
     if mem::take(&mut call.was_seen_open) {
@@ -237,7 +253,8 @@ fn make_sibling(Calls { open, planner, samples, .. }: &mut Calls, key: CallKey, 
         call.path = parent.path;
     }
     if is_counted && call.inner_host_ns == 0 {
-        planner.descend(&mut call, open, path.row_key());
+        let inside_parent = CallPath::below(call.path.node, path.row_key());
+        sampling::descend(&mut call, inside_parent, open);
         call.path.resets = path.resets;
     }
     if kernels::is_on() {

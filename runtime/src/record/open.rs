@@ -20,7 +20,7 @@ const MAX_OPEN: usize = 32_768;
 /// The most enclosing calls that a search looks at, so that depth does not add to a call's cost.
 const MAX_SEARCH: usize = 300;
 /// The low bits of a key are the index of its slot. The rest count the slot's uses.
-const INDEX_BITS: u32 = 20;
+pub(super) const INDEX_BITS: u32 = 20;
 
 /// How far a guard can be trusted to end where it began.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -13,7 +13,8 @@ use super::{
     at_hand::TimersAtHand,
     open::{OpenCall, OpenCalls},
     pending::PendingCalls,
-    sampling::Planner,
+    tally::Tallies,
+    thread::Local,
 };
 use crate::{
     report::Untimed,
@@ -45,6 +46,8 @@ pub(super) struct Recorder {
     pub pending: Mutex<PendingCalls>,
     /// The owning thread's. It is here so that a shutdown on any thread can take it away.
     pub default_stream: Mutex<Option<Stream>>,
+    /// Tells the owning thread that another has changed its open calls.
+    pub is_disturbed: AtomicBool,
     is_owned: AtomicBool,
     next: OnceLock<&'static Recorder>,
 }
@@ -52,7 +55,11 @@ pub(super) struct Recorder {
 #[derive(Default)]
 pub(super) struct Calls {
     pub open: OpenCalls,
-    pub planner: Planner,
+    /// What the last thread that owned it has left for the next.
+    pub local: Option<Box<Local>>,
+    pub tallies: Tallies,
+    /// The calls that began by the shortcut and have since been opened: their old and new keys.
+    pub opened_late: Vec<(CallKey, CallKey)>,
     pub samples: Samples,
     /// The index in `samples` of the last `Skipped`, by node modulo 32. It may be stale.
     latest_skipped: [u8; 32],
@@ -131,7 +138,7 @@ impl Recorder {
         !self.is_owned.load(Relaxed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn lock(&self) -> MutexGuard<'_, Calls> {
         lock(&self.calls)
     }

@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 use super::{
     budget::{
         self,
-        sampler::{Lottery, Random, Sampler},
+        sampler::{Lottery, Nest, Random, Sampler},
     },
     open::{OpenCall, OpenCalls},
+    tally::Tally,
 };
 use crate::{
     call::Options,
@@ -24,10 +25,10 @@ use crate::{
 /// out, to one call in this many.
 const WAITS_SAMPLE: u32 = 64;
 
-/// What one recorder keeps about the call paths that it has met, so that a call takes no shared lock.
+/// What one thread keeps about the call paths that it has met, so that a call takes no shared lock.
 #[derive(Default)]
 pub(super) struct Planner {
-    known: Vec<KnownPath>,
+    pub known: Vec<KnownPath>,
     indices: FxHashMap<Step, usize>,
     /// The index that each hash had last, which is right nearly always and saves a search.
     hints: [[u32; 32]; 32],
@@ -35,11 +36,19 @@ pub(super) struct Planner {
     for_waits: Random,
 }
 
-struct KnownPath {
+pub(super) struct KnownPath {
     step: Step,
-    path: CallPath,
+    pub path: CallPath,
     lottery: Lottery,
+    pub tally: Option<Tally>,
     waits: WaitsSample,
+}
+
+/// The `every` that decides about a call inside `from`, in place of the budget.
+#[inline]
+fn every_of(options: &Options, from: &CallPath) -> Option<u64> {
+    let is_outermost = from.node == CallPath::ROOT.node;
+    options.every.or_else(|| is_outermost.then(|| config().every).filter(|&every| every > 1))
 }
 
 impl Planner {
@@ -53,9 +62,11 @@ impl Planner {
         label: LabelId,
         options: &Options,
     ) -> Result<(), Untimed> {
-        let is_outermost = call.path.node == CallPath::ROOT.node;
+        let every = every_of(options, &call.path);
         let device = call.target.context.map(|context| context.device);
-        let known = self.descend(call, open, RowKey { site, label, device });
+        let (known, &KnownPath { path, .. }) =
+            self.find(call.path.node, RowKey { site, label, device });
+        descend(call, path, open);
 
         if site.turns.is_warmup(options.skip_first) {
             return Err(call.skip_for(Untimed::Warmup));
@@ -63,10 +74,9 @@ impl Planner {
         if let Some(why) = call.skip {
             return Err(why);
         }
-        let every = options.every.unwrap_or_else(|| if is_outermost { config().every } else { 1 });
         // A recursion is timed whole or not at all, as a step is.
         let mut own_weight: f32 = 1.0;
-        if every > 1 && !call.path.repeats_row {
+        if let Some(every @ 2..) = every.filter(|_| !call.path.repeats_row) {
             own_weight =
                 site.turns.pick(every).ok_or_else(|| call.skip_for(Untimed::SampledOut))?;
         }
@@ -74,8 +84,7 @@ impl Planner {
         call.weights = Weights::NONE;
         if is_under_budget || own_weight * call.nest.every > 1.0 {
             call.weights.is_under_budget = is_under_budget;
-            let has_own_rule =
-                options.every.is_some() || every > 1 || call.path.measurement.is_some();
+            let has_own_rule = every.is_some() || call.path.measurement.is_some();
             let picked = (has_own_rule || !is_under_budget).then_some(own_weight);
             self.weigh(call, site, known, picked).ok_or(Untimed::SampledOut)?;
         }
@@ -122,23 +131,37 @@ impl Planner {
         }
     }
 
-    /// Changes a call's path from its parent's to that of `row` inside it. Gives its index in `known`.
-    #[inline]
-    pub fn descend(&mut self, call: &mut OpenCall, open: &mut OpenCalls, row: RowKey) -> usize {
-        let path = &mut call.path;
-        let step = row.step_from(path.node);
-        let hint = self.hints.as_flattened()[step.hash_of_bits(10)] as usize;
-        let (index, known) = match self.known.get(hint) {
-            Some(known) if known.step == step && known.path.resets == store::resets() => {
-                (hint, known)
-            }
-            _ => self.search(path.node, row),
-        };
-        *path = CallPath { measurement: path.measurement, ..known.path };
-        if path.node == CallPath::OFF_TREE {
-            path.repeats_row = is_inside_row(open, call.parent, path.row);
+    /// Does as [`plan`](Self::plan) would for a call on a `known` path, if it is sure to be sampled
+    /// out, and gives its own reason to skip the calls inside. It leaves any other call as it was.
+    #[inline(always)]
+    pub fn passes_over(
+        &mut self,
+        known: usize,
+        row: RowKey,
+        options: &Options,
+        from: &CallPath,
+        nest: &mut Nest,
+    ) -> Option<Option<Untimed>> {
+        let KnownPath { path, lottery, .. } = &mut self.known[known];
+        if let Some(every) = every_of(options, from) {
+            let is_left_out = every > 1 && !path.repeats_row && row.site.turns.passes_over(every);
+            return is_left_out.then_some(Some(Untimed::SampledOut));
         }
-        index
+        let (sampler, _, _) = (self.sampler.as_mut()?, row.device?, budget::share()?);
+        sampler.passes_over(lottery, nest, clock::now()).then_some(None)
+    }
+
+    /// Gives the path of `row` inside `node`, and its index in `known`.
+    #[inline]
+    pub fn find(&mut self, node: u16, row: RowKey) -> (usize, &KnownPath) {
+        let step = row.step_from(node);
+        let hint = self.hints.as_flattened()[step.hash_of_bits(10)] as usize;
+        let is_it = |known: &KnownPath| known.step == step && known.path.resets == store::resets();
+        if self.known.get(hint).is_some_and(is_it) {
+            (hint, &self.known[hint])
+        } else {
+            self.search(node, row)
+        }
     }
 
     #[cold]
@@ -151,15 +174,30 @@ impl Planner {
         let step = row.step_from(node);
         let index = *self.indices.entry(step).or_insert_with(|| {
             let (path, lottery) = (CallPath::below(node, row), Lottery::default());
-            self.known.push(KnownPath { step, path, lottery, waits: WaitsSample::default() });
+            self.known.push(KnownPath {
+                step,
+                path,
+                lottery,
+                tally: None,
+                waits: WaitsSample::default(),
+            });
             self.known.len() - 1
         });
         self.hints.as_flattened_mut()[step.hash_of_bits(10)] = index as u32;
         let (known, resets) = (&mut self.known[index], store::resets());
         if known.path.resets != resets {
-            (known.path.resets, known.lottery) = (resets, Lottery::default());
+            (known.path.resets, known.lottery, known.tally) = (resets, Lottery::default(), None);
         }
         (index, known)
+    }
+}
+
+/// Changes a call's path from its parent's to one inside that.
+#[inline]
+pub(super) fn descend(call: &mut OpenCall, path: CallPath, open: &mut OpenCalls) {
+    call.path = CallPath { measurement: call.path.measurement, ..path };
+    if path.node == CallPath::OFF_TREE {
+        call.path.repeats_row = is_inside_row(open, call.parent, path.row);
     }
 }
 

@@ -60,7 +60,7 @@ fn watch_all_devices(CallHandle { recorder, key }: CallHandle, mut calls: MutexG
 /// # Safety
 /// The call's stream is of `context`. It is alive for as long as the call's owner is, or without one
 /// until this returns.
-#[inline(never)]
+#[inline(always)]
 pub(super) unsafe fn start(
     CallHandle { recorder, key }: CallHandle,
     mut calls: MutexGuard<'static, Calls>,

@@ -1,7 +1,7 @@
 //! All that the runtime keeps for a thread.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell, RefMut},
     mem::{self, ManuallyDrop},
     num::NonZeroU64,
     ptr::NonNull,
@@ -11,6 +11,8 @@ use std::{
 use super::{
     guess::NamedStreams,
     recorder::{CallHandle, Recorder},
+    sampling::Planner,
+    shortcut::{self, Frames},
     switch,
     target::Loan,
     thread_exit,
@@ -37,6 +39,8 @@ thread_local! {
             top: Cell::new(None),
             id: Cell::new(None),
             recorder: Cell::new(None),
+            local: RefCell::new(None),
+            has_frames: Cell::new(false),
             has_default_stream: Cell::new(false),
             recent_contexts: [const { Cell::new(None) }; 8],
             last_named: Cell::new(None),
@@ -51,12 +55,23 @@ pub(super) struct ThreadState {
     pub top: Cell<Option<CallHandle>>,
     id: Cell<Option<ThreadId>>,
     recorder: Cell<Option<&'static Recorder>>,
+    /// It comes and goes with the recorder.
+    local: RefCell<Option<Box<Local>>>,
+    /// Whether the shortcut's frames are in use.
+    pub has_frames: Cell<bool>,
     has_default_stream: Cell<bool>,
     /// Saves a shared lock on each call. It is indexed by device.
     recent_contexts: [Cell<Option<&'static TrackedContext>>; 8],
     /// Most calls name the stream that the call before them did, which teaches nothing new.
     last_named: Cell<Option<(StreamIdentity, &'static TrackedContext)>>,
     pub named_streams: NamedStreams,
+}
+
+/// The part of a recorder that only its thread uses, and so needs no lock for.
+#[derive(Default)]
+pub(super) struct Local {
+    pub planner: Planner,
+    pub frames: Frames,
 }
 
 /// The handles of a stream and its context, its binding's object or 0, and whether that is shared.
@@ -91,12 +106,18 @@ impl ThreadState {
 
     #[inline]
     pub fn top(&self) -> CallHandle {
-        let root = || CallHandle { recorder: self.recorder(), key: CallKey::ROOT };
-        self.top.get().unwrap_or_else(root)
+        let root = CallHandle { recorder: self.recorder(), key: CallKey::ROOT };
+        self.top.get().unwrap_or(root)
+    }
+
+    /// Gives `None` if the thread has no [`recorder`](Self::recorder).
+    #[inline]
+    pub fn local(&self) -> Option<RefMut<'_, Local>> {
+        RefMut::filter_map(self.local.borrow_mut(), |local| local.as_deref_mut()).ok()
     }
 
     #[inline]
-    fn recorder(&self) -> &'static Recorder {
+    pub fn recorder(&self) -> &'static Recorder {
         self.recorder.get().unwrap_or_else(|| self.join())
     }
 
@@ -106,6 +127,8 @@ impl ThreadState {
         clock::now();
         let recorder = Recorder::acquire();
         self.recorder.set(Some(recorder));
+        let left = recorder.lock().local.take();
+        self.local.replace(Some(left.unwrap_or_default()));
         thread_exit::arm(|| with(Self::leave));
         recorder
     }
@@ -113,12 +136,14 @@ impl ThreadState {
     /// Gives the recorder back as the thread ends. A later span takes another.
     fn leave(&self) {
         let Some(_inside) = Inside::unless_halted() else { return };
+        shortcut::open_frames(self);
         if let Some(CallHandle { recorder, key }) = self.top.take() {
             recorder.lock().open.abandon(key);
         }
         self.named_streams.release();
         self.set_default_stream(None);
         if let Some(recorder) = self.recorder.take() {
+            recorder.lock().local = self.local.take();
             recorder.release();
         }
     }
@@ -278,6 +303,9 @@ impl TaskStack {
 
     /// A future can be leaked between polls, and its borrow end, so it lends only during one.
     fn swap_and_lend_to(&mut self, thread: Option<ThreadId>) {
+        if let Some(inside) = Inside::unless_halted() {
+            shortcut::open_frames(inside.thread());
+        }
         self.top = with(|thread| thread.top.replace(self.top));
         if self.lends_stream
             && !switch::is_halted()

@@ -1,6 +1,6 @@
 //! Which of a site's calls are warm-up, and which are in the sample.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// The fractional part of the golden ratio, in units of 2^-64.
 pub(crate) const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
@@ -8,11 +8,16 @@ pub(crate) const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
 pub(crate) struct Turns {
     warmed: AtomicU64,
     offered: AtomicU64,
+    has_left_out: AtomicBool,
 }
 
 impl Turns {
     pub const fn new() -> Self {
-        Self { warmed: AtomicU64::new(0), offered: AtomicU64::new(0) }
+        Self {
+            warmed: AtomicU64::new(0),
+            offered: AtomicU64::new(0),
+            has_left_out: AtomicBool::new(false),
+        }
     }
 
     #[inline]
@@ -21,18 +26,43 @@ impl Turns {
         skip_first > 0 && self.warmed.fetch_update(Relaxed, Relaxed, next).is_ok()
     }
 
-    /// Picks exactly one of each `every` calls, and gives its weight. Its place moves by the golden
-    /// ratio from block to block, which visits every phase of a periodic program evenly: a fixed stride
-    /// would see one phase only, and a random place needs far more calls for the same error.
+    /// Whether a call has been sampled out, which makes it likely that the next will be.
+    #[inline]
+    pub fn leaves_calls_out(&self, skip_first: u64) -> bool {
+        self.has_left_out.load(Relaxed) && self.warmed.load(Relaxed) >= skip_first
+    }
+
+    pub fn note_left_out(&self) {
+        if !self.has_left_out.load(Relaxed) {
+            self.has_left_out.store(true, Relaxed);
+        }
+    }
+
+    /// Gives the weight of a call that is picked.
     #[inline]
     pub fn pick(&self, every: u64) -> Option<f32> {
         let call = self.offered.fetch_add(1, Relaxed);
-        let place = (u128::from((call / every).wrapping_mul(GOLDEN)) * u128::from(every)) >> 64;
         // The first call is always picked, and often slow. So the second pick stands for its block too.
         let weight =
             || [1, every.saturating_mul(2) - 1, every][(call / every).min(2) as usize] as f32;
-        (u128::from(call % every) == place).then(weight)
+        is_picked(call, every).then(weight)
     }
+
+    /// Counts a call only if [`pick`](Self::pick) would leave it out.
+    #[inline]
+    pub fn passes_over(&self, every: u64) -> bool {
+        let next = |call: u64| (!is_picked(call, every)).then_some(call.wrapping_add(1));
+        self.offered.fetch_update(Relaxed, Relaxed, next).is_ok()
+    }
+}
+
+/// Picks exactly one of each `every` calls. Its place moves by the golden ratio from block to block,
+/// which visits every phase of a periodic program evenly: a fixed stride would see one phase only,
+/// and a random place needs far more calls for the same error.
+#[inline]
+fn is_picked(call: u64, every: u64) -> bool {
+    let fraction = (call / every).wrapping_mul(GOLDEN);
+    u128::from(call % every) == (u128::from(fraction) * u128::from(every)) >> 64
 }
 
 #[cfg(test)]

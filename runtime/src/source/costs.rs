@@ -8,7 +8,7 @@ pub(crate) static RECORD: LearntCost = LearntCost::assuming(2_000);
 /// in the queue, which the next launch would otherwise have done.
 pub(crate) static BEFORE_RECORD: LearntCost = LearntCost::assuming(1_000);
 /// The host's time for a call that is only counted, from the benchmark.
-pub(crate) const COUNTING_NS: u64 = 100;
+pub(crate) const COUNTING_NS: u64 = 75;
 
 const READINGS: usize = 9;
 

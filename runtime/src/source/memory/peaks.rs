@@ -54,7 +54,11 @@ impl Peaks {
     /// Closes a call that [`is_open`](Self::is_open), and gives its peak.
     #[inline]
     pub fn exit(&mut self, entry: u64) -> u64 {
-        let index = self.groups.partition_point(|group| group.first_entry <= entry) - 1;
+        let began_before = |group: &Group| group.first_entry <= entry;
+        let index = match self.groups.last() {
+            Some(newest) if began_before(newest) => self.groups.len() - 1,
+            _ => self.groups.partition_point(began_before) - 1,
+        };
         let peak = self.groups[index].peak;
         self.groups[index].open_calls -= 1;
         self.open_calls -= 1;

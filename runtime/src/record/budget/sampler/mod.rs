@@ -58,6 +58,20 @@ impl Sampler {
         weight
     }
 
+    /// Does as [`offer`](Self::offer) would, if the call is sure to be left out. If it gives `false`,
+    /// the call is still to be offered.
+    #[inline(always)]
+    pub fn passes_over(&mut self, lottery: &mut Lottery, nest: &mut Nest, now_ns: u64) -> bool {
+        let is_kept_out = nest.keeps_out_at(now_ns) && !lottery.is_new();
+        let is_left_out = is_kept_out || lottery.is_blank(now_ns);
+        if is_left_out {
+            let ticket = lottery.draw(is_kept_out, &mut self.random, now_ns);
+            self.chances += f64::from(ticket.chance);
+            nest.enter(ticket, now_ns);
+        }
+        is_left_out
+    }
+
     /// The weight of a call that is timed whatever the budget. `own` is that of its site's `every`.
     pub fn weigh_picked(&mut self, row: u32, own: f32, nest: &mut Nest, now_ns: u64) -> Weight {
         let weight = self.weigh(row, own, nest.every, nest);

@@ -1,0 +1,274 @@
+//! The way of a call that is sampled out, with no lock.
+//!
+//! Such a call is only a frame on its thread, and a count in its path's tally. Before anything else
+//! happens on the thread, [`open_frames`] makes its frames ordinary open calls. So the rest of the
+//! recorder always sees the whole stack, and any call that is not plain can go the ordinary way.
+
+use std::{
+    ptr,
+    sync::{Arc, Weak, atomic::Ordering::Relaxed},
+};
+
+use super::{
+    budget::sampler::Nest,
+    choice,
+    open::{INDEX_BITS, Kind, State},
+    recorder::{CallHandle, Calls},
+    switch,
+    tally::Tally,
+    target::Target,
+    thread::{Inside, Local, ThreadState},
+};
+use crate::{
+    call::{Named, NamedBy, Options},
+    driver::{self, StreamId},
+    registry::{LabelId, Site},
+    report::{StreamChoice, Untimed},
+    stats::{CallKey, CallPath, RowKey},
+    stream::{StreamObject, StreamOwner},
+};
+
+const MAX_FRAMES: usize = 32;
+/// The index in a frame's key, which no open call has.
+const NO_SLOT: u64 = (1 << INDEX_BITS) - 1;
+
+#[derive(Default)]
+pub(super) struct Frames {
+    /// The first is a copy of the thread's innermost open call.
+    all: [Frame; MAX_FRAMES],
+    top: usize,
+    ever: u64,
+}
+
+struct Frame {
+    key: CallKey,
+    kind: Kind,
+    path: CallPath,
+    target: Target,
+    /// If its stream is not named: the nearest guess, its own or one around it, that still stands.
+    guess: Option<StreamId>,
+    skip: Option<Untimed>,
+    own_skip: Option<Untimed>,
+    nest: Nest,
+    tally: Option<Tally>,
+    /// It is weak, since a shutdown could not take it away. The next call will likely have the same.
+    owner: Option<Weak<dyn StreamObject>>,
+}
+
+impl Default for Frame {
+    fn default() -> Self {
+        let (key, kind, path) = (CallKey::ROOT, Kind::Function, CallPath::ROOT);
+        let (target, nest, skip) = (Target::NO_DEVICE, Nest::NONE, None);
+        Self {
+            key,
+            kind,
+            path,
+            target,
+            guess: None,
+            skip,
+            own_skip: skip,
+            nest,
+            tally: None,
+            owner: None,
+        }
+    }
+}
+
+/// Enters a call that is sure to be sampled out, or else gives `None`. Its guard must stay on this
+/// thread.
+#[inline(never)]
+pub(crate) fn enter(
+    site: &'static Site,
+    label: LabelId,
+    stream: &Named<'_>,
+    options: &Options,
+    kind: Kind,
+    inside: &Inside,
+) -> Option<CallHandle> {
+    let thread = inside.thread();
+    let recorder = thread.recorder();
+    if !thread.has_frames.get() || recorder.is_disturbed.load(Relaxed) {
+        begin_frames(thread)?;
+    }
+    let mut local = thread.local()?;
+    let Local { planner, frames } = &mut *local;
+    let [outer, frame] = frames.all.get_mut(frames.top..frames.top + 2)? else { return None };
+    if options.clues.other_stream.is_some() || std::thread::panicking() {
+        return None;
+    }
+    frame.choose_stream(outer, stream, kind, thread)?;
+
+    let row = RowKey { site, label, device: frame.target.context.map(|context| context.device) };
+    let (index, known) = planner.find(outer.path.node, row);
+    let Some(tally) = known.tally.filter(|tally| tally.choice >= frame.target.choice) else {
+        let choice = frame.target.choice;
+        drop(local);
+        return renew_tally(thread, index, choice);
+    };
+    (frame.path, frame.nest) = (known.path, outer.nest);
+    frame.own_skip = match outer.skip {
+        Some(_) => None,
+        None => planner.passes_over(index, row, options, &outer.path, &mut frame.nest)?,
+    };
+    frames.top += 1;
+    frames.ever += 1;
+    (frame.key, frame.kind) = (CallKey(frames.ever << INDEX_BITS | NO_SLOT), kind);
+    (frame.skip, frame.tally) = (outer.skip.or(frame.own_skip), Some(tally));
+    tally.enter();
+    Some(CallHandle { recorder, key: frame.key })
+}
+
+/// Ends a call that is the innermost frame, or else gives `false`.
+#[inline]
+pub(crate) fn exit(handle: CallHandle, inside: &Inside) -> bool {
+    let thread = inside.thread();
+    if thread.has_frames.get()
+        && ptr::eq(handle.recorder, thread.recorder())
+        && let Some(Local { frames, .. }) = thread.local().as_deref_mut()
+        && let Some(&Frame { key, tally: Some(tally), .. }) = frames.all.get(frames.top)
+        && key == handle.key
+        && !std::thread::panicking()
+    {
+        frames.top -= 1;
+        tally.exit();
+        return true;
+    }
+    false
+}
+
+impl Frame {
+    /// As [`choice::new_call`], but gives `None` if the choice has anything to tell the recorder.
+    #[inline]
+    fn choose_stream(
+        &mut self,
+        outer: &Self,
+        stream: &Named,
+        kind: Kind,
+        on: &ThreadState,
+    ) -> Option<()> {
+        match stream {
+            _ if driver::present().is_err() => {
+                (self.target, self.owner) = (Target::NO_DEVICE, None)
+            }
+            Named::Stream(held) => {
+                self.target =
+                    choice::named_target(held, on.name_stream(&held.stream), kind, on.id());
+                self.remember(held.stream.owner.as_ref());
+                if outer.target.is_named() {
+                    let is_buffer = held.named_by == NamedBy::Buffer;
+                    return (!is_buffer || !outer.target.differs_from(&self.target)).then_some(());
+                }
+            }
+            _ if outer.target.can_be_inherited() => {
+                self.target = Target { choice: Some(StreamChoice::Inherited), ..outer.target };
+                return Some(());
+            }
+            _ => {
+                let stays_on_host = matches!(stream, Named::Host) || outer.target.stays_on_host;
+                let (target, owner) = choice::default_or_guess(on, stays_on_host);
+                (self.target, self.guess) = (target, target.stream.ok().or(outer.guess));
+                self.remember(owner.as_ref());
+            }
+        }
+        let proves_wrong =
+            |guess: StreamId| self.target.is_named() && self.target.stream != Ok(guess);
+        (!outer.guess.is_some_and(proves_wrong)).then_some(())
+    }
+
+    #[inline]
+    fn remember(&mut self, owner: Option<&StreamOwner>) {
+        let new = owner.map(|owner| Arc::as_ptr(&owner.object).cast::<()>());
+        if self.owner.as_ref().map(|known| known.as_ptr().cast::<()>()) != new {
+            self.owner = owner.map(|owner| Arc::downgrade(&owner.object));
+        }
+    }
+}
+
+/// Copies the thread's innermost call to the first frame, unless no call inside it can be a frame.
+#[cold]
+fn begin_frames(thread: &ThreadState) -> Option<()> {
+    open_frames(thread);
+    let CallHandle { recorder, key: top } = thread.top();
+    // A task that began on another thread is counted by that thread's recorder.
+    ptr::eq(recorder, thread.recorder()).then_some(())?;
+    let (first, open) = (&mut thread.local()?.frames.all[0], &mut recorder.lock().open);
+    let call = open.innermost(top);
+    let is_warm_up = [call.skip, call.own_skip].contains(&Some(Untimed::Warmup));
+    if is_warm_up || call.path.measurement.is_some() || open.are_too_many() {
+        return None;
+    }
+    (first.path, first.target, first.skip, first.nest) =
+        (call.path, call.target, call.skip, call.nest);
+    let guess = open.search(call.key, |it| match it.target.is_named() {
+        true => Some(None),
+        false => it.target.stream.ok().map(Some),
+    });
+    first.guess = guess.flatten();
+    recorder.is_disturbed.store(false, Relaxed);
+    thread.has_frames.set(true);
+    Some(())
+}
+
+/// Makes a tally for the path's later calls. This one goes the ordinary way.
+#[cold]
+fn renew_tally(
+    thread: &ThreadState,
+    known: usize,
+    choice: Option<StreamChoice>,
+) -> Option<CallHandle> {
+    open_frames(thread);
+    let known = &mut thread.local()?.planner.known[known];
+    if known.path.node != CallPath::OFF_TREE {
+        let Calls { tallies, samples, .. } = &mut *thread.recorder().lock();
+        known.tally = Some(tallies.renew(known.path, choice, samples));
+    }
+    None
+}
+
+/// Makes the thread's frames open calls of its recorder. Do not hold a recorder's lock.
+#[inline]
+pub(super) fn open_frames(thread: &ThreadState) {
+    if thread.has_frames.get() {
+        open_each_frame(thread);
+    }
+}
+
+#[cold]
+fn open_each_frame(thread: &ThreadState) {
+    thread.has_frames.set(false);
+    let Some(mut local) = thread.local() else { return };
+    let frames = &mut local.frames;
+    for frame in &frames.all[1..=std::mem::take(&mut frames.top)] {
+        let (CallHandle { recorder, key: top }, id) = (thread.top(), thread.id());
+        let Calls { open, tallies, opened_late, samples, .. } = &mut *recorder.lock();
+        let mut call = open.take_spare();
+        call.begin_inside(open.innermost(top));
+        (call.kind, call.thread, call.path, call.nest) = (frame.kind, id, frame.path, frame.nest);
+        (call.skip, call.own_skip) = (frame.skip, frame.own_skip);
+        (call.state, call.began_in_panic) = (State::Skipped(Untimed::SampledOut), false);
+        call.target = frame.target;
+        if frame.target.choice == Some(StreamChoice::Inherited) {
+            choice::inherit(&mut call, open.innermost(top), open);
+        } else if !switch::is_on() || frame.target.context.is_some_and(|it| it.is_released()) {
+            call.target = Target { choice: frame.target.choice, ..Target::NO_DEVICE };
+        } else if let (Some(owner), Ok(stream)) = (&frame.owner, frame.target.stream) {
+            call.owner = owner.upgrade().map(|object| StreamOwner::new(object, stream.context));
+            call.target.stream = call.owner.as_ref().map(|_| stream).ok_or(Untimed::NoStream);
+        }
+        tallies.let_go(&frame.path, samples);
+        call.was_seen_open = true;
+        opened_late.push((frame.key, call.key));
+        thread.top.set(Some(CallHandle { recorder, key: call.key }));
+        open.push(call, top);
+    }
+}
+
+/// Gives the key of the open call that a guard's key stands for.
+#[inline]
+pub(super) fn key_once_opened(key: CallKey, calls: &mut Calls) -> Option<CallKey> {
+    if key.0 & NO_SLOT != NO_SLOT {
+        return Some(key);
+    }
+    let index = calls.opened_late.iter().rposition(|&(of_frame, _)| of_frame == key)?;
+    Some(calls.opened_late.remove(index).1)
+}
