@@ -80,7 +80,7 @@ macro_rules! span {
     };
 }
 
-/// The stream of a value from any version or fork of cudarc or candle, as an
+/// The stream of a value from cuda-core, or from any version or fork of cudarc or candle, as an
 /// `Option<`[`Stream`](crate::Stream)`>`.
 ///
 /// It expands in your crate, so it needs no feature of this one. It borrows its argument, which is
@@ -90,6 +90,7 @@ macro_rules! span {
 /// |---|---|
 /// | cudarc 0.14 and later | `Arc<CudaStream>`, `CudaSlice`, and views if `DeviceSlice` is in scope |
 /// | candle 0.9 and later | `Tensor`, `Device`, `CudaDevice`; `None` when not on a CUDA device |
+/// | cuda-core 0.5, and so cutile | `Arc<Stream>` |
 ///
 /// ```
 /// use cudarc::driver::CudaSlice;
@@ -109,9 +110,9 @@ macro_rules! span {
 /// assert!(Model { weights: None }.gpu_stream().is_none());
 /// ```
 ///
-/// The result owns a share of the stream. A type that merely has the same methods gives `None`.
-/// cudarc's `CudaStream` is known by its path, `…::driver::safe::core::CudaStream`, and whatever has
-/// that path is trusted to give handles that it keeps alive.
+/// The result owns a share of the stream. A stream is known by its type's path,
+/// `…::driver::safe::core::CudaStream` or `cuda_core::runtime::Stream`, and is trusted to give handles
+/// that it keeps alive. Another type with the same methods gives `None`, and a note that names it.
 #[macro_export]
 macro_rules! stream_of {
     ($value:expr $(,)?) => {
@@ -144,9 +145,9 @@ macro_rules! __stream_of {
         device.and_then(|device| {
             use $crate::__private::any_version::WithoutCuda as _;
             let stream = $crate::__private::any_version::share(&device.cuda_stream());
-            // SAFETY: the closures call the methods that `of_cudarc` asks for.
+            // SAFETY: the closures call the methods that `of_binding` asks for.
             unsafe {
-                $crate::__private::any_version::of_cudarc(
+                $crate::__private::any_version::of_binding(
                     stream,
                     |stream| (stream.cu_stream().cast(), stream.context().cu_ctx().cast()),
                     |stream| $crate::__private::any_version::erase(&stream.context()),

@@ -43,6 +43,8 @@ pub(crate) mod control {
 
     #[inline]
     pub fn shutdown() {}
+
+    pub fn note_unknown_stream(_: &'static str) {}
 }
 
 /// The guard of [`span!`](crate::span!). Spans are compiled out of this build, so it is empty.

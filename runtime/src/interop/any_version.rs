@@ -12,7 +12,7 @@ use std::{
     sync::Arc,
 };
 
-use crate::stream::Stream;
+use crate::{span::control, stream::Stream};
 
 /// Takes one reference or `Box` off a value, if it has one.
 pub struct Peel<'r, T: ?Sized>(pub &'r T);
@@ -100,7 +100,7 @@ impl NoStream {
     message = "`stream_of!` finds no stream in this value",
     label = "expected cudarc's `Arc<CudaStream>` or `CudaSlice`, or candle's `Tensor` or `Device`",
     note = "a bare `&CudaStream` will not do, and a view needs cudarc's `DeviceSlice` in scope",
-    note = "for any other binding, use `gpu_timed::Stream::from_raw`"
+    note = "of cuda-core and cutile it takes an `Arc<Stream>`. For any other binding, use `gpu_timed::Stream::from_raw`"
 )]
 pub trait SharedStream<S> {
     fn share(&self) -> Arc<S>;
@@ -124,30 +124,30 @@ pub fn share<S>(stream: &impl SharedStream<S>) -> Arc<S> {
     stream.share()
 }
 
-/// `None` unless `owner` holds the `CudaStream` of some cudarc.
+/// `None`, and a note, unless `owner` holds the stream of some cudarc or of cuda-core.
 ///
 /// # Safety
 /// `handles` gives the results of the object's `cu_stream()` and `context().cu_ctx()`, and
 /// `context_of` a clone of its `context()`.
-pub unsafe fn of_cudarc<S: Send + Sync + 'static>(
+pub unsafe fn of_binding<S: Send + Sync + 'static>(
     owner: Arc<S>,
     handles: fn(&S) -> (*mut c_void, *mut c_void),
     context_of: fn(&S) -> Arc<dyn Any + Send + Sync>,
 ) -> Option<Stream> {
     // Safe code can give any type those methods, and have them return anything.
-    if !is_cudarc_stream(type_name::<S>()) {
+    if !is_trusted(type_name::<S>()) {
+        control::note_unknown_stream(type_name::<S>());
         return None;
     }
     let (stream, context) = handles(&owner);
-    // SAFETY: every cudarc with these methods destroys a stream or a context only when its last
-    // `Arc` goes.
+    // SAFETY: these bindings give up a stream or a context only when its last `Arc` goes.
     Some(unsafe { Stream::__shared(owner, stream, context, context_of) })
 }
 
-/// Leaves out the crate's name, which a fork may change.
+/// Leaves out cudarc's name, which a fork may change.
 #[inline]
-fn is_cudarc_stream(path: &str) -> bool {
-    path.ends_with("::driver::safe::core::CudaStream")
+fn is_trusted(path: &str) -> bool {
+    path.ends_with("::driver::safe::core::CudaStream") || path == "cuda_core::runtime::Stream"
 }
 
 pub fn erase<C: Send + Sync + 'static>(context: &Arc<C>) -> Arc<dyn Any + Send + Sync> {

@@ -7,7 +7,12 @@ use crate::{
     os::copies,
     registry::{MAX_LABELS, OTHER_LABEL},
     report::{Function, Note, StreamChoice, Untimed},
-    source::{contexts, events::MAX_TIMERS, incidents::Incidents, memory::PoolFacts},
+    source::{
+        contexts,
+        events::MAX_TIMERS,
+        incidents::{Incidents, UNKNOWN_STREAM_TYPE},
+        memory::PoolFacts,
+    },
     stats::{MAX_DEPTH, MAX_NODES},
 };
 
@@ -156,6 +161,12 @@ impl Notes<'_> {
                  of `{name}` is not seen. Choose with `stream = …`, or put a span around each stream's work."
             );
             self.add("two_streams", text);
+        }
+        if let Some(name) = UNKNOWN_STREAM_TYPE.get() {
+            let text = format!(
+                "`stream_of!` does not know `{name}`, and gave no stream. Use `gpu_timed::Stream::from_raw`."
+            );
+            self.add("unknown_stream", text);
         }
         if let Some(site) = incidents.buffer_disagreed_at {
             let text = format!(

@@ -2,7 +2,10 @@
 
 use std::{
     collections::BTreeSet,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use crate::{
@@ -22,6 +25,8 @@ pub(crate) struct Incidents {
     pub source_panicked: bool,
 }
 
+/// The first type that `stream_of!` did not know. A reset keeps it, as the program may keep the `None`.
+pub(crate) static UNKNOWN_STREAM_TYPE: OnceLock<&str> = OnceLock::new();
 static INCIDENTS: Mutex<Option<Incidents>> = Mutex::new(None);
 static BUFFER_DISAGREED: AtomicBool = AtomicBool::new(false);
 

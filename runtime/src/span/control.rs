@@ -11,7 +11,7 @@ use crate::{
     output::{self, Wait},
     record::{Inside, budget, collect, switch, thread},
     report::Report,
-    source::memory,
+    source::{incidents, memory},
     stream::StreamSource,
 };
 
@@ -63,6 +63,10 @@ pub(crate) fn set_default_stream(source: &(impl StreamSource + ?Sized)) {
 
 pub(crate) fn set_memory_source(source: impl MemorySource) {
     let _replaced = inside(|_| memory::replace_source(Arc::new(source)));
+}
+
+pub(crate) fn note_unknown_stream(type_name: &'static str) {
+    incidents::UNKNOWN_STREAM_TYPE.get_or_init(|| type_name);
 }
 
 pub(crate) fn shutdown() {

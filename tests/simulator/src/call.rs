@@ -39,7 +39,7 @@ calls! {
     cuCtxSynchronize cuCtxGetStreamPriorityRange
 
     cuStreamCreate cuStreamCreateWithPriority cuStreamDestroy_v2 cuStreamGetCtx cuStreamGetFlags
-    cuStreamGetId cuStreamQuery cuStreamSynchronize
+    cuStreamGetId cuStreamGetPriority cuStreamQuery cuStreamSynchronize
 
     cuEventCreate cuEventDestroy_v2 cuEventRecord cuEventQuery cuEventSynchronize
     cuEventElapsedTime cuEventElapsedTime_v2 cuStreamWaitEvent
@@ -52,7 +52,7 @@ calls! {
     cuMemPoolDestroy cuMemPoolGetAttribute cuMemPoolSetAttribute cuMemPoolTrimTo
 
     cuMemGetInfo_v2 cuMemAlloc_v2 cuMemFree_v2 cuMemAllocAsync cuMemAllocFromPoolAsync
-    cuMemFreeAsync cuMemHostAlloc cuMemFreeHost
+    cuMemFreeAsync cuMemAllocHost_v2 cuMemHostAlloc cuMemFreeHost
 
     cuMemsetD8_v2 cuMemsetD8Async cuMemsetD32_v2 cuMemsetD32Async cuMemcpyHtoD_v2
     cuMemcpyHtoDAsync_v2 cuMemcpyDtoH_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoD_v2 cuMemcpyDtoDAsync_v2

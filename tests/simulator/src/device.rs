@@ -88,6 +88,7 @@ entry_points! {
             41 => 1,          // unified addressing
             75 => state.settings.capability / 10, // compute capability, major
             76 => state.settings.capability % 10, // and minor
+            97 => 99 << 10,   // shared memory in a block that asks for more
             115 => state.settings.pools.into(),
             _ if (1..=150).contains(&attribute) => 0,
             _ => return Err(INVALID_VALUE),

@@ -116,6 +116,16 @@ impl State {
     }
 }
 
+impl State {
+    fn allocate_on_host(&mut self, thread: &Thread, bytes: usize) -> Status<*mut c_void> {
+        self.current(thread)?;
+        self.check_capture_mode(thread)?;
+        // SAFETY: any size is valid.
+        let block = unsafe { libc::calloc(bytes.max(1), 1) };
+        require(!block.is_null(), OUT_OF_MEMORY).map(|()| block)
+    }
+}
+
 entry_points! {
     |state, thread|
 
@@ -165,17 +175,16 @@ entry_points! {
         state.free_on(stream, address)
     }
 
+    fn cuMemAllocHost_v2(pointer: Out<*mut c_void>, bytes: usize) {
+        pointer.set(state.allocate_on_host(thread, bytes)?)
+    }
+
     fn cuMemHostAlloc(pointer: Out<*mut c_void>, bytes: usize, _flags: u32) {
-        state.current(thread)?;
-        state.check_capture_mode(thread)?;
-        // SAFETY: any size is valid.
-        let block = unsafe { libc::calloc(bytes.max(1), 1) };
-        require(!block.is_null(), OUT_OF_MEMORY)?;
-        pointer.set(block)
+        pointer.set(state.allocate_on_host(thread, bytes)?)
     }
 
     fn cuMemFreeHost(pointer: *mut c_void) {
-        // SAFETY: the caller passes what `cuMemHostAlloc` gave it.
+        // SAFETY: the caller passes what one of those two gave it.
         unsafe { libc::free(pointer) };
         Ok(())
     }

@@ -37,6 +37,8 @@ pub struct Stream {
     pub id: u64,
     /// What a tool knows it by. A stream of another context can have the same.
     pub number: u32,
+    /// It is only kept: no stream's work waits for another's.
+    priority: i32,
     /// When its last work ends.
     tail: u64,
     /// How long before that a dependent kernel may start.
@@ -111,6 +113,7 @@ impl State {
             capture: None,
             id,
             number,
+            priority: 0,
             tail: 0,
             lead_ns: 0,
             queue: VecDeque::new(),
@@ -225,11 +228,13 @@ impl State {
         Ok(())
     }
 
-    fn create_stream(&mut self, thread: &Thread, flags: u32, out: Out<Handle>) -> Status {
+    fn create_stream(&mut self, thread: &Thread, flags: u32, priority: i32) -> Status<Handle> {
         let context = self.current(thread)?;
         let orderings = [Ordering::Blocking, Ordering::NonBlocking];
         let ordering = *orderings.get(flags as usize).ok_or(INVALID_VALUE)?;
-        out.set(self.add_stream(context, ordering, true))
+        let stream = self.add_stream(context, ordering, true);
+        self.streams.get(stream).priority = priority.clamp(-5, 0);
+        Ok(stream)
     }
 }
 
@@ -237,11 +242,11 @@ entry_points! {
     |state, thread|
 
     fn cuStreamCreate(stream: Out<Handle>, flags: u32) {
-        state.create_stream(thread, flags, stream)
+        stream.set(state.create_stream(thread, flags, 0)?)
     }
 
-    fn cuStreamCreateWithPriority(stream: Out<Handle>, flags: u32, _priority: i32) {
-        state.create_stream(thread, flags, stream)
+    fn cuStreamCreateWithPriority(stream: Out<Handle>, flags: u32, priority: i32) {
+        stream.set(state.create_stream(thread, flags, priority)?)
     }
 
     fn cuStreamDestroy_v2(stream: Handle) {
@@ -265,6 +270,11 @@ entry_points! {
     fn cuStreamGetId(stream: Handle, id: Out<u64>) {
         let stream = state.resolve(thread, stream)?;
         id.set(state.streams.get(stream).id)
+    }
+
+    fn cuStreamGetPriority(stream: Handle, priority: Out<i32>) {
+        let stream = state.resolve(thread, stream)?;
+        priority.set(state.streams.get(stream).priority)
     }
 
     fn cuStreamQuery(stream: Handle) {

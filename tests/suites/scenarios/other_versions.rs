@@ -7,7 +7,7 @@ use cudarc_017::{
     nvrtc::Ptx,
 };
 use gpu_timed::{Stream, StreamSource, gpu_timed, stream_of};
-use gpu_timed_tests::{Gpu, SPIN_PTX, Scenario, apply, case};
+use gpu_timed_tests::{Gpu, Rows, SPIN_PTX, Scenario, apply, case};
 
 use crate::arguments::{assert_all_timed, on};
 
@@ -123,7 +123,7 @@ fn cudarc_0_16_loads_on_the_simulator_and_is_timed() {
 }
 
 #[apply(case)]
-fn stream_of_does_not_trust_a_lookalike() {
+fn stream_of_does_not_trust_a_lookalike_and_a_note_names_it() {
     struct CudaStream;
 
     impl CudaStream {
@@ -139,5 +139,14 @@ fn stream_of_does_not_trust_a_lookalike() {
             Arc::new(Self)
         }
     }
-    assert!(stream_of!(Arc::new(CudaStream)).is_none());
+    let outcome = Scenario::new(|| {
+        let stream = stream_of!(Arc::new(CudaStream));
+        assert!(stream.is_none());
+        gpu_timed::reset();
+        drop(gpu_timed::span!("work", stream = stream));
+    })
+    .run();
+    let report = outcome.report();
+    let [note] = report.notes_of("unknown_stream")[..] else { panic!("{:?}", report.notes) };
+    assert!(note.contains("names_it::CudaStream`"), "{note}");
 }
