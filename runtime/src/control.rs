@@ -44,8 +44,9 @@ pub fn peek() -> Report {
     control::peek()
 }
 
-/// Runs `work`, and returns its value with a report of only the calls that this thread made inside
-/// it. It waits up to 10 s for their GPU work. The report at exit has those calls too.
+/// Runs `work`, and returns its value with a report of only the calls made inside it, on this thread
+/// or under a [`Parent`](crate::Parent). It waits up to 10 s for their GPU work.
+/// The report at exit has those calls too.
 ///
 /// ```
 /// let (sum, report) = gpu_timed::measure(|| {

@@ -18,6 +18,7 @@
 //! |---|---|
 //! | time a function or a block | [`gpu_timed`], [`span!`] |
 //! | say which stream your own type uses | [`StreamSource`], [`stream_of!`], [`Stream::from_raw`] |
+//! | follow work to another thread or task | [`Parent`] |
 //! | read or write the figures before exit | [`snapshot`], [`report()`], [`reset`] |
 //! | leave it on in a server | [`set_budget`], [`peek`] |
 //! | assert on the figures in a test | [`measure`] |
@@ -42,6 +43,7 @@ mod control;
 mod interop;
 mod macros;
 mod memory_source;
+mod parent;
 pub mod report;
 #[cfg_attr(not(recording), path = "off.rs")]
 mod span;
@@ -94,6 +96,7 @@ pub use control::{
 pub use interop::tracing::layer;
 pub use macros::gpu_timed;
 pub use memory_source::{MemoryReading, MemorySource};
+pub use parent::Parent;
 pub use report::Report;
 pub use span::Span;
 pub use stream::{Stream, StreamSource};

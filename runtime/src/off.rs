@@ -28,6 +28,24 @@ pub(crate) mod control {
         (work(), Report::default())
     }
 
+    #[derive(Clone)]
+    pub enum Origin {}
+
+    #[inline]
+    pub fn origin() -> Option<Origin> {
+        None
+    }
+
+    #[inline]
+    pub fn scope<T>(_: Option<&Origin>, work: impl FnOnce() -> T) -> T {
+        work()
+    }
+
+    #[inline]
+    pub fn wrap<F: Future>(_: Option<&Origin>, body: F) -> F {
+        body
+    }
+
     #[inline]
     pub fn set_budget(_: f64) {}
 

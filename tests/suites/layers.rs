@@ -21,7 +21,7 @@ const LAYERS: &[&[&str]] = &[
     &["record"],
     &["output"],
     &["span", "off"],
-    &["control", "macros", "interop"],
+    &["control", "macros", "interop", "parent"],
     &["toolkit", "private"],
     &["command"],
 ];

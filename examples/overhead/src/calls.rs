@@ -3,7 +3,7 @@
 use std::{hint::black_box, sync::Arc, thread};
 
 use cudarc::driver::CudaStream;
-use gpu_timed::gpu_timed;
+use gpu_timed::{Parent, gpu_timed};
 use gpu_timed_tests::Gpu;
 
 use crate::{
@@ -46,11 +46,18 @@ fn sampled_out(stream: &Arc<CudaStream>) {
     black_box(stream);
 }
 
+#[gpu_timed(skip_first = u64::MAX)]
+#[inline(never)]
+fn warming_up(stream: &Arc<CudaStream>) {
+    black_box(stream);
+}
+
 pub fn run() {
     let gpu = Gpu::new();
     let _weights = gpu.alloc_mib(64);
     single_calls(&gpu);
     two_threads(&gpu);
+    handing_over(&gpu);
     per_thread_stream(&gpu.on_per_thread_stream());
     assert_all_timed();
 }
@@ -59,7 +66,11 @@ pub fn run() {
 pub fn assert_all_timed() {
     for row in gpu_timed::snapshot().functions.iter().filter(|row| row.calls > 0) {
         let timed = row.gpu.as_ref().map_or(0, |gpu| gpu.count);
-        let expected = if row.name.ends_with("sampled_out") { 1 } else { row.calls };
+        let expected = match row.name.rsplit("::").next() {
+            Some("sampled_out") => 1,
+            Some("warming_up") => 0,
+            _ => row.calls,
+        };
         assert_eq!(timed, expected, "{}: {:?}", row.name, row.untimed);
     }
 }
@@ -106,6 +117,33 @@ fn single_calls(gpu: &Gpu) {
     row(&sampled, &floor, Some(0.03));
     row(&off, &floor, None);
     row(&hand, &floor, None);
+}
+
+fn handing_over(gpu: &Gpu) {
+    let stream = &gpu.stream;
+    let _span = gpu_timed::span!("parent", stream = stream);
+    let [counted, sampled, handed] = race(
+        ROUNDS,
+        CALLS,
+        || (),
+        [
+            Contender::each("two calls that are only counted, as warm-up", || {
+                warming_up(stream);
+                warming_up(stream);
+            }),
+            Contender::each("two sampled-out calls", || {
+                sampled_out(stream);
+                sampled_out(stream);
+            }),
+            Contender::each("Parent::current and scope", || {
+                black_box(Parent::current()).scope(|| black_box(()));
+            }),
+        ],
+    );
+    heading("Handing work over", "× counted");
+    row(&counted, &counted, None);
+    row(&sampled, &counted, None);
+    row(&handed, &counted, Some(1.0));
 }
 
 fn per_thread_stream(gpu: &Gpu) {

@@ -6,11 +6,11 @@ use crate::{
     driver::{self, Negative},
     os::copies,
     registry::{MAX_LABELS, OTHER_LABEL},
-    report::{Function, Note, StreamChoice, Untimed},
+    report::{Function, Note, Report, StreamChoice, Untimed},
     source::{
         contexts,
         events::MAX_TIMERS,
-        incidents::{Incidents, UNKNOWN_STREAM_TYPE},
+        incidents::{GUESSED_ROOT, Incidents, UNKNOWN_STREAM_TYPE},
         memory::PoolFacts,
     },
     stats::{MAX_DEPTH, MAX_NODES},
@@ -40,6 +40,48 @@ pub(super) fn write(rows: &[Function], circumstances: &Circumstances) -> Vec<Not
     notes.on_limits(circumstances);
     notes.on_copies();
     notes.written
+}
+
+/// That work may have been lost on another thread, or is shared with one.
+pub(super) fn on_threads(report: &Report) -> Vec<Note> {
+    let mut notes = Notes { rows: &report.functions, written: Vec::new() };
+    let outside_ns = report.outside_spans.map_or(0, |work| work.kernel_ns);
+    let is_guessed = |name: &String| {
+        notes.rows.iter().any(|row| row.name == *name && row.stream == Some(StreamChoice::Guessed))
+    };
+    let cause = if outside_ns > report.all_launched().kernel_ns / 2 {
+        Some(
+            "Most kernel time was launched outside spans (burn and cubecl need their adapter)"
+                .to_owned(),
+        )
+    } else {
+        let name = GUESSED_ROOT.get().map(|site| site.name()).filter(is_guessed);
+        name.map(|name| format!("{name} ran outside every span on another thread"))
+    };
+    if let Some(cause) = cause {
+        let text = format!(
+            "{cause}. If a function hands that work to a thread, write \
+             `let parent = gpu_timed::Parent::current();` in it, and `parent.scope(|| …)` around the work."
+        );
+        notes.add("other_threads", text);
+    }
+    let shared = report.tree.iter().filter(|node| node.gpu_overlap_ns.is_some());
+    if let Some(rows) = names(shared.map(|node| &report.functions[node.function])) {
+        let text = format!(
+            "The calls inside {rows} ran side by side on one stream, so each one's stream time holds \
+             the others' work. Kernel time (GPU_TIMED_KERNELS=1) tells it apart."
+        );
+        notes.add("shared_stream", text);
+    }
+    notes.written
+}
+
+/// For a `measure` that saw nothing.
+pub(super) fn on_empty(report: &Report) -> Option<Note> {
+    let text = "No annotated call was made inside `measure`. A future runs only when it is polled, so \
+                block on it inside the closure. Work on another thread needs a `gpu_timed::Parent`.";
+    let is_empty = report.all_launched().is_empty() && !report.functions.iter().any(Function::ran);
+    is_empty.then(|| Note { kind: "no_calls".to_owned(), text: text.to_owned() })
 }
 
 struct Notes<'a> {
@@ -148,7 +190,8 @@ impl Notes<'_> {
             );
             self.add("guessed_stream", text);
         }
-        let why = "the thread had named several streams, or one that is gone or was only lent.";
+        let why = "a callee named another stream than the guess, or the thread had named several streams, \
+                   or one that is gone or was only lent.";
         self.explain(Untimed::NoStream, &format!("{why} {NAME_THE_STREAM}"));
         let why = "no stream was named, and the current context is not a primary one.";
         self.explain(Untimed::Unsupported, &format!("{why} {NAME_THE_STREAM}"));

@@ -110,8 +110,10 @@ pub(crate) fn measurement(id: MeasurementId, call: CallHandle, inside: &Inside) 
     let launched = kernels::collect(Flush::WaitUntil(began + GPU_LIMIT), Some(id), false);
     let wanted = launched.as_ref().map(Figures::paths_with_work).unwrap_or_default();
     let contents = store::read_measurement(id, &wanted, LOCK_LIMIT);
-    contents
-        .map_or_else(without_figures, |it| build(it, launched, Wait::ForGpu, began, stuck_threads))
+    let Some(contents) = contents else { return without_figures() };
+    let mut report = build(contents, launched, Wait::ForGpu, began, stuck_threads);
+    report.notes.extend(notes::on_empty(&report));
+    report
 }
 
 fn build(
@@ -164,6 +166,7 @@ fn build(
         Some(launched) => launched.write_into(&mut report, &tables.row_places, &tables.node_places),
         None => report.notes.extend(kernels::why_unavailable()),
     }
+    report.notes.extend(notes::on_threads(&report));
     report
 }
 

@@ -3,10 +3,13 @@
 //!
 //! It is the first of these: the one that the call names, its parent's, the thread's default, a guess.
 
+use std::sync::Weak;
+
 use super::{
     guess::Guess,
     open::{Kind, OpenCall, OpenCalls},
     recorder::{Calls, Recorder},
+    switch,
     target::{Loan, Target},
     thread::ThreadState,
 };
@@ -17,7 +20,7 @@ use crate::{
     report::{StreamChoice, Untimed},
     source::{contexts::TrackedContext, incidents},
     stats::{CallKey, ThreadId},
-    stream::StreamOwner,
+    stream::{StreamObject, StreamOwner},
     sync::MutexGuard,
 };
 
@@ -61,6 +64,12 @@ pub(super) fn new_call(
             let stays_on_host = matches!(stream, Named::Host) || parent.target.stays_on_host;
             drop(calls);
             use_default_or_guess(&mut call, thread, stays_on_host);
+            if top == CallKey::ROOT
+                && id.0.get() > 1
+                && call.target.choice == Some(StreamChoice::Guessed)
+            {
+                incidents::GUESSED_ROOT.get_or_init(|| site);
+            }
             calls = recorder.lock();
             // Another thread may have closed the parent meanwhile.
             call.begin_inside(calls.open.innermost(top));
@@ -114,8 +123,38 @@ pub(super) fn inherit(call: &mut OpenCall, parent: &OpenCall, open: &OpenCalls) 
 /// A lender that is running on this thread cannot end, and so its borrow cannot, until we return.
 #[inline]
 fn is_alive(loan: Loan, on: ThreadId, open: &OpenCalls) -> bool {
-    let Loan::From(lender) = loan else { return true };
-    open.get(lender).is_some_and(|lender| lender.target.loan == Loan::Own { lent_to: Some(on) })
+    let lends = |lender: &OpenCall| lender.target.loan == Loan::Own { lent_to: Some(on) };
+    match loan {
+        Loan::None | Loan::Own { .. } => true,
+        Loan::From(lender) => open.get(lender).is_some_and(lends),
+        Loan::WhileOpen(parent) => open.get(parent).is_some(),
+    }
+}
+
+/// What the calls in a scope get of their parent's target.
+pub(super) fn for_scope(OpenCall { target, owner, key, .. }: &OpenCall) -> Target {
+    let is_raw = owner.is_none() && target.stream.is_ok_and(|id| !id.is_built_in());
+    match target.loan {
+        _ if !target.is_named() => {
+            Target { stays_on_host: target.stays_on_host, ..Target::NO_DEVICE }
+        }
+        Loan::Own { .. } | Loan::From(_) => {
+            Target { stream: Err(Untimed::NoStream), loan: Loan::None, ..*target }
+        }
+        Loan::None if is_raw => Target { loan: Loan::WhileOpen(*key), ..*target },
+        Loan::None | Loan::WhileOpen(_) => *target,
+    }
+}
+
+/// Gives a call a target that was chosen earlier, whose stream may have gone since.
+pub(super) fn regain(call: &mut OpenCall, target: Target, owner: Option<&Weak<dyn StreamObject>>) {
+    call.target = target;
+    if !switch::is_on() || target.context.is_some_and(|context| context.is_released()) {
+        call.target = Target { choice: target.choice, ..Target::NO_DEVICE };
+    } else if let (Some(owner), Ok(stream)) = (owner, target.stream) {
+        call.owner = owner.upgrade().map(|object| StreamOwner::new(object, stream.context));
+        call.target.stream = call.owner.as_ref().map(|_| stream).ok_or(Untimed::NoStream);
+    }
 }
 
 /// Gives a call the thread's default stream, or else a guess, unless its values are on the host.

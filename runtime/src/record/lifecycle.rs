@@ -8,7 +8,8 @@ use std::{mem, sync::atomic::Ordering::Relaxed};
 
 use super::{
     choice,
-    open::{Kind, OpenCall, OpenCalls, Running, State},
+    open::{Handed, Kind, OpenCall, OpenCalls, Running, State},
+    parent,
     recorder::{CallHandle, Calls, Recorder},
     sampling, shortcut, sources, switch,
     thread::{self, Inside, ThreadState},
@@ -81,6 +82,9 @@ pub(crate) unsafe fn enter(
     if kernels::is_on() {
         set_kernel_stack(&mut call, open, is_counted);
     }
+    if call.handed == Handed::PassesOn && is_measured {
+        parent::pause_callers(&mut call, open, true);
+    }
     let handle = CallHandle { recorder, key: call.key };
     if kind != Kind::Task {
         thread.top.set(Some(handle));
@@ -129,7 +133,7 @@ pub(crate) fn exit(CallHandle { recorder, key }: CallHandle, ending: Ending, ins
         ) => count_exit(&mut calls, &mut call, Some(started_ns), Some(why)),
         _ => return stop_and_exit(inside.thread(), recorder, calls, call, ending),
     };
-    leave_stack(inside.thread(), recorder, &mut calls, &call, host_ns);
+    leave_stack(inside.thread(), recorder, &mut calls, &mut call, host_ns);
     recorder.recycle_and_unlock(calls, call);
 }
 
@@ -151,7 +155,7 @@ fn stop_and_exit(
     };
     let started_ns = (!matches!(ending, Ending::Dropped(_))).then_some(running.started_ns);
     let host_ns = count_exit(&mut calls, &mut call, started_ns, end_on.err());
-    leave_stack(thread, recorder, &mut calls, &call, host_ns);
+    leave_stack(thread, recorder, &mut calls, &mut call, host_ns);
     // SAFETY: `stream_at_exit` gives the call's stream only if it is still alive.
     let calls = unsafe { sources::stop(recorder, calls, &mut call, host_ns, end_on.ok()) };
     recorder.recycle_and_unlock(calls, call);
@@ -165,8 +169,11 @@ fn count_exit(
     started_ns: Option<u64>,
     untimed: Option<Untimed>,
 ) -> Option<u64> {
-    let host_ns = started_ns.map(|started_ns| clock::now().saturating_sub(started_ns));
-    let host = host_ns.map(|total_ns| Durations::new(total_ns, call.inner_host_ns));
+    let host = started_ns.map(|started_ns| {
+        let now_ns = clock::now();
+        Durations::new(now_ns.saturating_sub(started_ns), call.inner_host_ns_at(now_ns))
+    });
+    let host_ns = host.map(|host| host.total_ns);
     calls.samples.push((call.path, Sample::Exited { choice: call.target.choice, host, untimed }));
     if let Some(host_ns) = host_ns.filter(|_| call.weights.is_weighed) {
         count_weight(calls, call, host_ns);
@@ -211,12 +218,16 @@ fn leave_stack(
     thread: &ThreadState,
     recorder: &'static Recorder,
     calls: &mut Calls,
-    call: &OpenCall,
+    call: &mut OpenCall,
     host_ns: Option<u64>,
 ) {
     let handle = |key: CallKey| Some(CallHandle { recorder, key });
     // A call without a time of its own hands on the time of the calls inside it.
-    let covered_ns = host_ns.unwrap_or(call.inner_host_ns);
+    let mut covered_ns = host_ns.unwrap_or(call.inner_host_ns);
+    if call.handed == Handed::Pauses {
+        parent::pause_callers(call, &mut calls.open, false);
+        covered_ns = 0;
+    }
     if thread.top.get() == handle(call.key) {
         calls.open.pop(call, covered_ns);
         return thread.top.set(handle(call.parent));

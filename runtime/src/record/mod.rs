@@ -12,6 +12,7 @@ pub(crate) mod collect;
 mod guess;
 mod lifecycle;
 mod open;
+mod parent;
 mod pending;
 mod recorder;
 mod sampling;
@@ -25,5 +26,6 @@ mod thread_exit;
 
 pub(crate) use lifecycle::{Ending, enter, exit};
 pub(crate) use open::Kind;
+pub(crate) use parent::Origin;
 pub(crate) use recorder::CallHandle;
 pub(crate) use thread::Inside;

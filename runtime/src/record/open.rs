@@ -33,6 +33,19 @@ pub(crate) enum Kind {
     Task,
 }
 
+/// A parent and the calls around it, which take its place as it returns. The root fills the rest.
+pub(super) type Callers = [CallKey; 4];
+
+/// How a call stands to the scope of a [`Parent`](crate::Parent).
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Handed {
+    No,
+    /// It is a scope's own call, or lies in one with no measured call between.
+    PassesOn,
+    /// It is the outermost measured call in a scope, and has paused its callers' self time.
+    Pauses,
+}
+
 /// A call between its entry and its exit. Its box is used again and filled in where it lies, which
 /// saves allocating and copying.
 pub(super) struct OpenCall {
@@ -59,6 +72,12 @@ pub(super) struct OpenCall {
     pub known_path: usize,
     pub chances_before: f64,
     pub inner_host_ns: u64,
+    /// The calls in scopes that have stopped its self time, and the clock less `inner_host_ns` then.
+    pub pauses: u32,
+    pub paused_at_ns: u64,
+    pub handed: Handed,
+    /// Set only if it is handed.
+    pub callers: Callers,
     /// Whether the store counts it as open.
     pub was_seen_open: bool,
     pub began_in_panic: bool,
@@ -101,6 +120,10 @@ impl OpenCall {
             known_path: 0,
             chances_before: 0.0,
             inner_host_ns: 0,
+            pauses: 0,
+            paused_at_ns: 0,
+            handed: Handed::No,
+            callers: [CallKey::ROOT; 4],
             was_seen_open: false,
             began_in_panic: false,
         })
@@ -115,7 +138,20 @@ impl OpenCall {
         self.own_skip = None;
         self.nest = parent.nest;
         self.inner_host_ns = 0;
+        (self.pauses, self.handed) = (0, Handed::No);
+        if parent.handed == Handed::PassesOn {
+            (self.handed, self.callers) = (Handed::PassesOn, parent.callers);
+        }
         self.began_in_panic = std::thread::panicking();
+    }
+
+    /// The time so far that is not its self time.
+    #[inline]
+    pub fn inner_host_ns_at(&self, now_ns: u64) -> u64 {
+        match self.pauses {
+            0 => self.inner_host_ns,
+            _ => self.inner_host_ns.max(now_ns.saturating_sub(self.paused_at_ns)),
+        }
     }
 
     /// Leaves it and the calls inside it unmeasured, and gives the reason that they are counted under.
@@ -186,6 +222,12 @@ impl OpenCalls {
 
     pub fn all(&mut self) -> impl Iterator<Item = &mut OpenCall> {
         self.slots.iter_mut().flatten().map(Box::as_mut)
+    }
+
+    /// When the call that lies on this one began, if that is measured.
+    pub fn callee_started_ns(&mut self, key: CallKey) -> Option<u64> {
+        let Above::Call(callee) = self.get(key)?.above else { return None };
+        Some(self.get_mut(callee)?.running()?.started_ns)
     }
 
     /// Visits the open calls from `innermost` outwards, until `visit` gives a value.

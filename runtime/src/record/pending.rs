@@ -152,6 +152,10 @@ impl Results {
             GpuTime::Read(Ok(gpu_ns)) => {
                 covered_ns = gpu_ns;
                 self.add_timed(&timer, Durations::new(gpu_ns, inner_ns), relaxed);
+                // A smaller excess may come from rounding.
+                if inner_ns > gpu_ns + gpu_ns / 100 {
+                    self.samples.push((call.path, Sample::Overlap(inner_ns - gpu_ns)));
+                }
             }
         }
         if let Some(outer) = call.outer {

@@ -28,6 +28,8 @@ pub(super) enum Loan {
     Own { lent_to: Option<ThreadId> },
     /// That of an enclosing call's guard.
     From(CallKey),
+    /// Nobody's, but the stream is a raw one in a scope. It is trusted only while this parent is open.
+    WhileOpen(CallKey),
 }
 
 impl Target {

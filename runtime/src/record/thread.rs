@@ -273,9 +273,10 @@ pub(crate) fn current_id() -> ThreadId {
     with(ThreadState::id)
 }
 
-/// The open calls of an `async fn`, which are the thread's only while it is polled.
+/// The open calls of an `async fn` or a scope, which are the thread's only while it runs.
 pub(crate) struct TaskStack {
-    pub own: CallHandle,
+    /// A scope outside every span has none.
+    pub own: Option<CallHandle>,
     top: Option<CallHandle>,
     first_thread: ThreadId,
     /// Whether it has been polled on another thread than its first.
@@ -284,9 +285,9 @@ pub(crate) struct TaskStack {
 }
 
 impl TaskStack {
-    pub fn new(own: CallHandle, lends_stream: bool) -> Self {
+    pub fn new(own: Option<CallHandle>, lends_stream: bool) -> Self {
         let first_thread = with(ThreadState::id);
-        Self { own, top: Some(own), first_thread, has_moved: false, lends_stream }
+        Self { own, top: own, first_thread, has_moved: false, lends_stream }
     }
 
     /// Makes the task's calls those of this thread, and keeps the thread's in their place.
@@ -309,7 +310,8 @@ impl TaskStack {
         self.top = with(|thread| thread.top.replace(self.top));
         if self.lends_stream
             && !switch::is_halted()
-            && let Some(call) = self.own.recorder.lock().open.get_mut(self.own.key)
+            && let Some(own) = self.own
+            && let Some(call) = own.recorder.lock().open.get_mut(own.key)
             && let Loan::Own { lent_to } = &mut call.target.loan
         {
             *lent_to = thread;

@@ -416,6 +416,9 @@ pub struct TreeNode {
     pub gpu_total_ns: Option<u64>,
     /// Their GPU time, less the calls inside them on the same stream.
     pub gpu_self_ns: Option<u64>,
+    /// How much more than their GPU time the calls inside them add up to, by running side by side.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) gpu_overlap_ns: Option<u64>,
     /// The calls that have a host time.
     pub host_count: u64,
     /// Their host time.

@@ -27,6 +27,8 @@ pub(crate) struct Incidents {
 
 /// The first type that `stream_of!` did not know. A reset keeps it, as the program may keep the `None`.
 pub(crate) static UNKNOWN_STREAM_TYPE: OnceLock<&str> = OnceLock::new();
+/// The first outermost call that guessed its stream on another thread than the first with spans.
+pub(crate) static GUESSED_ROOT: OnceLock<&Site> = OnceLock::new();
 static INCIDENTS: Mutex<Option<Incidents>> = Mutex::new(None);
 static BUFFER_DISAGREED: AtomicBool = AtomicBool::new(false);
 

@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use super::measurement::Measurement;
+use super::{measurement::Measurement, task::Task};
+pub(crate) use crate::record::Origin;
 use crate::{
     config::config,
     memory_source::MemorySource,
@@ -37,6 +38,23 @@ pub(crate) fn measure<T>(work: impl FnOnce() -> T) -> (T, Report) {
     let measurement = Measurement::begin();
     let value = work();
     (value, measurement.and_then(Measurement::finish).unwrap_or_default())
+}
+
+pub(crate) fn origin() -> Option<Origin> {
+    inside(Origin::current)?
+}
+
+#[inline]
+pub(crate) fn scope<T>(origin: Option<&Origin>, work: impl FnOnce() -> T) -> T {
+    Task::under(origin).during(work)
+}
+
+#[inline]
+pub(crate) fn wrap<F: Future>(
+    origin: Option<&Origin>,
+    body: F,
+) -> impl Future<Output = F::Output> + use<F> {
+    Task::under(origin).run(body)
 }
 
 pub(crate) fn set_budget(share: f64) {

@@ -10,7 +10,7 @@ use super::entry;
 use crate::{
     call::{Call, Named},
     os::errno::KeptErrno,
-    record::{Ending, Kind, thread::TaskStack},
+    record::{Ending, Inside, Kind, Origin, thread::TaskStack},
     registry::Site,
     report::Untimed,
 };
@@ -29,7 +29,21 @@ impl<'a> Task<'a> {
         let lends = matches!(&call.stream, Named::Stream(held) if held.is_lent);
         // SAFETY: the task holds the borrow, and only the task closes the span.
         let handle = unsafe { entry::open(site, call, Kind::Task) };
-        Self(handle.map(|handle| TaskStack::new(handle, lends)), PhantomData)
+        Self(handle.map(|handle| TaskStack::new(Some(handle), lends)), PhantomData)
+    }
+
+    /// The task of a scope.
+    pub(super) fn under(origin: Option<&Origin>) -> Self {
+        let _errno = KeptErrno::new();
+        let begin = |inside| TaskStack::new(origin.and_then(|origin| origin.open(&inside)), false);
+        Self(Inside::unless_halted().map(begin), PhantomData)
+    }
+
+    /// Makes the task's spans those of the thread while `work` runs.
+    #[inline]
+    pub(super) fn during<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let _polling = self.0.as_mut().map(Polling::begin);
+        work()
     }
 
     #[inline]
@@ -45,7 +59,9 @@ impl<'a> Task<'a> {
             (true, true) => Ending::Moved,
             (true, false) => Ending::Returned,
         };
-        entry::close(stack.own, ending);
+        if let Some(own) = stack.own {
+            entry::close(own, ending);
+        }
     }
 }
 
@@ -73,9 +89,7 @@ impl<F: Future> Future for Timed<'_, F> {
             let this = self.get_unchecked_mut();
             (Pin::new_unchecked(&mut this.body), &mut this.task)
         };
-        let polling = task.0.as_mut().map(Polling::begin);
-        let poll = body.poll(context);
-        drop(polling);
+        let poll = task.during(|| body.poll(context));
         if poll.is_ready() && task.0.is_some() {
             task.end(true);
         }

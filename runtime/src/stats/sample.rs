@@ -37,6 +37,8 @@ pub(crate) enum Sample {
     /// calls that it stands for.
     StandsFor(Weights, Clock, u64),
     Waited(Waits),
+    /// The calls inside it on its stream overlapped, and their times add up to this much more than its own.
+    Overlap(u64),
     /// A panic that began inside the call unwound it.
     Panicked,
     /// This argument named another stream than the first did.

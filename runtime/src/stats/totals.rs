@@ -96,6 +96,7 @@ fn add_rarer(row: &mut Row, node: &mut Node, path: &CallPath, sample: &Sample) {
         Sample::Waited(waits) => {
             row.waits = Some(row.waits.unwrap_or_default().plus(&waits));
         }
+        Sample::Overlap(ns) => node.overlap_ns = node.overlap_ns.saturating_add(ns),
         Sample::Panicked => node.panicked += 1,
         Sample::OtherStream(name) => row.other_stream = Some(name),
         // The rest are `Totals::add`'s, or the timeline's.
@@ -215,6 +216,7 @@ pub(super) struct Node {
     host: Sums,
     peak_bytes: u64,
     panicked: u64,
+    overlap_ns: u64,
     /// By [`Clock`], the time of the calls that its timed ones stand for.
     others_ns: [f64; 2],
     outer_on_stream: Option<u16>,
@@ -262,6 +264,7 @@ impl Node {
             host_count: self.host.count,
             host_total_ns: host.map(Sums::total_ns),
             host_self_ns: host.map(|sums| sums.self_ns),
+            gpu_overlap_ns: (self.overlap_ns > 0).then_some(self.overlap_ns),
             peak_bytes: (self.peak_bytes > 0).then_some(self.peak_bytes),
             retained_bytes: self.retained_bytes,
             unfinished: (unfinished > 0).then_some(unfinished),

@@ -8,6 +8,8 @@ extern crate runtime_on_shuttle as gpu_timed;
 #[cfg(target_os = "linux")]
 mod modes;
 #[cfg(target_os = "linux")]
+mod parents;
+#[cfg(target_os = "linux")]
 mod races;
 #[cfg(target_os = "linux")]
 mod support;

@@ -47,6 +47,8 @@ mod outputs;
 #[cfg(target_os = "linux")]
 mod ownership;
 #[cfg(target_os = "linux")]
+mod parent;
+#[cfg(target_os = "linux")]
 mod pool_race;
 #[cfg(target_os = "linux")]
 mod quirks;

@@ -21,6 +21,10 @@ impl Sum for TreeNode {
             gpu_count,
             gpu_total_ns: self.gpu_total_ns.combine(op, &other.gpu_total_ns).filter(|_| has_gpu),
             gpu_self_ns: self.gpu_self_ns.combine(op, &other.gpu_self_ns).filter(|_| has_gpu),
+            gpu_overlap_ns: self
+                .gpu_overlap_ns
+                .combine(op, &other.gpu_overlap_ns)
+                .filter(|&ns| ns > 0),
             host_count,
             host_total_ns: self
                 .host_total_ns

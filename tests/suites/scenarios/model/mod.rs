@@ -14,7 +14,7 @@ use std::{
 };
 
 use cudarc::driver::CudaSlice;
-use gpu_timed::{Span, span};
+use gpu_timed::{Parent, Span, span};
 use gpu_timed_tests::{Gpu, Graph, Lasting, Scenario, Setting, apply, case, simulator};
 use proptest::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use self::{
     compare::{compare, compare_counts},
     kernels::{Captured, Work},
-    reference::Model,
+    reference::{Call, Model},
 };
 use crate::support::check_property;
 
@@ -40,9 +40,18 @@ enum Step {
         memory: bool,
         record_fails: bool,
     },
+    /// It leaves the thread's scope, if that has no open span.
     Exit {
         thread: usize,
         record_fails: bool,
+    },
+    TakeParent {
+        thread: usize,
+    },
+    /// The parent may have returned long ago.
+    EnterScope {
+        thread: usize,
+        which: usize,
     },
     Discard {
         thread: usize,
@@ -85,7 +94,10 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         20 => entry.prop_map(|(thread, stream, label, memory, record_fails)| {
             Step::Enter { thread, stream, label, memory, record_fails }
         }),
-        20 => (thread.clone(), rarely)
+        4 => thread.clone().prop_map(|thread| Step::TakeParent { thread }),
+        4 => (thread.clone(), 0..3usize)
+            .prop_map(|(thread, which)| Step::EnterScope { thread, which }),
+        24 => (thread.clone(), rarely)
             .prop_map(|(thread, record_fails)| Step::Exit { thread, record_fails }),
         1 => thread.clone().prop_map(|thread| Step::Discard { thread }),
         30 => (thread.clone(), stream.clone(), 1..2_000u64, any::<bool>()).prop_map(
@@ -102,7 +114,28 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
     prop::collection::vec(step, 1..400)
 }
 
-type Job = Box<dyn FnOnce(&mut Vec<Span<'static>>) + Send>;
+type Spans = Vec<Span<'static>>;
+
+enum Job {
+    Run(Box<dyn FnOnce(&mut Spans) + Send>),
+    EnterScope(Parent),
+    LeaveScope,
+}
+
+fn serve(inbox: &Receiver<Job>, done: &Sender<()>) {
+    let mut spans = Vec::new();
+    for job in inbox {
+        match job {
+            Job::Run(work) => work(&mut spans),
+            Job::EnterScope(parent) => parent.scope(|| {
+                done.send(()).unwrap();
+                serve(inbox, done);
+            }),
+            Job::LeaveScope => return,
+        }
+        done.send(()).unwrap();
+    }
+}
 
 /// A thread with a stack of spans, which does one job at a time while its caller waits.
 struct Worker(Sender<Job>, Receiver<()>);
@@ -112,21 +145,21 @@ impl Worker {
         let ((jobs, inbox), (done, outbox)) = (mpsc::channel::<Job>(), mpsc::channel());
         thread::spawn(move || {
             gpu_timed::set_default_stream(&default.stream);
-            let mut spans = Vec::new();
-            for job in inbox {
-                job(&mut spans);
-                done.send(()).unwrap();
-            }
+            serve(&inbox, &done);
         });
         Self(jobs, outbox)
     }
 
-    fn run(&self, record_fails: bool, job: impl FnOnce(&mut Vec<Span<'static>>) + Send + 'static) {
+    fn send(&self, job: Job) {
+        self.0.send(job).unwrap();
+        self.1.recv().unwrap();
+    }
+
+    fn run(&self, record_fails: bool, job: impl FnOnce(&mut Spans) + Send + 'static) {
         if record_fails {
             simulator::set(Setting::fail("cuEventRecord", 1, 999, Lasting::Always));
         }
-        self.0.send(Box::new(job)).unwrap();
-        self.1.recv().unwrap();
+        self.send(Job::Run(Box::new(job)));
         simulator::set(Setting::NoFailures);
     }
 }
@@ -139,12 +172,14 @@ struct Run {
     work: Work,
     /// Each with the stream that it was captured on.
     graphs: Vec<(usize, Captured, Arc<Graph>)>,
+    /// The latest first, each with the calls that were open where it was taken.
+    parents: Vec<(Parent, Vec<Call>)>,
     is_of_kernels: bool,
 }
 
 impl Run {
     fn take(&mut self, step: Step) {
-        let Self { model, gpus, workers, buffers, work, graphs, is_of_kernels } = self;
+        let Self { model, gpus, workers, buffers, work, graphs, parents, is_of_kernels } = self;
         match step {
             Step::Enter { thread, stream, label, memory, record_fails } => {
                 model.enter(thread, stream, label, memory, record_fails);
@@ -160,6 +195,20 @@ impl Run {
                     });
                 });
             }
+            Step::TakeParent { thread } => {
+                let (sender, taken) = mpsc::channel();
+                workers[thread].run(false, move |_| sender.send(Parent::current()).unwrap());
+                parents.insert(0, (taken.recv().unwrap(), model.callers(thread)));
+            }
+            Step::EnterScope { thread, which } => {
+                let (parent, callers) = parents.get(which).cloned().unwrap_or_default();
+                model.enter_scope(thread, callers);
+                workers[thread].send(Job::EnterScope(parent));
+            }
+            Step::Exit { thread, .. } | Step::Discard { thread } if model.is_at_scope(thread) => {
+                model.scopes[thread].pop();
+                workers[thread].send(Job::LeaveScope);
+            }
             Step::Exit { thread, record_fails } => {
                 model.exit(thread, record_fails, false);
                 workers[thread].run(record_fails, |spans| drop(spans.pop()));
@@ -170,7 +219,7 @@ impl Run {
             }
             Step::Kernel { thread, stream, us, is_dependent } => {
                 model.run_kernel(stream, us);
-                work.launch(&model.open[thread], model.capturing[stream].then_some(stream), us);
+                work.launch(&model.callers(thread), model.capturing[stream].then_some(stream), us);
                 let gpu = gpus[stream].clone();
                 let launch = if is_dependent { Gpu::spin_dependent_us } else { Gpu::spin_us };
                 workers[thread].run(false, move |_| launch(&gpu, us));
@@ -180,7 +229,7 @@ impl Run {
                     && !model.capturing[*stream]
                 {
                     model.run_kernel(*stream, captured.us());
-                    work.replay(&model.open[thread], captured);
+                    work.replay(&model.callers(thread), captured);
                     let (gpu, graph) = (gpus[*stream].clone(), graph.clone());
                     workers[thread].run(false, move |_| graph.launch(&gpu));
                 }
@@ -227,8 +276,8 @@ fn program((steps, is_of_kernels): (Vec<Step>, bool)) {
     // Held, each stream's work runs with no gaps, so a call's time is that of its kernels. The kernels
     // mode needs no such help, and its reports are taken while the work runs.
     let hold = (!is_of_kernels).then(|| gpus[0].hold());
-    let (model, work, buffers, graphs) = Default::default();
-    let mut run = Run { model, gpus, workers, buffers, work, graphs, is_of_kernels };
+    let (model, work, buffers, graphs, parents) = Default::default();
+    let mut run = Run { model, gpus, workers, buffers, work, graphs, parents, is_of_kernels };
     if is_of_kernels {
         // The mode sees nothing before the first span.
         drop(span!("start", stream = run.gpus[0].stream));
@@ -239,8 +288,10 @@ fn program((steps, is_of_kernels): (Vec<Step>, bool)) {
             run.take(Step::ToggleCapture { stream });
         }
     }
-    while let Some(thread) = run.model.open.iter().position(|open| !open.is_empty()) {
-        run.take(Step::Exit { thread, record_fails: false });
+    for thread in 0..THREADS {
+        for _ in 0..run.model.open[thread].len() + run.model.scopes[thread].len() {
+            run.take(Step::Exit { thread, record_fails: false });
+        }
     }
     drop(hold);
     let report = snapshot_of_finished_work();

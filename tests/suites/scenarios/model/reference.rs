@@ -5,13 +5,14 @@ use super::{DEVICES, STREAMS, THREADS};
 /// One call, as the model sees it.
 #[derive(Clone, Debug, Default)]
 pub struct Call {
+    id: usize,
     /// Which of the program's four `span!`s made it.
     pub site: u8,
     pub label: u8,
     pub stream: usize,
     pub untimed: Option<&'static str>,
     pub us: u64,
-    /// The time of the calls inside it on its stream, or `None` if one of them has no time.
+    /// The time of the calls inside it on its stream, or `None` if one has no time or is handed over.
     pub children_us: Option<u64>,
     pub recursive: bool,
     pub memory: bool,
@@ -23,6 +24,8 @@ pub struct Call {
 #[derive(Default)]
 pub struct Model {
     pub open: [Vec<Call>; THREADS],
+    /// For each scope, the open calls that it has set aside, and the calls that it is under.
+    pub scopes: [Vec<(usize, Vec<Call>)>; THREADS],
     pub done: Vec<Call>,
     pub capturing: [bool; STREAMS],
     pub used_mib: [u64; DEVICES],
@@ -31,6 +34,27 @@ pub struct Model {
 impl Model {
     fn why_no_record(&self, stream: usize, record_fails: bool) -> Option<&'static str> {
         self.capturing[stream].then_some("captured").or(record_fails.then_some("error"))
+    }
+
+    fn set_aside(&self, thread: usize) -> usize {
+        self.scopes[thread].last().map_or(0, |scope| scope.0)
+    }
+
+    /// The calls around whatever the thread does next, the outermost first.
+    pub fn callers(&self, thread: usize) -> Vec<Call> {
+        let handed = self.scopes[thread].last().map_or(&[][..], |scope| &scope.1);
+        [handed, &self.open[thread][self.set_aside(thread)..]].concat()
+    }
+
+    pub fn enter_scope(&mut self, thread: usize, callers: Vec<Call>) {
+        for call in self.open.iter_mut().flatten() {
+            call.children_us.take_if(|_| callers.iter().any(|caller| caller.id == call.id));
+        }
+        self.scopes[thread].push((self.open[thread].len(), callers));
+    }
+
+    pub fn is_at_scope(&self, thread: usize) -> bool {
+        self.scopes[thread].last().is_some_and(|scope| scope.0 == self.open[thread].len())
     }
 
     pub fn enter(
@@ -42,15 +66,17 @@ impl Model {
         fails: bool,
     ) {
         let site = 2 * u8::from(stream.is_none()) + u8::from(!memory);
-        let stream = stream.or(self.open[thread].last().map(|call| call.stream)).unwrap_or(thread);
+        let callers = self.callers(thread);
+        let stream = stream.or(callers.last().map(|call| call.stream)).unwrap_or(thread);
         let used = self.used_mib[stream % DEVICES];
         let call = Call {
+            id: self.done.len() + self.open.iter().flatten().count(),
             site,
             label,
             stream,
             untimed: self.why_no_record(stream, fails),
             children_us: Some(0),
-            recursive: self.open[thread].iter().any(|call| call.label == label),
+            recursive: callers.iter().any(|call| call.label == label),
             memory,
             entry_mib: used,
             peak_mib: used,
@@ -65,7 +91,10 @@ impl Model {
             .or(call.untimed)
             .or(self.why_no_record(call.stream, fails));
         call.exit_mib = self.used_mib[call.stream % DEVICES];
-        if let Some(parent) = self.open[thread].iter_mut().rfind(|it| it.stream == call.stream) {
+        let first = self.set_aside(thread);
+        if let Some(parent) =
+            self.open[thread][first..].iter_mut().rfind(|it| it.stream == call.stream)
+        {
             let timed = parent.children_us.filter(|_| call.untimed.is_none());
             parent.children_us = timed.map(|us| us + call.us);
         }
