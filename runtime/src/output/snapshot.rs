@@ -12,10 +12,10 @@ use crate::{
     os::copies,
     record::{
         CallHandle, Inside,
-        collect::{GPU_LIMIT, collect, collect_inside, collect_without_driver},
+        collect::{GPU_LIMIT, collect, collect_inside, collect_without_driver, oldest_open_calls},
         switch,
     },
-    report::{Memory, Note, Report, model::RuntimeCopy},
+    report::{Memory, Note, OpenCall, Report, model::RuntimeCopy},
     source::{
         clock, incidents,
         kernels::{self, Figures, Flush},
@@ -95,12 +95,18 @@ fn snapshot(wait: Wait, with_timeline: bool, is_last: bool, inside: &Inside) -> 
     let stuck_threads = if uses_driver { collect(gpu_limit, lock_limit, inside) } else { 0 };
     let launched = kernels::collect(flush, None, with_timeline);
     let wanted = launched.as_ref().map(Figures::paths_with_work).unwrap_or_default();
+    let (oldest, now_ns) = (oldest_open_calls(inside), clock::now());
     let contents = store::read(with_timeline, &wanted, lock_limit)?;
     if stuck_threads > 0 && contents.tables.functions.iter().all(|row| row.calls == 0) {
         return None;
     }
     let activity = contents.activity;
-    Some(Snapshot { report: build(contents, launched, wait, began, stuck_threads), activity })
+    let open_calls = Vec::from_iter(oldest.into_iter().filter_map(|(started_ns, thread, path)| {
+        let age_ns = now_ns.saturating_sub(started_ns);
+        Some(OpenCall { path: contents.tables.rows_along(path)?, thread, age_ns })
+    }));
+    let report = Report { open_calls, ..build(contents, launched, wait, began, stuck_threads) };
+    Some(Snapshot { report, activity })
 }
 
 /// The report of the calls that were made inside `call`, which has been closed.

@@ -115,6 +115,27 @@ fn count_open_calls(Calls { open, samples, tallies, .. }: &mut Calls) {
     }
 }
 
+/// The ten oldest calls that the store counts as open, each with its start and its thread. A call
+/// that is not measured has no start. It works on a few at a time, so that no span waits long.
+pub(crate) fn oldest_open_calls(_: &Inside) -> Vec<(u64, u64, CallPath)> {
+    let (mut oldest, resets) = (Vec::with_capacity(1_024), store::resets());
+    for recorder in recorder::all() {
+        for index in 0.. {
+            let mut calls = lock_within(&recorder.calls, Duration::from_millis(100));
+            let Some(part) = calls.as_mut().and_then(|it| it.open.part(index)) else { break };
+            let seen =
+                part.iter_mut().flatten().filter(|it| it.was_seen_open && it.path.resets == resets);
+            let describe =
+                |it: &mut OpenCall| Some((it.running()?.started_ns, it.thread.0.get(), it.path));
+            oldest.extend(seen.filter_map(|call| describe(call)));
+            drop(calls);
+            oldest.sort_by_key(|&(started_ns, ..)| started_ns);
+            oldest.truncate(10);
+        }
+    }
+    oldest
+}
+
 /// Reads what the GPU has finished, and gives whether any of the first `count` calls is left.
 fn read_into_store(
     recorder: &Recorder,

@@ -224,6 +224,11 @@ impl OpenCalls {
         self.slots.iter_mut().flatten().map(Box::as_mut)
     }
 
+    /// One of the runs of 512 slots, or `None` past the last.
+    pub fn part(&mut self, index: usize) -> Option<&mut [Option<Box<OpenCall>>]> {
+        self.slots.chunks_mut(512).nth(index)
+    }
+
     /// When the call that lies on this one began, if that is measured.
     pub fn callee_started_ns(&mut self, key: CallKey) -> Option<u64> {
         let Above::Call(callee) = self.get(key)?.above else { return None };

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::{
     estimates::{self, NodeEstimate},
-    path::{NodeKey, PATHS, RowKey},
+    path::{CallPath, NodeKey, PATHS, RowKey},
     totals::{Node, Totals},
 };
 use crate::{
@@ -20,12 +20,24 @@ pub(crate) struct Tables {
     pub functions: Vec<Function>,
     pub tree: Vec<TreeNode>,
     pub timeline: Option<Timeline>,
-    /// For each [`CallPath::row`](super::CallPath::row), its index in `functions`.
+    /// For each [`CallPath::row`], its index in `functions`.
     pub row_places: Vec<Option<usize>>,
-    /// For each [`CallPath::node`](super::CallPath::node), its index in `tree`.
+    /// For each [`CallPath::node`], its index in `tree`.
     pub node_places: Vec<Option<usize>>,
     pub open_calls: u64,
     pub off_tree_calls: u64,
+}
+
+impl Tables {
+    /// The indices of a call's row and its callers', the outermost first. Off the tree, only its own.
+    pub fn rows_along(&self, path: CallPath) -> Option<Vec<usize>> {
+        let node = self.node_places.get(usize::from(path.node)).copied().flatten();
+        let outward = std::iter::successors(node, |&at| self.tree[at].parent);
+        let mut rows = vec![(*self.row_places.get(path.row as usize)?)?];
+        rows.extend(outward.skip(1).map(|at| self.tree[at].function));
+        rows.reverse();
+        Some(rows)
+    }
 }
 
 /// The rows and the nodes, by number, that the tables hold even if they have no calls.

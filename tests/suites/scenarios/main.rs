@@ -39,6 +39,8 @@ mod no_gpu;
 #[cfg(target_os = "linux")]
 mod one_queue;
 #[cfg(target_os = "linux")]
+mod open_calls;
+#[cfg(target_os = "linux")]
 mod options;
 #[cfg(target_os = "linux")]
 mod other_versions;
