@@ -38,6 +38,7 @@ macro_rules! cfg_if {
 }
 
 // CONTRIBUTING.md gives the order of these layers, and a test holds it.
+pub mod adapter;
 mod call;
 mod control;
 mod interop;

@@ -46,6 +46,19 @@ pub(crate) mod control {
         body
     }
 
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Place;
+
+    impl Place {
+        pub fn common(self, _: Self) -> Self {
+            self
+        }
+    }
+
+    pub fn install_adapter(_: fn(Place), _: fn() -> Option<Place>, _: fn()) -> bool {
+        false
+    }
+
     #[inline]
     pub fn set_budget(_: f64) {}
 

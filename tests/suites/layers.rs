@@ -21,7 +21,7 @@ const LAYERS: &[&[&str]] = &[
     &["record"],
     &["output"],
     &["span", "off"],
-    &["control", "macros", "interop", "parent"],
+    &["control", "macros", "interop", "parent", "adapter"],
     &["toolkit", "private"],
     &["command"],
 ];

@@ -60,7 +60,7 @@ pub(crate) fn start(_: &Inside) {
 
 fn start_kernels_mode() {
     kernels::start(kernels::Caller {
-        place: record::thread::innermost_stack,
+        place: record::adapter::place_of_driver_call,
         thread: || record::thread::current_id().0.get() as u32,
         without_spans: |callback| {
             let entered = Inside::unless_halted();

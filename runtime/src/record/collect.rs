@@ -5,7 +5,7 @@
 use std::{mem, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use super::{
-    guess,
+    adapter, guess,
     open::{OpenCall, Running, State},
     pending::PendingCalls,
     recorder::{self, CallHandle, Calls, Recorder},
@@ -54,6 +54,9 @@ fn collect_from(
     gpu_limit: Duration,
     lock_limit: Duration,
 ) -> usize {
+    if !gpu_limit.is_zero() {
+        adapter::flush();
+    }
     let mut unread: Vec<(&Recorder, u64)> = Vec::new();
     let stuck = visit_each(recorders, lock_limit, |recorder, pending, calls| {
         let ended_count = calls.ended_count;
@@ -150,6 +153,7 @@ fn read_into_store(
 
 /// Forgets every call that has begun. It visits no recorder: the store drops their old samples.
 pub(crate) fn reset(_: &Inside) {
+    adapter::flush();
     store::reset(clock::now());
     incidents::forget();
     kernels::reset();

@@ -5,6 +5,7 @@
 //! Nothing that can block, such as a driver call or the program's own code, runs under the lock of a
 //! recorder's open calls. CONTRIBUTING.md has the order of all locks.
 
+pub(crate) mod adapter;
 mod at_hand;
 pub(crate) mod budget;
 mod choice;

@@ -4,17 +4,17 @@
 use std::sync::Arc;
 
 use super::{measurement::Measurement, task::Task};
-pub(crate) use crate::record::Origin;
 use crate::{
     config::config,
     memory_source::MemorySource,
     os::{console, errno::KeptErrno},
     output::{self, Wait},
-    record::{Inside, budget, collect, switch, thread},
+    record::{Inside, adapter, budget, collect, switch, thread},
     report::Report,
-    source::{incidents, memory},
+    source::{incidents, kernels, memory},
     stream::StreamSource,
 };
+pub(crate) use crate::{record::Origin, source::kernels::Place};
 
 /// Runs `work` if this thread may take the runtime's locks.
 fn inside<T>(work: impl FnOnce(&Inside) -> T) -> Option<T> {
@@ -55,6 +55,15 @@ pub(crate) fn wrap<F: Future>(
     body: F,
 ) -> impl Future<Output = F::Output> + use<F> {
     Task::under(origin).run(body)
+}
+
+pub(crate) fn install_adapter(
+    spans_changed: fn(Place),
+    of_driver_call: fn() -> Option<Place>,
+    flush: fn(),
+) -> bool {
+    let hooks = adapter::Hooks { spans_changed, of_driver_call, flush };
+    inside(output::start).is_some() && kernels::is_on() && adapter::HOOKS.set(hooks).is_ok()
 }
 
 pub(crate) fn set_budget(share: f64) {

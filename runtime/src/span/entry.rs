@@ -6,7 +6,7 @@ use crate::{
     call::{Call, Named},
     os::errno::KeptErrno,
     output,
-    record::{self, CallHandle, Ending, Inside, Kind, shortcut, switch},
+    record::{self, CallHandle, Ending, Inside, Kind, adapter, shortcut, switch},
     registry::{LabelId, LabelText, Site},
     source::{kernels, ranges},
 };
@@ -82,6 +82,7 @@ unsafe fn enter(
     let handle =
         unsafe { record::enter(site, label, &mut call.stream, &call.options, kind, &inside) };
     output::stay_ahead_of_driver();
+    adapter::spans_changed();
     if ranges::are_on()
         && let Some(handle) = handle.filter(|_| site.is_admitted())
     {
@@ -109,5 +110,6 @@ pub(crate) fn close(handle: CallHandle, ending: Ending) {
             ranges::end(handle.id());
         }
         record::exit(handle, ending, &inside);
+        adapter::spans_changed();
     }
 }

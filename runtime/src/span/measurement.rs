@@ -7,7 +7,7 @@ use crate::{
     call::{Call, Named},
     os::errno::KeptErrno,
     output,
-    record::{CallHandle, Ending, Inside, Kind, collect, switch, thread},
+    record::{CallHandle, Ending, Inside, Kind, adapter, collect, switch, thread},
     registry::Site,
     report::Report,
     source::kernels,
@@ -32,6 +32,7 @@ impl Measurement {
         let around = thread::innermost_stack().unwrap_or_default();
         let id = collect::begin_measurement(call, &inside);
         kernels::begin_measurement(id, around);
+        adapter::spans_changed();
         Some(Self { call: Some(call), id })
     }
 

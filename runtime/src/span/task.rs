@@ -10,7 +10,7 @@ use super::entry;
 use crate::{
     call::{Call, Named},
     os::errno::KeptErrno,
-    record::{Ending, Inside, Kind, Origin, thread::TaskStack},
+    record::{Ending, Inside, Kind, Origin, adapter, thread::TaskStack},
     registry::Site,
     report::Untimed,
 };
@@ -104,6 +104,7 @@ impl<'a> Polling<'a> {
     fn begin(stack: &'a mut TaskStack) -> Self {
         let _errno = KeptErrno::new();
         stack.resume();
+        adapter::spans_changed();
         Self(stack)
     }
 }
@@ -112,5 +113,6 @@ impl Drop for Polling<'_> {
     fn drop(&mut self) {
         let _errno = KeptErrno::new();
         self.0.suspend();
+        adapter::spans_changed();
     }
 }

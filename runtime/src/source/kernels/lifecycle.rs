@@ -74,6 +74,14 @@ pub(crate) fn push(callers: Stack, path: CallPath) -> Stack {
     lock(&CALLS).stacks.push(callers, path)
 }
 
+impl Place {
+    /// A measurement has a higher number than those around it.
+    pub fn common(self, other: Self) -> Self {
+        let stack = lock(&CALLS).stacks.frames.common(self.stack, other.stack);
+        Self { stack, measurement: self.measurement.min(other.measurement) }
+    }
+}
+
 pub(crate) fn reset() {
     let Some(session) = session() else { return };
     session.take_dropped();

@@ -23,7 +23,7 @@ impl Stack {
 }
 
 /// Where a driver call was made.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Place {
     pub stack: Stack,
     /// The innermost [`measure`](crate::measure) around it.
@@ -57,6 +57,15 @@ impl Frames {
 
     pub fn row(&self, stack: Stack) -> Option<u32> {
         self.innermost(stack).map(|frame| frame.row)
+    }
+
+    /// The spans that enclose both.
+    pub fn common(&self, mut one: Stack, mut other: Stack) -> Stack {
+        while one != other {
+            let later = if one.0 > other.0 { &mut one } else { &mut other };
+            *later = self.0[later.index() - 1].callers;
+        }
+        one
     }
 
     /// Every stack, in order of [`Stack::index`].
