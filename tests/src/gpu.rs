@@ -76,6 +76,13 @@ impl Gpu {
         Self { stream, ..self.clone() }
     }
 
+    /// The same stream, with a `spin` whose name has this in front.
+    pub fn with_prefix(&self, prefix: &str) -> Self {
+        let name = format!("{prefix}spin");
+        let module = self.context().load_module(Ptx::from_src(SPIN_PTX.replace("spin", &name)));
+        Self { spin: module.and_then(|it| it.load_function(&name)).expect(&name), ..self.clone() }
+    }
+
     pub fn on_new_stream(&self) -> Self {
         self.on(self.context().new_stream().expect("a stream"))
     }

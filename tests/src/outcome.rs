@@ -124,7 +124,8 @@ pub trait Rows {
     /// The texts of the notes of this kind.
     fn notes_of(&self, kind: &str) -> Vec<&str>;
     fn unrecorded(&self) -> Option<Unrecorded>;
-    /// Asserts that `calls` is `gpu.count` plus `untimed` in every row.
+    /// Asserts that `calls` is `gpu.count` plus `untimed` in every row, and that each device's
+    /// account adds up.
     fn assert_balanced(&self);
 }
 
@@ -156,6 +157,10 @@ impl Rows for Report {
         for row in &self.functions {
             let timed = row.gpu.as_ref().map_or(0, |gpu| gpu.count);
             assert_eq!(row.calls, timed + row.untimed.values().sum::<u64>(), "{row:#?}");
+        }
+        for gpu in &self.gpus {
+            let exposed_ns = gpu.exposed_communication_ns + gpu.exposed_copy_ns;
+            assert_eq!(gpu.compute_ns + exposed_ns + gpu.idle_ns, gpu.window_ns, "{gpu:?}");
         }
     }
 }

@@ -81,6 +81,9 @@ pub(crate) unsafe fn enter(
     }
     if kernels::is_on() {
         set_kernel_stack(&mut call, open, is_counted);
+        if kind != Kind::Task {
+            kernels::turn(call.thread, call.stack);
+        }
     }
     if call.handed == Handed::PassesOn && is_measured {
         parent::pause_callers(&mut call, open, true);
@@ -230,16 +233,24 @@ fn leave_stack(
     }
     if thread.top.get() == handle(call.key) {
         calls.open.pop(call, covered_ns);
-        return thread.top.set(handle(call.parent));
+        thread.top.set(handle(call.parent));
+        if kernels::is_on() {
+            turn_from(thread, recorder, &calls.open, call);
+        }
+        return;
     }
     let child = calls.open.unlink(call, covered_ns);
     if call.kind == Kind::Free {
         recorder.is_disturbed.store(true, Relaxed);
     }
+    close_kernel_stack(call);
     if call.kind == Kind::Function {
         thread.top.set(handle(call.parent));
     } else if let Some(child) = child.filter(|&child| thread.top.get() == handle(child)) {
         make_sibling(calls, child, call);
+    }
+    if kernels::is_on() {
+        turn_from(thread, recorder, &calls.open, call);
     }
 }
 
@@ -281,6 +292,25 @@ fn make_sibling(Calls { open, samples, .. }: &mut Calls, key: CallKey, ended: &O
 fn set_kernel_stack(call: &mut OpenCall, open: &OpenCalls, is_counted: bool) {
     let callers = open.innermost(call.parent).stack;
     let is_warm_up = [call.skip, call.own_skip].contains(&Some(Untimed::Warmup));
-    call.stack =
-        if is_counted && !is_warm_up { kernels::push(callers, call.path) } else { callers };
+    close_kernel_stack(call);
+    call.is_in_stack = is_counted && !is_warm_up;
+    call.stack = match call.is_in_stack {
+        true => kernels::call_opened(callers, call.path, call.queue().ok()),
+        false => callers,
+    };
+}
+
+fn close_kernel_stack(call: &mut OpenCall) {
+    if mem::take(&mut call.is_in_stack) {
+        kernels::call_closed(call.stack);
+    }
+}
+
+/// Tells the kernels mode which span is innermost now that `call` has ended.
+#[cold]
+fn turn_from(thread: &ThreadState, recorder: &Recorder, open: &OpenCalls, call: &mut OpenCall) {
+    close_kernel_stack(call);
+    if let Some(top) = thread.top.get().filter(|top| std::ptr::eq(top.recorder, recorder)) {
+        kernels::turn(thread.id(), open.innermost(top.key).stack);
+    }
 }

@@ -59,6 +59,8 @@ pub(super) struct OpenCall {
     pub path: CallPath,
     /// In the kernels mode, the spans that its launches belong to.
     pub stack: Stack,
+    /// Whether the innermost of those is its own.
+    pub is_in_stack: bool,
     pub target: Target,
     /// Dropping the last share of a stream calls the driver, so take it out of the lock first.
     pub owner: Option<StreamOwner>,
@@ -110,6 +112,7 @@ impl OpenCall {
             thread: ThreadId(NonZeroU64::MAX),
             path: CallPath::ROOT,
             stack: Stack::default(),
+            is_in_stack: false,
             target: Target::NO_DEVICE,
             owner: None,
             state: State::Filtered,

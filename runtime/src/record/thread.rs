@@ -24,7 +24,7 @@ use crate::{
         clock,
         contexts::{self, TrackedContext},
         incidents,
-        kernels::Place,
+        kernels::{self, Place},
     },
     stats::{CallKey, ThreadId, timeline},
     stream::Stream,
@@ -140,6 +140,7 @@ impl ThreadState {
         if let Some(CallHandle { recorder, key }) = self.top.take() {
             recorder.lock().open.abandon(key);
         }
+        note_turn();
         self.named_streams.release();
         self.set_default_stream(None);
         if let Some(recorder) = self.recorder.take() {
@@ -269,6 +270,14 @@ pub(crate) fn innermost_stack() -> Option<Place> {
     in_span.or_else(|| switch::is_on().then(Place::default))
 }
 
+/// Tells the kernels mode of a change of this thread's top that is no call's entry or exit.
+#[cold]
+fn note_turn() {
+    if kernels::is_on() {
+        kernels::turn(current_id(), innermost_stack().unwrap_or_default().stack);
+    }
+}
+
 pub(crate) fn current_id() -> ThreadId {
     with(ThreadState::id)
 }
@@ -308,6 +317,11 @@ impl TaskStack {
             shortcut::open_frames(inside.thread());
         }
         self.top = with(|thread| thread.top.replace(self.top));
+        if kernels::is_on()
+            && let Some(_inside) = Inside::unless_halted()
+        {
+            note_turn();
+        }
         if self.lends_stream
             && !switch::is_halted()
             && let Some(own) = self.own

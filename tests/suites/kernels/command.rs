@@ -61,7 +61,7 @@ fn every_format_has_the_figures_and_a_kernels_name_stays_text() {
     for format in ["table", "md", "html"] {
         let text = show(format);
         assert!(text.contains("8.00 ms") && text.contains("Waits and copies"), "{text}");
-        assert!(!text.contains('\u{1b}'), "{text}");
+        assert!(text.contains("GPU 0, over ") && !text.contains('\u{1b}'), "{text}");
     }
     assert!(show("html").contains("k&lt;script&gt;") && !show("html").contains("k<script>"));
     assert!(show("tree").contains("kernel time"));

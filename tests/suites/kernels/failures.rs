@@ -170,16 +170,16 @@ fn dropped_records_and_silence_are_counted() {
 }
 
 #[apply(case)]
-fn records_without_times_have_their_own_cause_and_give_no_verdict() {
+fn records_without_times_have_their_own_cause_and_give_no_account() {
     let program = || {
         let gpu = Gpu::new();
         let _span = span!("all", stream = gpu.stream);
         (0..500).for_each(|_| gpu.spin_us(100));
     };
-    let outcome = traced(program).simulated().env("CUPTI_STAND_IN", "untimed_every=1").run();
+    let outcome = traced(program).simulated().env("CUPTI_STAND_IN", "untimed_every=2").run();
     let report = outcome.report();
-    assert!(report.notes_of("kernels_missing")[0].contains("500 came without times"));
-    assert!(!outcome.stderr.contains("bound by") && !outcome.stderr.contains("not ended"));
+    assert!(report.notes_of("kernels_missing")[0].contains("250 came without times"));
+    assert!(!report.gpus.is_empty() && !outcome.stderr.contains("GPU 0, over"));
 }
 
 #[apply(case)]
@@ -211,7 +211,7 @@ fn a_fatal_error_is_noted_and_cupti_is_left_alone() {
     ] {
         let scenario = traced(program).simulated().env("CUPTI_STAND_IN", setting);
         let outcome = scenario.env("GPU_TIMED_OUTPUT", "stderr,report.json,all.trace.json").run();
-        assert!(!outcome.stderr.contains("bound by"));
+        assert!(!outcome.stderr.contains("GPU 0, over"));
         let report = outcome.report();
         assert!(report.notes_of("kernels_failed")[0].contains(text), "{:?}", report.notes);
         let Unrecorded { missing, late, has_failed } = report.unrecorded().unwrap();
@@ -284,6 +284,7 @@ fn an_exit_inside_a_span_while_threads_launch_keeps_its_status_and_its_report() 
     if outcome.driver.is_simulator() {
         assert_kernels(&outcome, outcome.row("main").all(), 1, 30_000);
         assert_eq!(outcome.report().notes_of("kernels_missing"), [""; 0]);
+        assert!(outcome.report().gpus[0].compute_ns >= 30_000_000, "`main` has not ended");
     }
 }
 

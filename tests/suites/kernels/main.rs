@@ -1,5 +1,6 @@
 //! The kernels mode and NVTX, on the CUPTI stand-in or on a real GPU with NVIDIA's library.
 
+mod account;
 mod adapter;
 #[path = "../scenarios/allocator.rs"]
 mod allocator;

@@ -2,12 +2,15 @@
 
 use super::{
     names::Names,
+    overlaps::Overlaps,
+    spans::RowCalls,
     stacks::{Frame, Frames, Stack},
     sums::Sums,
 };
 use crate::{
     report::{
         Kernel, Launched, Note, Report,
+        accounts::Accounts,
         launched::Unrecorded,
         sums::Sum,
         timeline::{DeviceWork, LaunchPoint},
@@ -21,6 +24,9 @@ pub(crate) struct Figures {
     rows: Vec<RowWork>,
     nodes: Vec<NodeWork>,
     busy_ns: Vec<u64>,
+    replays: Vec<u64>,
+    pub(super) calls: Vec<RowCalls>,
+    pub(super) accounts: Accounts,
     outside_spans: Launched,
     kernels: Vec<Kernel>,
     pub(super) work: Vec<DeviceWork>,
@@ -42,8 +48,7 @@ struct NodeWork {
 }
 
 impl Figures {
-    pub(super) fn of(sums: &mut Sums, frames: &Frames, names: &Names) -> Self {
-        let overlaps = sums.overlaps_so_far(frames);
+    pub(super) fn of(sums: &Sums, overlaps: &Overlaps, frames: &Frames, names: &Names) -> Self {
         let (mut by_stack, mut by_kernel) = (sums.by_stack.clone(), sums.by_kernel.clone());
         for (&(stack, name), waited_ns) in &overlaps.waited_ns {
             let of_kernel = &mut by_kernel.entry((name, frames.row(stack))).or_default().total_ns;
@@ -52,7 +57,8 @@ impl Figures {
             }
         }
 
-        let mut figures = Self { busy_ns: overlaps.busy_ns(), ..Self::default() };
+        let (busy_ns, replays) = (overlaps.busy_ns(), sums.replays.by_row.clone());
+        let mut figures = Self { busy_ns, replays, ..Self::default() };
         for (stack, work) in frames.stacks().zip(by_stack).filter(|(_, work)| !work.is_empty()) {
             if stack == Stack::EMPTY {
                 figures.outside_spans = work;
@@ -83,12 +89,13 @@ impl Figures {
     }
 
     /// The rows and the nodes that a report must hold even if they have no call: after a reset, a
-    /// graph's replays still add to those that it was captured in.
+    /// graph's replays still add to those that it was captured in, and the accounts name rows.
     pub fn paths_with_work(&self) -> Wanted {
-        Wanted {
-            rows: self.rows.iter().map(|row| !row.with_callees.is_empty()).collect(),
-            nodes: self.nodes.iter().map(|node| node.kernel_ns > 0).collect(),
+        let mut rows = Vec::from_iter(self.rows.iter().map(|row| !row.with_callees.is_empty()));
+        for row in self.accounts.rows() {
+            *grown_to(&mut rows, row) = true;
         }
+        Wanted { rows, nodes: self.nodes.iter().map(|node| node.kernel_ns > 0).collect() }
     }
 
     /// The places give each of the store's rows and nodes its index in the report.
@@ -104,6 +111,12 @@ impl Figures {
             function.launched = Some(work.with_callees);
             function.self_launched = Some(work.own);
             function.busy_ns = Some(self.busy_ns.get(row).copied().unwrap_or(0));
+            // One thread's calls follow each other, but on different streams their work need not.
+            let calls = self.calls.get(row).copied().unwrap_or_default();
+            let sum_ns = work.with_callees.kernel_ns.plus(&work.with_callees.transfer_ns());
+            function.concurrent =
+                calls.have_overlapped || calls.have_many_queues && function.busy_ns < Some(sum_ns);
+            function.replays = self.replays.get(row).copied().filter(|&count| count > 0);
         }
         for (node, place) in placed(node_places) {
             let work = self.nodes.get(node).copied().unwrap_or_default();
@@ -114,6 +127,8 @@ impl Figures {
         report.outside_spans = Some(self.outside_spans);
         report.kernels = Some(self.kernels);
         report.kernels = report.kernels_moved(place_of);
+        let accounts = self.accounts.renumbered(row_places);
+        report.gpus = accounts.gpus;
         report.unrecorded = self.unrecorded;
         report.notes.extend(self.notes);
         if let Some(timeline) = &mut report.timeline {

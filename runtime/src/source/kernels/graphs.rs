@@ -1,11 +1,14 @@
-//! Remembers the spans that each node of a CUDA graph was captured in.
+//! Remembers the spans that each node of a CUDA graph was captured in, and counts their replays.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::stacks::Stack;
+use super::stacks::{Frames, Stack};
+use crate::stats::grown_to;
 
 /// This many fit a hash table of 17 MB.
 pub(super) const MOST_NODES: usize = 900_000;
+/// A replay counts once in a row, unless this many others are counted between two of its records.
+const RECENT_REPLAYS: usize = 50_000;
 
 /// By CUPTI's node id, which is never used twice. It has at least the [`MOST_NODES`] that were last
 /// made or replayed. A destroyed node stays too, since its records can come after it is gone.
@@ -29,5 +32,29 @@ impl Graphs {
     pub fn stack_of(&mut self, node: u64) -> Option<Stack> {
         let young = self.young.get(&node).copied();
         young.or_else(|| self.old.remove(&node).inspect(|&stack| self.insert(node, stack)))?
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Replays {
+    pub by_row: Vec<u64>,
+    /// The young and the old pairs of a launch and a row.
+    counted: [FxHashSet<(u32, u32)>; 2],
+}
+
+impl Replays {
+    /// Counts a launch in the rows that a node was captured in. A row that is also around the launch
+    /// has a call to show for the work.
+    pub fn add(&mut self, launch: u32, captured_in: Stack, launched_in: Stack, frames: &Frames) {
+        let [young, old] = &mut self.counted;
+        for row in frames.walk(captured_in).map(|frame| frame.row) {
+            if young.insert((launch, row)) && !old.contains(&(launch, row)) {
+                let is_around = frames.walk(launched_in).any(|frame| frame.row == row);
+                *grown_to(&mut self.by_row, row as usize) += u64::from(!is_around);
+            }
+        }
+        if young.len() >= RECENT_REPLAYS {
+            *old = std::mem::take(young);
+        }
     }
 }

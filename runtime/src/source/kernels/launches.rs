@@ -25,7 +25,7 @@ pub(super) struct Launch {
     /// Not if recording was off, or if there has been a reset since. No reset touches a measurement.
     pub is_since_reset: bool,
     pub thread: u32,
-    /// Read only for a timeline.
+    /// Exact for a timeline. Otherwise it is the time of the latest turn before it.
     pub at_ns: u64,
     pub buffers_lent: u32,
     /// Whether it has had no record, and has not been counted as lost.
@@ -44,8 +44,11 @@ impl Launch {
     /// Whether its call has returned, and these buffers may hold records that are worth a wait.
     /// Nothing says which record is a replay's last.
     pub fn is_pending_in(&self, loans: &Loans) -> bool {
+        self.buffers_lent != IN_CALL && self.may_get_record_from(loans)
+    }
+
+    pub fn may_get_record_from(&self, loans: &Loans) -> bool {
         (self.is_waiting || self.kind == CallKind::LaunchGraph)
-            && self.buffers_lent != IN_CALL
             && loans.may_hold(self.thread, self.buffers_lent)
     }
 

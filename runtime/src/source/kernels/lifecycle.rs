@@ -12,7 +12,7 @@ use super::{
     lacks::Lacks,
     launches::Launch,
     listener::Attribution,
-    stacks::{Place, Stack},
+    stacks::Place,
     state::{CALLER, CALLS, Caller, SESSION},
     sums::Sums,
     totals::{self, Totals},
@@ -21,7 +21,7 @@ use crate::{
     config::config,
     driver::cupti::{self, Listener, Loans, Session},
     report::Note,
-    stats::{CallPath, store::MeasurementId},
+    stats::store::MeasurementId,
     sync::{lock, poll},
 };
 
@@ -66,12 +66,6 @@ pub(crate) fn why_unavailable() -> Option<Note> {
     };
     let text = format!("The kernels mode has no figures: {cause}. The other figures are whole.");
     Some(Note { kind: "kernels_unavailable".to_owned(), text })
-}
-
-/// The stack of a call that begins inside `callers`.
-#[cold]
-pub(crate) fn push(callers: Stack, path: CallPath) -> Stack {
-    lock(&CALLS).stacks.push(callers, path)
 }
 
 impl Place {
@@ -131,11 +125,18 @@ pub(crate) fn collect(
         _ => (sums.lacks, late.max(has_pending.into())),
     };
 
-    let mut figures = Figures::of(sums, &totals.stacks.frames, &totals.names);
+    let mut overlaps = sums.overlaps_so_far(&totals.stacks.frames);
+    let mut figures = Figures::of(sums, &overlaps, &totals.stacks.frames, &totals.names);
+    figures.calls = totals.spans.calls.clone();
     figures.unrecorded = lacks.unrecorded(late);
     figures.notes = lacks.notes(late, totals.stacks.has_lost_callers);
+    // A measurement has only a part of the devices' work.
+    if measurement.is_none() {
+        overlaps.account.settle(&totals.spans, &totals.clocks);
+        figures.accounts.gpus = overlaps.account.export(&mut figures.notes);
+    }
     if with_timeline {
-        figures.work = totals.timeline.export(&totals.names, &totals.stacks.frames);
+        figures.work = totals.timeline.export(&totals.names, &totals.stacks.frames, &totals.clocks);
         figures.dropped_work = totals.timeline.dropped;
     }
     Some(figures)

@@ -1,31 +1,29 @@
 //! What happens inside the driver's calls: each is tied to the spans open on the calling thread.
 
-use std::{
-    cell::Cell,
-    sync::{
-        Once,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-};
+use std::{cell::Cell, hash::BuildHasher, sync::Once};
+
+use rustc_hash::FxBuildHasher;
 
 use super::{
     allocations,
+    flush::flush_soon,
     launches::Launch,
-    stacks::Place,
-    state::{CALLER, CALLS, Change, SESSION},
+    stacks::{Place, Stack},
+    state::{CALLER, CALLS, Change},
     totals,
 };
 use crate::{
     config::config,
     driver::cupti::{self, Allocation, CallKind, DriverCall, Listener, Record},
     source::clock,
+    stats::{CallPath, Queue, ThreadId},
     sync::lock,
 };
 
 /// If no record comes for this long, a launching thread empties the log itself.
 const LONGEST_LOG: usize = 1 << 15;
-/// More than the threads of a server keep in use.
-const MANY_BUFFERS: usize = 512;
+/// Fewer than the window keeps, so that a quiet thread's records come before their time has left it.
+const RECORDS_FOR_A_FLUSH: usize = 25_000;
 
 thread_local! {
     /// No destructor, so it works during a thread's end and in exit handlers.
@@ -117,28 +115,20 @@ impl Listener for Attribution {
         allocations::context_destroyed(context);
     }
 
-    /// The buffer of a thread that has ended comes back only at a flush, which no callback may make.
     fn buffer_lent(open: usize) {
-        static FLUSH_AT: AtomicUsize = AtomicUsize::new(MANY_BUFFERS);
-        let flush = || {
-            Self::around(&mut |may_flush| {
-                if may_flush && let Some(Ok(session)) = SESSION.get() {
-                    session.flush(false);
-                }
-            });
-            FLUSH_AT.store(MANY_BUFFERS.max(cupti::loans(0).map_or(0, |it| 2 * it.count)), Relaxed);
-        };
-        if FLUSH_AT.fetch_update(Relaxed, Relaxed, |at| (open >= at).then_some(usize::MAX)).is_ok()
-        {
-            // `std::thread` will do: in this mode the library is never unloaded.
-            let _ = std::thread::Builder::new().spawn(flush);
-        }
+        flush_soon(Some(open));
     }
 
     fn work_ended(records: &[Record]) {
         let Some((mut totals, loans)) = totals::current().zip(cupti::loans(0)) else { return };
         for record in records {
             totals.add(record, loans.count);
+        }
+        totals.settle();
+        totals.unflushed += records.len();
+        if totals.unflushed >= RECORDS_FOR_A_FLUSH {
+            totals.unflushed = 0;
+            flush_soon(None);
         }
     }
 
@@ -149,7 +139,7 @@ impl Listener for Attribution {
             let cupti_ns = read_clock()?;
             Some((clock::now().saturating_sub(before_ns), cupti_ns, before_ns))
         };
-        let readings = (0..3).filter(|_| config().keeps_timeline).filter_map(read_both).min();
+        let readings = (0..3).filter_map(read_both).min();
         let Some(mut totals) = totals::current() else { return };
         totals.ledgers.since_reset.lacks.dropped += dropped;
         // Nothing says whose the records were.
@@ -157,9 +147,26 @@ impl Listener for Attribution {
             sums.lacks.dropped += dropped;
         }
         if let Some((_, cupti_ns, host_ns)) = readings {
-            totals.timeline.match_clocks(cupti_ns, host_ns);
+            totals.clocks.add(cupti_ns, host_ns);
         }
     }
+}
+
+/// Gives the stack of a counted call that begins inside `callers`.
+pub(crate) fn call_opened(callers: Stack, path: CallPath, queue: Option<Queue>) -> Stack {
+    let mut calls = lock(&CALLS);
+    let stack = calls.stacks.push(callers, path);
+    calls.log.push(Change::Opened(stack, queue.map(|it| FxBuildHasher.hash_one(it))));
+    stack
+}
+
+pub(crate) fn call_closed(stack: Stack) {
+    log(Change::Closed(stack));
+}
+
+/// Notes a thread's innermost span from now on.
+pub(crate) fn turn(thread: ThreadId, to: Stack) {
+    log(Change::Turned { thread: thread.0.get() as u32, to, at_ns: clock::now() });
 }
 
 fn place() -> Option<Place> {

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{
+    account::Account,
     names::NameId,
     stacks::{Frames, Stack},
     window::{Interval, StreamKey},
@@ -21,16 +22,18 @@ pub(super) struct Overlaps {
     /// Under programmatic dependent launch, a kernel starts during the one before it on its stream,
     /// and waits for that to end. This is the part of the kernels' lengths that was such a wait.
     pub waited_ns: FxHashMap<(Stack, NameId), u64>,
+    pub account: Account,
 }
 
 impl Overlaps {
     #[inline]
     pub fn add(&mut self, interval: &Interval, frames: &Frames) {
-        let &Interval { start_ns, end_ns, stack, stream, kernel } = interval;
+        let &Interval { start_ns, end_ns, stack, stream, .. } = interval;
+        self.account.add(interval);
         for frame in frames.walk(stack).filter(|frame| frame.is_first_of_row) {
             grown_to(&mut self.by_row, frame.row as usize).add(start_ns, end_ns);
         }
-        let Some(name) = kernel else { return };
+        let Some(name) = interval.kernel() else { return };
         let Some((last_start_ns, last_end_ns)) = self.by_stream.get_mut(&stream) else {
             if self.by_stream.len() >= MOST_STREAMS {
                 self.by_stream.retain(|_, (_, last_end_ns)| *last_end_ns > start_ns);

@@ -53,6 +53,15 @@ pub(super) enum Change {
         syncs: u32,
         blocked_ns: u64,
     },
+    /// A thread has another innermost span.
+    Turned {
+        thread: u32,
+        to: Stack,
+        at_ns: u64,
+    },
+    /// A call has begun, with a hash of the queue that it is timed on.
+    Opened(Stack, Option<u64>),
+    Closed(Stack),
     NodeCaptured(u64, Stack),
     /// An executable graph runs clones of the captured nodes.
     NodeCloned {

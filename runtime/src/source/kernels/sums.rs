@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{
+    graphs::Replays,
     lacks::Lacks,
     names::NameId,
     overlaps::Overlaps,
@@ -24,10 +25,11 @@ pub(super) struct Sums {
     pub by_stack: Vec<Launched>,
     /// By name and innermost row.
     pub by_kernel: FxHashMap<(NameId, Option<u32>), KernelTotal>,
+    pub replays: Replays,
     pub lacks: Lacks,
     window: Window,
     /// Of the work that has left the window.
-    overlaps: Overlaps,
+    pub overlaps: Overlaps,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -55,7 +57,8 @@ impl Sums {
                 *sum = sum.saturating_add(amount);
             }
         }
-        if let Some(name) = &mut interval.kernel {
+        if interval.kernel().is_some() {
+            let name = &mut interval.name;
             work.kernels += 1;
             work.kernel_ns = work.kernel_ns.saturating_add(ns);
             let row = frames.row(interval.stack);
@@ -66,7 +69,19 @@ impl Sums {
             total.count += 1;
             total.total_ns = total.total_ns.saturating_add(ns);
         }
+        self.put_in_order(interval, buffers, frames);
+    }
+
+    #[inline]
+    pub fn put_in_order(&mut self, interval: Interval, buffers: usize, frames: &Frames) {
         self.window.push(interval, buffers, |oldest| self.overlaps.add(oldest, frames));
+    }
+
+    /// Takes from the window the work that started before a time, since all of that has come.
+    pub fn complete_until(&mut self, ns: u64, frames: &Frames) {
+        let count = |all: &[Interval]| all.partition_point(|it| it.start_ns < ns);
+        self.window.move_on(count, |oldest| self.overlaps.add(oldest, frames));
+        self.overlaps.account.latest_ns = self.overlaps.account.latest_ns.max(ns);
     }
 
     /// With the work that is still in the window. That stays there, since earlier work may yet come.

@@ -11,14 +11,18 @@ use std::{
 use rustc_hash::FxHashMap;
 
 use super::{
+    account::Account,
+    clocks::Clocks,
+    flush::flush_soon,
     graphs::Graphs,
     launches::Launches,
-    names::Names,
+    names::{self, NameId, Names},
+    spans::Spans,
     stacks::{Frames, MOST_STACKS, Stack},
     state::{CALLS, Calls, Change},
     sums::{Ledgers, Sums},
     timeline::{Entry, WorkTimeline},
-    window::{Interval, StreamKey},
+    window::{Interval, Part, StreamKey},
 };
 use crate::{
     config::config,
@@ -27,6 +31,9 @@ use crate::{
     sync::{LOCK_LIMIT, Mutex, MutexGuard, lock_within},
 };
 
+/// A kernel can seem to start before its launch, and the clocks drift apart between readings.
+const CLOCK_SLACK_NS: u64 = 2_000_000;
+
 #[derive(Default)]
 #[repr(align(128))]
 pub(super) struct Totals {
@@ -34,9 +41,13 @@ pub(super) struct Totals {
     pub launches: Launches,
     pub names: Names,
     pub ledgers: Ledgers,
+    pub spans: Spans,
+    pub clocks: Clocks,
     pub timeline: WorkTimeline,
     /// Whether the last flush has begun, which gives up on the work that has not ended.
     pub is_ending: bool,
+    /// The records since a flush was last asked for on their account.
+    pub unflushed: usize,
     graphs: Graphs,
     /// Empty between uses, and kept for its room.
     changes: Vec<Change>,
@@ -88,14 +99,17 @@ pub(super) fn current() -> Option<MutexGuard<'static, Totals>> {
 impl Totals {
     /// Takes over what the program's threads have logged. That has each launch before its record exists.
     fn catch_up(&mut self, mut calls: MutexGuard<'_, Calls>) -> Option<()> {
-        let Self { stacks, launches, ledgers, graphs, changes, .. } = self;
+        let Self { stacks, launches, ledgers, graphs, spans, changes, .. } = self;
         std::mem::swap(&mut calls.log, changes);
         stacks.frames.catch_up_with(&calls.stacks.frames);
         stacks.has_lost_callers = calls.stacks.has_lost_callers;
         drop(calls);
         for change in changes.drain(..) {
             match change {
-                Change::Began(launch) => launches.begin(launch),
+                Change::Began(mut launch) => {
+                    launch.at_ns = if launch.at_ns == 0 { spans.latest_ns } else { launch.at_ns };
+                    launches.begin(launch);
+                }
                 Change::Returned { id, buffers_lent } => {
                     launches.by_id.entry(id).and_modify(|it| it.buffers_lent = buffers_lent);
                 }
@@ -108,6 +122,11 @@ impl Totals {
                         work.blocked_ns += blocked_ns;
                     })
                 }
+                Change::Turned { thread, to, at_ns } => {
+                    spans.turn(thread, stacks.frames.row(to), at_ns)
+                }
+                Change::Opened(stack, queue) => spans.open(stack, queue, &stacks.frames),
+                Change::Closed(stack) => spans.close(stack, &stacks.frames),
                 Change::NodeCaptured(node, stack) => graphs.insert(node, Some(stack)),
                 Change::NodeCloned { node, original } => {
                     let stack = graphs.stack_of(original);
@@ -118,7 +137,28 @@ impl Totals {
         if launches.is_full() {
             launches.make_room(&cupti::loans(0)?, ledgers);
         }
+        if spans.needs_room() {
+            let loans = cupti::loans(0)?;
+            let awaited = launches.by_id.values().filter(|it| it.may_get_record_from(&loans));
+            let oldest_ns = awaited.map(|it| it.at_ns).fold(spans.latest_ns, u64::min);
+            let complete_ns = self.clocks.to_cupti(oldest_ns).saturating_sub(CLOCK_SLACK_NS);
+            ledgers.since_reset.complete_until(complete_ns, &stacks.frames);
+            self.settle();
+            flush_soon(None);
+        }
         Some(())
+    }
+
+    /// Shares out the idle time between the work that has left the window, and makes room for spans.
+    pub fn settle(&mut self) {
+        let account = &mut self.ledgers.since_reset.overlaps.account;
+        if account.latest_ns > account.settled_ns || self.spans.needs_room() {
+            account.settle(&self.spans, &self.clocks);
+            self.spans.make_room(self.clocks.to_host(account.settled_ns).unwrap_or(0));
+        }
+        for (_, sums) in self.ledgers.measurements.values_mut() {
+            sums.overlaps.account = Account::default();
+        }
     }
 
     /// Adds a record that came with this many `buffers` out.
@@ -140,18 +180,31 @@ impl Totals {
         let stack =
             capture.flatten().map_or(place.stack, |it| stacks.join(place.stack, it, Stack::EMPTY));
 
-        let (kernel, transfer) = match record.kind {
-            WorkKind::Kernel { mangled_name } => (Some(self.names.id(mangled_name)), None),
-            WorkKind::Transfer { transfer, bytes, .. } => (None, Some((transfer, bytes))),
+        let (part, name, transfer) = match record.kind {
+            WorkKind::Kernel { mangled_name: it } if names::is_communication(it) => {
+                (Part::Communication, self.names.id(it), None)
+            }
+            WorkKind::Kernel { mangled_name } => (Part::Compute, self.names.id(mangled_name), None),
+            WorkKind::Transfer { transfer, bytes, .. } => {
+                (Part::Copy, NameId::OTHERS, Some((transfer, bytes)))
+            }
         };
         let (device, context) = (record.device as u16, record.context as u16);
         let stream = StreamKey { device, context, stream: record.stream };
-        let interval = Interval { start_ns, end_ns, stream, stack, kernel };
+        let interval = Interval { start_ns, end_ns, stream, stack, part, name };
         ledgers.visit(place, is_since_reset, |sums, around| {
             let stack = stacks.join(Stack::EMPTY, stack, around);
             sums.add(record.kind, Interval { stack, ..interval }, buffers, &stacks.frames);
             sums.lacks.forgotten += u64::from(was_forgotten);
+            if let Some(captured_in) = capture.flatten() {
+                let launched_in = stacks.join(Stack::EMPTY, place.stack, around);
+                sums.replays.add(record.correlation, captured_in, launched_in, &stacks.frames);
+            }
         });
+        if !is_since_reset {
+            let unrecorded = Interval { part: Part::Unrecorded, stack: Stack::EMPTY, ..interval };
+            ledgers.since_reset.put_in_order(unrecorded, buffers, &stacks.frames);
+        }
         if config().keeps_timeline && is_since_reset {
             let launch = launch.map(|launch| (place.stack, launch.thread, launch.at_ns));
             self.timeline.push(Entry { interval, transfer, launch });
@@ -164,6 +217,7 @@ impl Totals {
             launch.is_since_reset = false;
         }
         self.ledgers.since_reset = Sums::default();
+        self.spans.reset();
         self.timeline.clear();
     }
 }

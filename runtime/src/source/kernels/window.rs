@@ -24,7 +24,25 @@ pub(super) struct Interval {
     pub end_ns: u64,
     pub stream: StreamKey,
     pub stack: Stack,
-    pub kernel: Option<NameId>,
+    pub part: Part,
+    /// Only a kernel has a name of its own.
+    pub name: NameId,
+}
+
+/// What some work counts as in its device's account.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Part {
+    Compute,
+    Communication,
+    Copy,
+    /// It was launched before a reset, or while recording was off.
+    Unrecorded,
+}
+
+impl Interval {
+    pub fn kernel(&self) -> Option<NameId> {
+        matches!(self.part, Part::Compute | Part::Communication).then_some(self.name)
+    }
 }
 
 #[derive(Default)]
@@ -42,10 +60,16 @@ impl Window {
         let kept = LEAST_KEPT.max(self.buffers * KEPT_FOR_A_BUFFER);
         if self.intervals.len() >= 2 * kept {
             let count = self.intervals.len() - kept;
-            self.in_order()[..count].iter().for_each(moves_on);
-            self.intervals.drain(..count);
+            self.move_on(|_| count, moves_on);
             self.buffers = 0;
         }
+    }
+
+    /// Gives the oldest intervals, as many as `count` finds.
+    pub fn move_on(&mut self, count: impl Fn(&[Interval]) -> usize, to: impl FnMut(&Interval)) {
+        let count = count(self.in_order());
+        self.intervals[..count].iter().for_each(to);
+        self.intervals.drain(..count);
     }
 
     pub fn in_order(&mut self) -> &[Interval] {
