@@ -15,13 +15,16 @@ use crate::{
         collect::{GPU_LIMIT, collect, collect_inside, collect_without_driver, oldest_open_calls},
         switch,
     },
-    report::{Memory, Note, OpenCall, Report, model::RuntimeCopy},
+    report::{Memory, Note, OpenCall, Report, accounts::Accounts, model::RuntimeCopy},
     source::{
         clock, incidents,
         kernels::{self, Figures, Flush},
         memory,
     },
-    stats::store::{self, Activity, Contents, MeasurementId},
+    stats::{
+        grown_to,
+        store::{self, Activity, Contents, MeasurementId},
+    },
     sync::LOCK_LIMIT,
 };
 
@@ -94,19 +97,42 @@ fn snapshot(wait: Wait, with_timeline: bool, is_last: bool, inside: &Inside) -> 
     let uses_driver = wait != Wait::WithoutDriver;
     let stuck_threads = if uses_driver { collect(gpu_limit, lock_limit, inside) } else { 0 };
     let launched = kernels::collect(flush, None, with_timeline);
-    let wanted = launched.as_ref().map(Figures::paths_with_work).unwrap_or_default();
+    let mut accounts = memory::accounts(matches!(wait, Wait::ForGpu | Wait::No), lock_limit);
+    accounts.gpus = launched.as_ref().map(|it| it.gpus.clone()).unwrap_or_default();
+    let mut wanted = launched.as_ref().map(Figures::paths_with_work).unwrap_or_default();
+    for row in accounts.rows() {
+        *grown_to(&mut wanted.rows, row) = true;
+    }
     let (oldest, now_ns) = (oldest_open_calls(inside), clock::now());
     let contents = store::read(with_timeline, &wanted, lock_limit)?;
     if stuck_threads > 0 && contents.tables.functions.iter().all(|row| row.calls == 0) {
         return None;
     }
-    let activity = contents.activity;
+    let (activity, accounts) =
+        (contents.activity, accounts.renumbered(&contents.tables.row_places));
     let open_calls = Vec::from_iter(oldest.into_iter().filter_map(|(started_ns, thread, path)| {
         let age_ns = now_ns.saturating_sub(started_ns);
         Some(OpenCall { path: contents.tables.rows_along(path)?, thread, age_ns })
     }));
-    let report = Report { open_calls, ..build(contents, launched, wait, began, stuck_threads) };
+    let mut report = Report { open_calls, ..build(contents, launched, wait, began, stuck_threads) };
+    add_accounts(&mut report, accounts);
     Some(Snapshot { report, activity })
+}
+
+fn add_accounts(report: &mut Report, accounts: Accounts) {
+    if accounts.memory.iter().any(|memory| memory.peak_bytes.is_some()) {
+        for row in report.functions.iter_mut().filter(|row| row.launched.is_some()) {
+            (row.held_bytes, row.held_at_peak_bytes) = (Some(0), Some(0));
+        }
+    }
+    for holder in accounts.memory.iter().flat_map(|memory| &memory.holders) {
+        let Some(row) = holder.function.map(|row| &mut report.functions[row]) else { continue };
+        *row.held_bytes.get_or_insert(0) += holder.held_bytes;
+        *row.held_at_peak_bytes.get_or_insert(0) += holder.held_at_peak_bytes;
+    }
+    report.gpus = accounts.gpus;
+    report.memory = accounts.memory;
+    report.failed_allocations = accounts.failed_allocations;
 }
 
 /// The report of the calls that were made inside `call`, which has been closed.

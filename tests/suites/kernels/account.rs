@@ -262,8 +262,11 @@ fn work_whose_record_comes_too_late_is_noted() {
     let outcome = traced(|| {
         let gpu = start();
         let origin_ns = simulator::now_ns();
-        (0..70_000).for_each(|_| gpu.spin_us(1));
-        drop(gpu_timed::snapshot());
+        // The window grows with the buffers that are out, so they are fetched often.
+        for _ in 0..7 {
+            (0..10_000).for_each(|_| gpu.spin_us(1));
+            drop(gpu_timed::snapshot());
+        }
         run_at(&gpu, origin_ns, 0, 3_000);
     })
     .simulated()

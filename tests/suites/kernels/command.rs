@@ -3,10 +3,10 @@
 use std::{fs, process::Command};
 
 use gpu_timed::{Report, span};
-use gpu_timed_tests::{Gpu, Outcome, Rows, Scenario, apply, case};
+use gpu_timed_tests::{Gpu, Graph, Outcome, Rows, Scenario, apply, case};
 use serde_json::{Value, json};
 
-use crate::support::{COMMAND, MS, Work, command_in, kernel, traced};
+use crate::support::{COMMAND, MS, Work, command_in, kernel, start, traced};
 
 fn step() {
     let gpu = Gpu::new();
@@ -144,5 +144,26 @@ fn diff_catches_slower_kernels_that_stream_time_hides() {
         assert!(text.starts_with("Kernel time, judged by the mean"), "{text}");
         let line = text.lines().find(|line| line.starts_with("step")).unwrap();
         assert!(line.ends_with(verdict) && code == status, "{text}");
+    }
+}
+
+#[apply(case)]
+fn diff_judges_a_captured_function_by_its_work_in_one_replay() {
+    fn decode((kernels, us, replays): (u64, u64, u64)) {
+        let gpu = start();
+        let graph = Graph::capture(&gpu, || {
+            let _span = span!("attention", stream = gpu.stream);
+            (0..kernels).for_each(|_| gpu.spin_us(us));
+        });
+        (0..replays).for_each(|_| graph.launch(&gpu));
+    }
+    let run = |shape| Scenario::with(shape, decode).simulated().env("GPU_TIMED_KERNELS", "1").run();
+    let base = run((4, 500, 20));
+    assert_eq!(row(&mut base.json("report.json"), "attention")["replays"], 20);
+    for (shape, verdict, status) in [((1, 1_200, 50), "faster", 0), ((8, 500, 5), "slower", 1)] {
+        fs::write(base.dir.join("new.json"), run(shape).file("report.json")).unwrap();
+        let (text, code) = command_in(&base, &["diff", "report.json", "new.json"]);
+        let line = text.lines().find(|line| line.starts_with("attention")).expect(&text);
+        assert!(line.contains(verdict) && code == status, "{text}");
     }
 }

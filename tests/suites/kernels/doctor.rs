@@ -19,7 +19,7 @@ fn statuses(printed: &str) -> String {
 #[apply(case)]
 fn a_sound_cupti_passes_and_its_costs_are_measured() {
     let outcome = doctor().set(Setting::Capability(90)).env("GPU_TIMED_KERNELS", "0").run();
-    assert_eq!(statuses(&outcome.stdout), "ok ok ok ok ok ok info skipped ok info info ok");
+    assert_eq!(statuses(&outcome.stdout), "ok ok ok ok ok ok ok info skipped ok info info ok");
     for text in [
         "version 130200",
         "gave code 39",

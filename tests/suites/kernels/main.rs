@@ -9,6 +9,7 @@ mod command;
 mod doctor;
 mod failures;
 mod graphs;
+mod holders;
 mod locks;
 mod measure;
 mod memory;

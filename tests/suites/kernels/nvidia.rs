@@ -166,6 +166,7 @@ fn numbers() -> Vec<(String, usize)> {
     }
     field("cuMemAllocPitch_v2_params", "dptr", 8, ALLOC_ADDRESS);
     field("cuMemAllocPitch_v2_params", "pPitch", 8, PITCH_PITCH);
+    field("cuMemAllocPitch_v2_params", "WidthInBytes", 8, PITCH_WIDTH);
     field("cuMemAllocPitch_v2_params", "Height", 8, PITCH_HEIGHT);
     for call in ["_v2", "Async", "Async_ptsz"] {
         field(&format!("cuMemFree{call}_params"), "dptr", 8, FREE_ADDRESS);

@@ -27,6 +27,7 @@ use crate::{
 };
 
 const AT_EXIT_NS: u64 = 300 * MS;
+const TOO_MUCH: u64 = 1 << 42;
 
 /// Taken before CUPTI starts, since some of its cost stays for good.
 static BARE_COSTS: OnceLock<[f64; 2]> = OnceLock::new();
@@ -123,6 +124,7 @@ pub(super) fn allocations(rig: &Rig) -> Answer {
         rig.timed(&INNER, stream, true, || {
             let _pooled =
                 (pooled_mib > 0).then(|| stream.allocate(pooled_mib * MIB)).transpose()?;
+            drop(DirectBuffer::new(TOO_MUCH));
             DirectBuffer::new(16 * MIB).map(drop)
         })
     })?;
@@ -133,7 +135,28 @@ pub(super) fn allocations(rig: &Rig) -> Answer {
             format!("a growth of {true_mib} MiB measured {growth} bytes")
         })?;
     }
-    Ok("nested growths of cuMemAlloc and the pool together are exact".to_owned())
+    let refused = Vec::from_iter(report.failed_allocations.iter().map(|it| it.bytes));
+    require(refused == [TOO_MUCH], || format!("one refusal of 4 TiB was seen as {refused:?}"))?;
+    Ok("nested growths of cuMemAlloc and the pool together are exact, and a refusal is seen"
+        .to_owned())
+}
+
+/// A span that fills the gap between two kernels loses as much idle time as the clocks disagree.
+pub(super) fn idle_time(rig: &Rig) -> Answer {
+    start(rig)?;
+    let stream = rig.lab.new_stream()?;
+    let stream = stream.as_ref();
+    rig.lab.spin(stream, MS).and_then(|()| stream.synchronize())?;
+    rig.timed(&INNER, stream, false, || {
+        thread::sleep(Duration::from_millis(30));
+        rig.lab.spin(stream, MS)
+    })?;
+    let report = whole(crate::snapshot())?;
+    let ns = report.gpus.iter().flat_map(|gpu| &gpu.idle_during).map(|it| it.ns).sum();
+    require(ns >= 30 * MS - MS / 5, || {
+        format!("a pause of 30 ms was idle for {}", units::time(ns))
+    })?;
+    Ok("the gap between two kernels is in the span that filled it".to_owned())
 }
 
 fn capture_in(site: &'static Site, rig: &Rig, stream: StreamRef<'_>) -> Result<Graph, DriverError> {

@@ -77,10 +77,11 @@ const EVENT_PROBES: [Probe; 10] = [
     check("reading at exit", checks::leave_work_in_flight),
 ];
 
-const KERNEL_PROBES: [Probe; 12] = [
+const KERNEL_PROBES: [Probe; 13] = [
     check("CUPTI", kernels::late_start),
     check("records", kernels::records),
     check("allocations", kernels::allocations),
+    check("idle time", kernels::idle_time),
     check("graphs", kernels::graphs),
     check("overlap", kernels::overlap),
     check("late records", kernels::late_records),

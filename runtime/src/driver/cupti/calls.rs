@@ -74,10 +74,14 @@ impl DriverCall {
         unsafe { field(self.data, layout::CALL_CORRELATION) }
     }
 
-    /// Known only at the exit.
     pub fn succeeded(&self) -> bool {
+        self.result() == Some(0)
+    }
+
+    /// Known only at the exit.
+    fn result(&self) -> Option<c_int> {
         // SAFETY: the data is alive, and its result pointer is null or points to a `CUresult`.
-        unsafe { field::<*const c_int>(self.data, layout::CALL_RESULT).as_ref() == Some(&0) }
+        unsafe { field::<*const c_int>(self.data, layout::CALL_RESULT).as_ref().copied() }
     }
 
     /// What a call that has succeeded allocated.
@@ -97,13 +101,38 @@ impl DriverCall {
             };
             (*self.parameter::<*const u64>(layout::ALLOC_ADDRESS)?.as_ref()?, bytes)
         };
+        let (context, device) = self.context_and_device()?;
+        let context = (self.kind != CallKind::AllocateFromPool).then_some(context);
+        Some(Allocation { address, bytes, device, context })
+    }
+
+    /// The device and the bytes of an allocation that failed for want of memory.
+    pub fn refused(&self) -> Option<(u32, u64)> {
+        const OUT_OF_MEMORY: c_int = 2;
+        // SAFETY: the kind tells the parameters' types.
+        let bytes: usize = unsafe {
+            match self.kind {
+                _ if self.result() != Some(OUT_OF_MEMORY) => return None,
+                CallKind::Allocate | CallKind::AllocateFromPool => {
+                    self.parameter(layout::ALLOC_BYTES)?
+                }
+                CallKind::AllocatePitched => {
+                    let width: usize = self.parameter(layout::PITCH_WIDTH)?;
+                    width.saturating_mul(self.parameter(layout::PITCH_HEIGHT)?)
+                }
+                _ => return None,
+            }
+        };
+        Some((self.context_and_device()?.1, bytes as u64))
+    }
+
+    fn context_and_device(&self) -> Option<(Handle, u32)> {
         // SAFETY: the data is alive, and has this field.
         let context: Handle = unsafe { field(self.data, layout::CALL_CONTEXT) };
         let api = API.get()?;
         // SAFETY: the context is the call's own, and `out` gives a valid pointer.
         let device = out(|device| unsafe { api.cuptiGetDeviceId(context, device) }).ok()?;
-        let context = (self.kind != CallKind::AllocateFromPool).then_some(context);
-        Some(Allocation { address, bytes, device, context })
+        Some((context, device))
     }
 
     pub fn freed_address(&self) -> Option<u64> {

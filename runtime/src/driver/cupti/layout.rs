@@ -38,6 +38,7 @@ pub const GRAPH_ORIGINAL_NODE: usize = 24;
 pub const ALLOC_ADDRESS: usize = 0;
 pub const ALLOC_BYTES: usize = 8;
 pub const PITCH_PITCH: usize = 8;
+pub const PITCH_WIDTH: usize = 16;
 pub const PITCH_HEIGHT: usize = 24;
 pub const FREE_ADDRESS: usize = 0;
 

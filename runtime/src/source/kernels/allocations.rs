@@ -2,24 +2,41 @@
 //!
 //! A pool's own high mark cannot give that: the peak of a sum is not the sum of the peaks.
 
-use std::sync::LazyLock;
+use std::{
+    sync::{
+        LazyLock,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use rustc_hash::FxHashMap;
 
+use super::{holders::Holders, stacks::Stack, state::CALLS};
 use crate::{
     driver::cupti::{self, Allocation},
     memory_source::MemoryReading,
+    report::{FailedAllocation, accounts::Accounts},
     stats::grown_to,
     sync::{LOCK_LIMIT, Mutex, lock, lock_within},
 };
 
 static LIVE: LazyLock<Mutex<Live>> = LazyLock::new(Mutex::default);
+/// The device of the latest refusal, until its pool has been asked what it has reserved.
+static JUST_REFUSED: AtomicU32 = AtomicU32::new(u32::MAX);
+const MOST_REFUSALS: usize = 16;
+
+/// An allocation, with the spans that it was made in.
+pub(super) type Held = (Allocation, Stack);
 
 #[derive(Default)]
 struct Live {
-    by_address: FxHashMap<u64, Allocation>,
+    by_address: FxHashMap<u64, Held>,
     by_device: Vec<Usage>,
     on_all_devices: Usage,
+    holders: Vec<Holders>,
+    /// Each with its place, and the bytes outside the pool at that time.
+    refusals: Vec<(Stack, u64, FailedAllocation)>,
 }
 
 /// The bytes of the allocations that we have seen made on one device.
@@ -65,42 +82,75 @@ impl Live {
         }
     }
 
-    fn change(&mut self, allocation: &Allocation, apply: fn(u64, u64) -> u64) {
+    fn holders(&mut self, device: u32) -> &mut Holders {
+        grown_to(&mut self.holders, device as usize)
+    }
+
+    fn change(&mut self, (allocation, stack): &Held, apply: fn(u64, u64) -> u64) {
+        self.holders(allocation.device).change(*stack, |held| apply(held, allocation.bytes));
         self.usage(Some(allocation.device)).change(allocation, apply);
         self.usage(None).change(allocation, apply);
     }
 }
 
-pub(super) fn allocated(allocation: Option<Allocation>) {
-    let Some(allocation) = allocation else { return };
+pub(super) fn allocated(allocation: Held) {
     let mut live = lock(&LIVE);
     // The address was freed in some way that we do not see.
-    if let Some(stale) = live.by_address.insert(allocation.address, allocation) {
+    if let Some(stale) = live.by_address.insert(allocation.0.address, allocation) {
         live.change(&stale, u64::saturating_sub);
     }
     live.change(&allocation, u64::saturating_add);
 }
 
+pub(super) fn refused(device: u32, bytes: u64, stack: Stack) {
+    let mut live = lock(&LIVE);
+    let (direct, in_use_bytes) = (live.usage(Some(device)).direct, live.holders(device).in_use());
+    let refusals = &mut live.refusals;
+    if let Some((.., known)) = refusals.iter_mut().find(|it| (it.0, it.2.device) == (stack, device))
+    {
+        known.count += 1;
+    } else if refusals.len() < MOST_REFUSALS {
+        let new = FailedAllocation { device, bytes, in_use_bytes, count: 1, ..Default::default() };
+        refusals.push((stack, direct, new));
+        JUST_REFUSED.store(device, Relaxed);
+    }
+}
+
+/// A callback may not ask the pool what it has reserved, so the end of the next span does.
+#[inline]
+pub(crate) fn complete_refusals(device: u32, reserved: impl FnOnce() -> Option<u64>) {
+    if JUST_REFUSED.load(Relaxed) == device {
+        JUST_REFUSED.store(u32::MAX, Relaxed);
+        let reserved = reserved().unwrap_or(0);
+        for (_, direct, it) in lock(&LIVE).refusals.iter_mut().filter(|it| it.2.device == device) {
+            it.reserved_bytes.get_or_insert(it.in_use_bytes.max(*direct + reserved));
+        }
+    }
+}
+
 /// Takes the address off the list before the driver frees it, since another thread may be given it
 /// before this one returns. `None` for an allocation that we did not see.
-pub(super) fn begin_free(address: u64) -> Option<Allocation> {
+pub(super) fn begin_free(address: u64) -> Option<Held> {
     lock(&LIVE).by_address.remove(&address)
 }
 
-pub(super) fn end_free(allocation: Option<Allocation>, is_freed: bool) {
-    let Some(allocation) = allocation else { return };
+pub(super) fn end_free(allocation: Option<Held>, is_freed: bool) {
     let mut live = lock(&LIVE);
+    let Some(allocation) = allocation else {
+        return live.holders.iter_mut().for_each(|it| it.knows_earlier &= !is_freed);
+    };
     if is_freed {
         live.change(&allocation, u64::saturating_sub);
     } else {
-        live.by_address.insert(allocation.address, allocation);
+        live.by_address.insert(allocation.0.address, allocation);
     }
 }
 
 pub(super) fn context_destroyed(context: usize) {
     // An exit that has interrupted this thread may be what destroys it.
     let Some(mut live) = lock_within(&LIVE, LOCK_LIMIT) else { return };
-    let owned = live.by_address.extract_if(|_, allocation| allocation.context == Some(context));
+    let owned =
+        live.by_address.extract_if(|_, (allocation, _)| allocation.context == Some(context));
     for (_, allocation) in Vec::from_iter(owned) {
         live.change(&allocation, u64::saturating_sub);
     }
@@ -124,5 +174,38 @@ pub(crate) fn read(
     if restart {
         usage.restart();
     }
+    if let Some((device, unseen)) = device.zip(usage.unseen).filter(|_| pool.is_some()) {
+        live.holders(device).read_earlier(unseen);
+    }
     reading
+}
+
+pub(super) fn reset() {
+    let Some(mut live) = lock_within(&LIVE, LOCK_LIMIT) else { return };
+    live.refusals.clear();
+    live.holders.iter_mut().for_each(|holders| holders.raise_peak(0));
+}
+
+/// The holders and the refusals, with the store's rows. Reserved are only the bytes outside the pools.
+pub(crate) fn accounts(limit: Duration) -> Option<Accounts> {
+    let live = lock_within(&LIVE, limit)?;
+    let (holders, usage, refusals) =
+        (live.holders.clone(), live.by_device.clone(), live.refusals.clone());
+    drop(live);
+    let frames = lock_within(&CALLS, limit)?.stacks.frames.clone();
+    let mut accounts = Accounts::default();
+    for ((device, holders), usage) in (0..).zip(holders).zip(usage) {
+        let Some(mut memory) = holders.export(device, &frames) else { continue };
+        memory.reserved_bytes = Some(usage.direct);
+        accounts.memory.push(memory);
+    }
+    for (stack, _, mut refusal) in refusals {
+        refusal.path = frames.walk(stack).map(|frame| frame.row as usize).collect();
+        refusal.path.reverse();
+        refusal.function = refusal.path.last().copied();
+        accounts.failed_allocations.push(refusal);
+    }
+    // The frees since a failure were not seen.
+    accounts.memory.retain(|_| cupti::failure().is_none());
+    Some(accounts)
 }

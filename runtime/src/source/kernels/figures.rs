@@ -9,8 +9,7 @@ use super::{
 };
 use crate::{
     report::{
-        Kernel, Launched, Note, Report,
-        accounts::Accounts,
+        Gpu, Kernel, Launched, Note, Report,
         launched::Unrecorded,
         sums::Sum,
         timeline::{DeviceWork, LaunchPoint},
@@ -26,7 +25,7 @@ pub(crate) struct Figures {
     busy_ns: Vec<u64>,
     replays: Vec<u64>,
     pub(super) calls: Vec<RowCalls>,
-    pub(super) accounts: Accounts,
+    pub gpus: Vec<Gpu>,
     outside_spans: Launched,
     kernels: Vec<Kernel>,
     pub(super) work: Vec<DeviceWork>,
@@ -89,13 +88,12 @@ impl Figures {
     }
 
     /// The rows and the nodes that a report must hold even if they have no call: after a reset, a
-    /// graph's replays still add to those that it was captured in, and the accounts name rows.
+    /// graph's replays still add to those that it was captured in.
     pub fn paths_with_work(&self) -> Wanted {
-        let mut rows = Vec::from_iter(self.rows.iter().map(|row| !row.with_callees.is_empty()));
-        for row in self.accounts.rows() {
-            *grown_to(&mut rows, row) = true;
+        Wanted {
+            rows: self.rows.iter().map(|row| !row.with_callees.is_empty()).collect(),
+            nodes: self.nodes.iter().map(|node| node.kernel_ns > 0).collect(),
         }
-        Wanted { rows, nodes: self.nodes.iter().map(|node| node.kernel_ns > 0).collect() }
     }
 
     /// The places give each of the store's rows and nodes its index in the report.
@@ -127,8 +125,6 @@ impl Figures {
         report.outside_spans = Some(self.outside_spans);
         report.kernels = Some(self.kernels);
         report.kernels = report.kernels_moved(place_of);
-        let accounts = self.accounts.renumbered(row_places);
-        report.gpus = accounts.gpus;
         report.unrecorded = self.unrecorded;
         report.notes.extend(self.notes);
         if let Some(timeline) = &mut report.timeline {

@@ -8,6 +8,7 @@ use std::{
 use rustc_hash::FxHashSet;
 
 use super::{
+    allocations,
     figures::Figures,
     lacks::Lacks,
     launches::Launch,
@@ -79,6 +80,7 @@ impl Place {
 pub(crate) fn reset() {
     let Some(session) = session() else { return };
     session.take_dropped();
+    allocations::reset();
     let Some(mut totals) = totals::current() else { return };
     totals.reset();
 }
@@ -133,7 +135,7 @@ pub(crate) fn collect(
     // A measurement has only a part of the devices' work.
     if measurement.is_none() {
         overlaps.account.settle(&totals.spans, &totals.clocks);
-        figures.accounts.gpus = overlaps.account.export(&mut figures.notes);
+        figures.gpus = overlaps.account.export(&mut figures.notes);
     }
     if with_timeline {
         figures.work = totals.timeline.export(&totals.names, &totals.stacks.frames, &totals.clocks);

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     config::config,
-    driver::cupti::{self, Allocation, CallKind, DriverCall, Listener, Record},
+    driver::cupti::{self, CallKind, DriverCall, Listener, Record},
     source::clock,
     stats::{CallPath, Queue, ThreadId},
     sync::lock,
@@ -44,7 +44,7 @@ struct InProgress {
     /// If one copy or wait makes another, the outer one alone is counted.
     blocking_calls: Cell<u32>,
     blocked_since_ns: Cell<u64>,
-    freeing: Cell<Option<Allocation>>,
+    freeing: Cell<Option<allocations::Held>>,
 }
 
 pub(super) struct Attribution;
@@ -89,8 +89,14 @@ impl Listener for Attribution {
                 CallKind::Synchronize => this.end_blocking(1),
                 CallKind::Instantiate | CallKind::LaunchGraph => this.is_using_graph.set(false),
                 CallKind::Free => allocations::end_free(this.freeing.take(), took_effect),
-                _ if took_effect => allocations::allocated(call.allocated()),
-                _ => {}
+                _ => {
+                    let stack = || place().unwrap_or_default().stack;
+                    if let Some(allocation) = call.allocated().filter(|_| took_effect) {
+                        allocations::allocated((allocation, stack()));
+                    } else if let Some((device, bytes)) = call.refused() {
+                        allocations::refused(device, bytes, stack());
+                    }
+                }
             }
         });
     }

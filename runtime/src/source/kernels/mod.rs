@@ -11,6 +11,7 @@ mod clocks;
 mod figures;
 mod flush;
 mod graphs;
+mod holders;
 mod lacks;
 mod launches;
 mod lifecycle;

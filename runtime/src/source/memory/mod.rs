@@ -11,10 +11,15 @@ pub(crate) use pool::PoolFacts;
 use pool::PoolReader;
 use reader::Reader;
 
-use super::{incidents::noted, kernels::allocations};
+use super::{
+    incidents::noted,
+    kernels::{self, allocations},
+};
 use crate::{
+    config::{MemoryMode, config},
     driver::{Context, Relaxed},
     memory_source::MemorySource,
+    report::accounts::{self, Accounts},
     stats::MemoryUse,
     sync::{LOCK_LIMIT, Mutex, lock, lock_within},
 };
@@ -40,6 +45,8 @@ struct State {
     peaks: Peaks,
     /// The entries that found an unrelated call open.
     overlaps: u32,
+    /// As the latest call ended.
+    used_bytes: Option<u64>,
 }
 
 /// A call whose memory is being watched.
@@ -67,6 +74,7 @@ impl DeviceMemory {
             pool: PoolReader::default(),
             peaks: Peaks::default(),
             overlaps: 0,
+            used_bytes: None,
         });
         let new: &Self = Box::leak(Box::new(Self { device, state }));
         devices.all.push(new);
@@ -82,7 +90,7 @@ impl DeviceMemory {
     /// Starts to watch a call that `enclosing` watched calls on this device are around.
     #[inline]
     pub fn watch(&'static self, enclosing: u32) -> Option<MemoryWatch> {
-        let State { context, reader, pool, peaks, overlaps } = &mut *lock(&self.state);
+        let State { context, reader, pool, peaks, overlaps, .. } = &mut *lock(&self.state);
         let reading = match reader {
             Reader::Pool => pool.read_and_restart(context.as_ref()?, || peaks.clear()),
             Reader::Allocations => {
@@ -109,7 +117,8 @@ impl MemoryWatch {
     /// Ends the watch. Gives `None` if the reading failed, or the pool or the source has changed.
     #[inline]
     pub fn finish(self) -> Option<MemoryUse> {
-        let State { context, reader, pool, peaks, overlaps } = &mut *lock(&self.on.state);
+        let State { context, reader, pool, peaks, overlaps, used_bytes } =
+            &mut *lock(&self.on.state);
         if !peaks.is_open(self.entry) {
             return None;
         }
@@ -118,7 +127,7 @@ impl MemoryWatch {
         Some(MemoryUse {
             peak: peaks.exit(self.entry),
             at_entry: self.used_at_entry,
-            at_exit: reading?.used_bytes,
+            at_exit: *used_bytes.insert(reading?.used_bytes),
             read_from: reader.reads_from(),
             overlapped: *overlaps != self.overlaps_at_entry,
         })
@@ -169,6 +178,40 @@ pub(crate) fn pool_facts(look_again: bool, limit: Duration) -> Vec<(u32, PoolFac
         Some((memory.device, pool.facts))
     };
     all_devices(limit).into_iter().filter_map(facts_of).collect()
+}
+
+/// Each device's memory and its refusals, with the store's rows. A pool is read now if the report
+/// `may_ask` the driver, and any other source only as calls end.
+pub(crate) fn accounts(may_ask: bool, limit: Duration) -> Accounts {
+    let level_of = |&DeviceMemory { device, ref state }: &DeviceMemory| {
+        let State { context, reader, pool, used_bytes, .. } = &mut *lock_within(state, limit)?;
+        let context = context.as_deref()?;
+        let is_of_pool = matches!(reader, Reader::Pool | Reader::Allocations);
+        let reserved_bytes = (may_ask && is_of_pool).then(|| pool.reserved(device)).flatten();
+        let now = reserved_bytes.and_then(|_| reader.read(Some(context), pool));
+        let in_use_bytes = now.map(|it| it.used_bytes).or(*used_bytes)?;
+        (!is_of_pool || pool.facts.was_used).then(|| accounts::DeviceMemory {
+            device,
+            in_use_bytes,
+            reserved_bytes,
+            ..Default::default()
+        })
+    };
+    let mut levels = Vec::from_iter(all_devices(limit).into_iter().filter_map(level_of));
+    let mut accounts =
+        kernels::is_on().then(|| allocations::accounts(limit)).flatten().unwrap_or_default();
+    let has_own_source =
+        lock_within(&DEVICES, limit).is_none_or(|devices| devices.custom.is_some());
+    accounts.memory.retain(|_| config().memory == MemoryMode::Pool && !has_own_source);
+    for memory in &mut accounts.memory {
+        let pool = levels.extract_if(.., |it| it.device == memory.device).next();
+        let pooled = pool.map_or(Some(0), |it| it.reserved_bytes);
+        let reserved = memory.reserved_bytes.zip(pooled).map(|(direct, pooled)| direct + pooled);
+        memory.reserved_bytes = reserved.filter(|&bytes| bytes >= memory.in_use_bytes);
+    }
+    accounts.memory.extend(levels);
+    accounts.memory.sort();
+    accounts
 }
 
 /// Lets go of every context, and ends every watch without a figure.

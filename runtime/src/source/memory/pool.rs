@@ -94,6 +94,13 @@ impl PoolReader {
         Some(MemoryReading::new(reading.used_bytes, peak_bytes))
     }
 
+    /// What the pool has taken from the device, unless it is no longer the one that we read.
+    pub fn reserved(&self, device: u32) -> Option<u64> {
+        let (pool, relaxed) = (self.pool?, noted(Relaxed::new())?);
+        let is_alive = self.pool_lasts() || noted(Pool::current(device, &relaxed))? == pool;
+        is_alive.then(|| noted(pool.reserved(&relaxed)))?
+    }
+
     #[inline]
     fn read_counters(&mut self, pool: Pool, relaxed: &Relaxed) -> Option<MemoryReading> {
         let peak = noted(pool.used_high(relaxed))?;

@@ -62,6 +62,7 @@ impl Reader {
         match self {
             Self::Allocations => {
                 let device = context.device();
+                allocations::complete_refusals(device, || pool.reserved(device));
                 Some(allocations::read(Some(device), pool.read(device), false))
             }
             Self::Pool => pool.read(context.device()),

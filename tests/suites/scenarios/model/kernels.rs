@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpu_timed::Report;
+use gpu_timed::{Report, report::Function};
 use gpu_timed_tests::Rows;
 
 use super::{DEVICES, STREAMS, reference::Call};
 
 /// A site, a label and a device. `None` stands for the work outside spans.
-type Row = Option<(u8, u8, usize)>;
+pub type Row = Option<(u8, u8, usize)>;
 /// For each row that has any, the number of kernels and their nanoseconds.
 type Sums = BTreeMap<Row, (u64, u64)>;
 
@@ -29,7 +29,7 @@ pub struct Work {
     own: Sums,
 }
 
-fn rows_of(open: &[Call]) -> Vec<Row> {
+pub fn rows_of(open: &[Call]) -> Vec<Row> {
     open.iter().map(|call| Some((call.site, call.label, call.stream % DEVICES))).collect()
 }
 
@@ -88,13 +88,14 @@ impl Work {
     }
 }
 
+pub fn row_of(row: &Function) -> Row {
+    let (site, label) = (row.name[..1].parse().ok()?, row.label.as_ref()?.parse().ok()?);
+    Some((site, label, row.device? as usize))
+}
+
 /// By the rows with their callees, by the rows alone, and by the list of kernels.
 fn sums_in(report: &Report) -> [Sums; 3] {
-    let row_at = |index: usize| {
-        let row = &report.functions[index];
-        let (site, label) = (row.name[..1].parse().ok()?, row.label.as_ref()?.parse().ok()?);
-        Some((site, label, row.device? as usize))
-    };
+    let row_at = |index: usize| row_of(&report.functions[index]);
     let [mut with_callees, mut own, mut listed] = Default::default();
     for (index, row) in report.functions.iter().enumerate() {
         for (sums, work) in [(&mut with_callees, row.launched), (&mut own, row.self_launched)] {

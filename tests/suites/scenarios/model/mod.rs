@@ -1,7 +1,9 @@
 //! Random programs run on the simulator and on a plain model of the rules, and the two agree.
 
+mod accounts;
 mod compare;
 mod kernels;
+mod placed;
 mod reference;
 
 use std::{
@@ -20,6 +22,7 @@ use proptest::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use self::{
+    accounts::Accounts,
     compare::{compare, compare_counts},
     kernels::{Captured, Work},
     reference::{Call, Model},
@@ -63,6 +66,7 @@ enum Step {
         is_dependent: bool,
     },
     Allocate {
+        thread: usize,
         stream: usize,
         mib: u64,
     },
@@ -103,7 +107,8 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         30 => (thread.clone(), stream.clone(), 1..2_000u64, any::<bool>()).prop_map(
             |(thread, stream, us, is_dependent)| Step::Kernel { thread, stream, us, is_dependent }
         ),
-        10 => (stream.clone(), 1..100u64).prop_map(|(stream, mib)| Step::Allocate { stream, mib }),
+        10 => (thread.clone(), stream.clone(), 1..100u64)
+            .prop_map(|(thread, stream, mib)| Step::Allocate { thread, stream, mib }),
         10 => (0..8usize).prop_map(|which| Step::Free { which }),
         3 => stream.prop_map(|stream| Step::ToggleCapture { stream }),
         6 => (thread, 0..3usize).prop_map(|(thread, which)| Step::Replay { thread, which }),
@@ -170,6 +175,7 @@ struct Run {
     workers: Vec<Worker>,
     buffers: Vec<(usize, u64, CudaSlice<u8>)>,
     work: Work,
+    accounts: Accounts,
     /// Each with the stream that it was captured on.
     graphs: Vec<(usize, Captured, Arc<Graph>)>,
     /// The latest first, each with the calls that were open where it was taken.
@@ -179,7 +185,8 @@ struct Run {
 
 impl Run {
     fn take(&mut self, step: Step) {
-        let Self { model, gpus, workers, buffers, work, graphs, parents, is_of_kernels } = self;
+        let Self { model, gpus, workers, buffers, work, accounts, graphs, parents, is_of_kernels } =
+            self;
         match step {
             Step::Enter { thread, stream, label, memory, record_fails } => {
                 model.enter(thread, stream, label, memory, record_fails);
@@ -219,6 +226,7 @@ impl Run {
             }
             Step::Kernel { thread, stream, us, is_dependent } => {
                 model.run_kernel(stream, us);
+                accounts.stream_us[stream] += if model.capturing[stream] { 0 } else { us };
                 work.launch(&model.callers(thread), model.capturing[stream].then_some(stream), us);
                 let gpu = gpus[stream].clone();
                 let launch = if is_dependent { Gpu::spin_dependent_us } else { Gpu::spin_us };
@@ -229,6 +237,7 @@ impl Run {
                     && !model.capturing[*stream]
                 {
                     model.run_kernel(*stream, captured.us());
+                    accounts.stream_us[*stream] += captured.us();
                     work.replay(&model.callers(thread), captured);
                     let (gpu, graph) = (gpus[*stream].clone(), graph.clone());
                     workers[thread].run(false, move |_| graph.launch(&gpu));
@@ -239,14 +248,22 @@ impl Run {
                 simulator::set(Setting::Jump(Duration::from_micros(us)));
                 work.compare_so_far(&gpu_timed::peek());
             }
-            Step::Snapshot if *is_of_kernels => work.compare(&snapshot_of_finished_work()),
+            Step::Snapshot if *is_of_kernels => {
+                let report = snapshot_of_finished_work();
+                work.compare(&report);
+                accounts.compare(&report);
+            }
             Step::DestroyGraph { .. } | Step::Peek { .. } | Step::Snapshot => (),
-            Step::Allocate { stream, mib } if !model.capturing[stream] => {
+            Step::Allocate { thread, stream, mib } if !model.capturing[stream] => {
                 model.allocate(stream % DEVICES, mib);
-                buffers.push((stream, mib, gpus[stream].alloc_mib(mib)));
+                accounts.allocate(&model.callers(thread), stream % DEVICES, mib);
+                let (gpu, (sender, buffer)) = (gpus[stream].clone(), mpsc::channel());
+                workers[thread].run(false, move |_| sender.send(gpu.alloc_mib(mib)).unwrap());
+                buffers.push((stream, mib, buffer.recv().unwrap()));
             }
             Step::Free { which } if buffers.get(which).is_some_and(|it| !model.capturing[it.0]) => {
                 let (stream, mib, _buffer) = buffers.remove(which);
+                accounts.live.remove(which);
                 model.used_mib[stream % DEVICES] -= mib;
             }
             Step::Allocate { .. } | Step::Free { .. } => (),
@@ -276,8 +293,9 @@ fn program((steps, is_of_kernels): (Vec<Step>, bool)) {
     // Held, each stream's work runs with no gaps, so a call's time is that of its kernels. The kernels
     // mode needs no such help, and its reports are taken while the work runs.
     let hold = (!is_of_kernels).then(|| gpus[0].hold());
-    let (model, work, buffers, graphs, parents) = Default::default();
-    let mut run = Run { model, gpus, workers, buffers, work, graphs, parents, is_of_kernels };
+    let (model, work, accounts, buffers, graphs, parents) = Default::default();
+    let mut run =
+        Run { model, gpus, workers, buffers, work, accounts, graphs, parents, is_of_kernels };
     if is_of_kernels {
         // The mode sees nothing before the first span.
         drop(span!("start", stream = run.gpus[0].stream));
@@ -298,6 +316,7 @@ fn program((steps, is_of_kernels): (Vec<Step>, bool)) {
     if is_of_kernels {
         compare_counts(&report, &run.model.done);
         run.work.compare(&report);
+        run.accounts.compare(&report);
     } else {
         compare(&report, &run.model.done);
     }
