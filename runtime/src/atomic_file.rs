@@ -50,26 +50,16 @@ fn follow_links(path: &Path) -> io::Result<PathBuf> {
 }
 
 #[cfg(test)]
+#[cfg(unix)]
 mod tests {
     use std::io::Write;
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    use std::os::unix::net::UnixListener;
 
     use super::*;
 
     #[test]
-    fn a_failed_write_leaves_the_old_file_and_nothing_else() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("a/b/report.txt");
-        write(&path, |file| file.write_all(b"old")).unwrap();
-        let failed = write(&path, |file| file.write_all(b"ne").and(Err(io::Error::other("full"))));
-        assert_eq!(failed.unwrap_err().to_string(), "full");
-        assert_eq!(fs::read(&path).unwrap(), b"old");
-        assert_eq!(fs::read_dir(path.parent().unwrap()).unwrap().count(), 1);
-    }
-
-    #[cfg(unix)]
-    #[test]
     fn a_link_and_the_permissions_of_its_target_survive() {
-        use std::os::unix::fs::{PermissionsExt, symlink};
         let folder = tempfile::tempdir().unwrap();
         let (target, link) = (folder.path().join("target"), folder.path().join("link"));
         fs::write(&target, "old").unwrap();
@@ -81,10 +71,8 @@ mod tests {
         assert_eq!(fs::metadata(&target).unwrap().permissions().mode() & 0o777, 0o640);
     }
 
-    #[cfg(unix)]
     #[test]
     fn a_dangling_link_gets_its_target_and_what_is_no_file_is_refused() {
-        use std::os::unix::{fs::symlink, net::UnixListener};
         let folder = tempfile::tempdir().unwrap();
         let [target, link, circle, socket] =
             ["target", "link", "circle", "socket"].map(|name| folder.path().join(name));

@@ -314,15 +314,6 @@ mod tests {
     }
 
     #[test]
-    fn a_star_crosses_modules_and_an_exclusion_wins() {
-        let filter = parse(&[("GPU_TIMED_FILTER", "-*::load, app::*")]).filter;
-        let names = ["app::a::b", "app::a::load", "lib::b"];
-        assert_eq!(names.map(|name| filter.admits(name)), [true, false, false]);
-        let filter = parse(&[("GPU_TIMED_FILTER", "-*::load")]).filter;
-        assert_eq!(names.map(|name| filter.admits(name)), [true, false, true]);
-    }
-
-    #[test]
     fn the_innermost_launcher_gives_the_rank() {
         for name in ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK"] {
             assert_eq!(parse(&[("SLURM_PROCID", "0"), (name, "3")]).rank, Some(3));

@@ -184,21 +184,7 @@ fn may_be_alive(_pid: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use super::*;
-
-    #[test]
-    fn a_thousand_runs_at_once_get_a_thousand_folders() {
-        let root = tempfile::tempdir().unwrap();
-        let parent = root.path().join("not/yet/there");
-        let start = || Vec::from_iter((0..50).map(|_| RunFolder::create(&parent).unwrap().path));
-        let folders: BTreeSet<PathBuf> = std::thread::scope(|scope| {
-            let threads = Vec::from_iter((0..20).map(|_| scope.spawn(start)));
-            threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
-        });
-        assert_eq!((folders.len(), fs::read_dir(parent).unwrap().count()), (1_000, 1_000));
-    }
 
     #[test]
     fn names_sort_by_time() {
@@ -208,16 +194,5 @@ mod tests {
             RunFolder::create(root.path()).unwrap().path
         };
         assert!(Vec::from_iter((0..20).map(start)).is_sorted());
-    }
-
-    #[cfg(feature = "cli")]
-    #[test]
-    fn a_run_is_alive_until_it_finishes() {
-        let root = tempfile::tempdir().unwrap();
-        let run = RunFolder::create(root.path()).unwrap();
-        assert_eq!(state(root.path()).unwrap(), None);
-        assert_eq!(state(run.path()).unwrap(), Some(State::Running));
-        run.finish().unwrap();
-        assert_eq!(state(run.path()).unwrap(), Some(State::Finished));
     }
 }

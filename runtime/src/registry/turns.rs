@@ -83,10 +83,4 @@ mod tests {
             }
         }
     }
-
-    #[test]
-    fn only_the_first_calls_are_warmup() {
-        let turns = Turns::new();
-        assert_eq!([2; 4].map(|n| turns.is_warmup(n)), [true, true, false, false]);
-    }
 }

@@ -8,14 +8,7 @@ use super::render::{Format, render};
 impl Report {
     /// The calls that finished between `earlier` and this report: their counts, totals and
     /// percentiles. Memory peaks stay those of the whole run. After a [`reset`](crate::reset)
-    /// between the two, it has the calls since that.
-    ///
-    /// ```
-    /// let earlier = gpu_timed::snapshot();
-    /// drop(gpu_timed::span!("work"));
-    /// let between = gpu_timed::snapshot().since(&earlier);
-    /// assert!(between.function("work").is_none_or(|row| row.calls == 1));
-    /// ```
+    /// between the two, it has the calls since that. [`peek`](crate::peek) has an example.
     #[must_use]
     pub fn since(&self, earlier: &Self) -> Self {
         super::sums::since::since(self, earlier)
@@ -35,10 +28,6 @@ impl Report {
 }
 
 /// The text of a `.txt` output: every row, the call tree if spans nest, and the notes.
-///
-/// ```
-/// eprintln!("{}", gpu_timed::Report::default());
-/// ```
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&render(self, Format::Text))

@@ -22,20 +22,12 @@ use crate::{
 };
 
 /// The number of devices. It is 0 without a working driver, and then [`info`] says why.
-///
-/// ```
-/// let on_gpu = gpu_timed::device::count() > 0;
-/// ```
 #[must_use]
 pub fn count() -> usize {
     cuda::start().unwrap_or(0)
 }
 
 /// A device's name, compute capability and size.
-///
-/// ```
-/// let has_bf16 = gpu_timed::device::info(0).is_ok_and(|gpu| gpu.compute_capability >= (8, 0));
-/// ```
 pub fn info(index: usize) -> Result<Device, Error> {
     Ok(machine::describe_device(cuda::device(index)?)?)
 }
@@ -44,12 +36,6 @@ pub fn info(index: usize) -> Result<Device, Error> {
 ///
 /// The driver tells this only inside a context. If the program has none on the device, one is made
 /// for the length of the call: that is slow, and `free` is then what a new context would leave.
-///
-/// ```
-/// use gpu_timed::device;
-///
-/// let emptiest = (0..device::count()).max_by_key(|&at| device::memory(at).map_or(0, |m| m.free));
-/// ```
 pub fn memory(index: usize) -> Result<Memory, Error> {
     let (free, total) = whole_device::memory_info(cuda::device(index)?, &Relaxed::new()?)?;
     Ok(Memory { free, total })

@@ -7,7 +7,10 @@ use crate::driver::{DriverError, Missing};
 /// Why a toolkit call failed. Its text names the cause.
 ///
 /// ```
-/// let error = gpu_timed::device::memory(99).unwrap_err();
+/// use gpu_timed::{ErrorKind, device};
+///
+/// let error = device::memory(99).unwrap_err();
+/// assert!(matches!(error.kind(), ErrorKind::NoDriver | ErrorKind::NoDevice));
 /// eprintln!("{error}"); // such as "no device 99: this process sees 1 device"
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,13 +20,6 @@ pub struct Error {
 }
 
 /// The cause of an [`Error`], for a program to act on.
-///
-/// ```
-/// use gpu_timed::{ErrorKind, device};
-///
-/// let kind = device::memory(99).unwrap_err().kind();
-/// assert!(matches!(kind, ErrorKind::NoDriver | ErrorKind::NoDevice));
-/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -52,7 +48,7 @@ impl Error {
         Self::new(ErrorKind::Captured, "a graph is being captured; measure its launch instead")
     }
 
-    /// The cause. [`ErrorKind`] has an example.
+    /// The cause.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

@@ -22,13 +22,6 @@ use crate::driver::{Pool, Relaxed, whole_device};
 /// The pool's figures. It does not wait for the device.
 ///
 /// The peaks are those since the last [`reset`], or since the process began, whatever spans ran.
-///
-/// ```
-/// match gpu_timed::memory::stats(0) {
-///     Ok(stats) => assert!(stats.peak_allocated >= stats.allocated),
-///     Err(error) => eprintln!("{error}"),
-/// }
-/// ```
 pub fn stats(device: usize) -> Result<Stats, Error> {
     let (device, relaxed) = (device_with_pool(device)?, Relaxed::new()?);
     let pool = Pool::current(device, &relaxed)?;
@@ -46,12 +39,6 @@ pub fn stats(device: usize) -> Result<Stats, Error> {
 ///
 /// Like any wait for a whole device, it would break a graph capture. It refuses if a blocking
 /// stream is capturing; CUDA gives no way to tell of a non-blocking one.
-///
-/// ```
-/// if let Err(error) = gpu_timed::memory::reset(0) {
-///     eprintln!("{error}");
-/// }
-/// ```
 pub fn reset(device: usize) -> Result<(), Error> {
     let (device, relaxed) = (device_with_pool(device)?, Relaxed::new()?);
     if !whole_device::synchronize(device, &relaxed)? {

@@ -17,7 +17,7 @@ const NOISY: f64 = 0.1;
 /// let m = gpu_timed::Bench::new("sum").run(|| (0..1000_u64).map(std::hint::black_box).sum::<u64>())?;
 /// assert!(m.min() <= m.median() && m.min() <= m.mean() && m.samples() >= 10);
 /// println!("{}: {:?} ± {:?} on {:?}", m.name(), m.median(), m.iqr(), m.device());
-/// println!("{m:.2}");
+/// println!("{m:.2} has {} warnings", m.warnings().len());
 /// # Ok::<(), gpu_timed::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
@@ -39,14 +39,6 @@ pub struct Measurement {
 }
 
 /// A reason to doubt a [`Measurement`].
-///
-/// ```
-/// let m = gpu_timed::Bench::new("allocate").run(|| vec![1_u8; 4096])?;
-/// for warning in m.warnings() {
-///     eprintln!("{warning}");
-/// }
-/// # Ok::<(), gpu_timed::Error>(())
-/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

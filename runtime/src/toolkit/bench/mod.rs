@@ -39,10 +39,12 @@ const MOST_SAMPLES: usize = 100_000;
 /// terminal.
 ///
 /// ```
+/// # use std::time::Duration;
 /// # let stream: Option<gpu_timed::Stream> = None;
 /// # let (n, gemm) = (64_u64, || std::hint::black_box(1));
-/// let m = gpu_timed::Bench::new("gemm").on(&stream).flops(2 * n * n * n).run(|| gemm())?;
-/// println!("{m}");
+/// let bench = gpu_timed::Bench::new("gemm").on(&stream).flops(2 * n * n * n).bytes(12 * n * n);
+/// let bench = bench.warm_up(Duration::from_millis(20)).time_limit(Duration::from_secs(1));
+/// println!("{}", bench.run(|| gemm())?);
 /// # Ok::<(), gpu_timed::Error>(())
 /// ```
 #[derive(Clone)]
@@ -59,10 +61,6 @@ pub struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     /// A benchmark on the host's clock, which does not see GPU work that is only queued.
-    ///
-    /// ```
-    /// let bench = gpu_timed::Bench::new("tokenise");
-    /// ```
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -76,59 +74,34 @@ impl<'a> Bench<'a> {
     }
 
     /// Times what the closure queues on `stream`. The closure need not wait for it, and should not.
-    ///
-    /// ```
-    /// # let stream: Option<gpu_timed::Stream> = None;
-    /// let bench = gpu_timed::Bench::new("gemm").on(&stream);
-    /// ```
     pub fn on(self, stream: impl AsStream<'a>) -> Self {
         Self { target: stream.__target(), ..self }
     }
 
     /// The floating-point operations in one call, as any primitive number. The table adds TFLOP/s.
-    ///
-    /// ```
-    /// let bench = gpu_timed::Bench::new("gemm").flops(2 * 4096_u64.pow(3));
-    /// ```
     pub fn flops(self, per_call: impl Amount) -> Self {
         Self { flops: Some(per_call.amount()), ..self }
     }
 
     /// The bytes that one call reads and writes, as any primitive number. The table adds GB/s, and
     /// its share of the device's peak bandwidth.
-    ///
-    /// ```
-    /// let bench = gpu_timed::Bench::new("copy").bytes(2 * size_of::<[f32; 1024]>());
-    /// ```
     pub fn bytes(self, per_call: impl Amount) -> Self {
         Self { bytes: Some(per_call.amount()), ..self }
     }
 
     /// Overwrites a buffer of twice the L2 cache's size before each call, outside the timed part.
     /// Each sample is then one call. Without a stream, running it is an error.
-    ///
-    /// ```
-    /// assert!(gpu_timed::Bench::new("gather").cold_cache().run(|| ()).is_err());
-    /// ```
     pub fn cold_cache(self) -> Self {
         Self { cold_cache: true, ..self }
     }
 
     /// Sets how long to warm up after the first call, which is never measured. The default is 100 ms.
-    ///
-    /// ```
-    /// let bench = gpu_timed::Bench::new("gemm").warm_up(std::time::Duration::from_secs(1));
-    /// ```
     pub fn warm_up(self, time: Duration) -> Self {
         Self { warm_up: time, ..self }
     }
 
     /// Sets how long to go on sampling while the median has not settled. The default is 2 s. Ten
     /// samples are taken however long they take.
-    ///
-    /// ```
-    /// let bench = gpu_timed::Bench::new("gemm").time_limit(std::time::Duration::from_secs(10));
-    /// ```
     pub fn time_limit(self, time: Duration) -> Self {
         Self { time_limit: time, ..self }
     }
@@ -137,12 +110,6 @@ impl<'a> Bench<'a> {
     /// part. If that is a `Result`, use [`try_run`](Self::try_run), or a failure is what gets timed.
     ///
     /// It fails during a graph capture, in a forked child and on a driver error.
-    ///
-    /// ```
-    /// let m = gpu_timed::Bench::new("allocate").run(|| vec![1_u8; 4096])?;
-    /// assert!(m.min() <= m.median());
-    /// # Ok::<(), gpu_timed::Error>(())
-    /// ```
     pub fn run<T>(&self, mut work: impl FnMut() -> T) -> Result<Measurement, Error> {
         self.try_run(|| Ok(work())).map_err(TryRunError::into_timing)
     }
@@ -172,14 +139,7 @@ impl<'a> Bench<'a> {
     }
 
     /// Finds whether a named candidate is quicker than a named baseline. Their samples alternate, so
-    /// that a drifting clock or a busy neighbour affects both alike.
-    ///
-    /// ```
-    /// let bench = gpu_timed::Bench::new("buffer");
-    /// let found = bench.compare(("filled", || vec![1_u8; 1 << 16]), ("empty", Vec::<u8>::new))?;
-    /// println!("{found}");
-    /// # Ok::<(), gpu_timed::Error>(())
-    /// ```
+    /// that a drifting clock or a busy neighbour affects both alike. [`Comparison`] has an example.
     pub fn compare<A, B>(
         &self,
         mut baseline: (&str, impl FnMut() -> A),

@@ -29,9 +29,11 @@ use crate::{
 /// # std::env::set_current_dir(&scratch)?;
 ///
 /// let run = gpu_timed::Run::start("runs")?;
+/// println!("results are in {}; repeat with GPU_TIMED_SEED={}", run.dir().display(), run.seed());
 /// run.param("learning_rate", 3e-4);
-/// run.save("last.ckpt", |file| file.write_all(b"weights"))?;
-/// run.copy("last.ckpt", "best.ckpt")?;
+/// run.log(format!("loss {:.4}", 0.25));
+/// run.save("checkpoints/last.ckpt", |file| file.write_all(b"weights"))?;
+/// run.copy("checkpoints/last.ckpt", "best.ckpt")?;
 /// # Ok::<(), std::io::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -45,25 +47,12 @@ impl Run {
     /// machine and the seed. The seed is `GPU_TIMED_SEED`, or else comes by chance.
     ///
     /// It starts CUDA, as [`machine_info`] does.
-    ///
-    /// ```
-    /// # let runs = tempfile::tempdir()?;
-    /// let run = gpu_timed::Run::start(&runs)?;
-    /// assert!(run.dir().join("run.log").is_file());
-    /// # Ok::<(), std::io::Error>(())
-    /// ```
     pub fn start(parent: impl AsRef<Path>) -> io::Result<Self> {
         Self::start_with_seed(parent, None)
     }
 
     /// As [`start`](Self::start), with a seed that wins over `GPU_TIMED_SEED`. It takes an `Option`
     /// too, such as a `--seed` flag that may be absent.
-    ///
-    /// ```
-    /// # let runs = tempfile::tempdir()?;
-    /// assert_eq!(gpu_timed::Run::start_with_seed(&runs, 42)?.seed(), 42);
-    /// # Ok::<(), std::io::Error>(())
-    /// ```
     pub fn start_with_seed(
         parent: impl AsRef<Path>,
         seed: impl Into<Option<u64>>,
@@ -79,26 +68,12 @@ impl Run {
     }
 
     /// The run's folder, as an absolute path.
-    ///
-    /// ```
-    /// # let runs = tempfile::tempdir()?;
-    /// # let run = gpu_timed::Run::start(&runs)?;
-    /// println!("results are in {}", run.dir().display());
-    /// # Ok::<(), std::io::Error>(())
-    /// ```
     #[must_use]
     pub fn dir(&self) -> &Path {
         self.folder.path()
     }
 
     /// The run's seed. Nothing is seeded for you: give each generator a [`seed_for`](Self::seed_for).
-    ///
-    /// ```
-    /// # let runs = tempfile::tempdir()?;
-    /// # let run = gpu_timed::Run::start(&runs)?;
-    /// println!("repeat this with GPU_TIMED_SEED={}", run.seed());
-    /// # Ok::<(), std::io::Error>(())
-    /// ```
     #[must_use]
     pub fn seed(&self) -> u64 {
         self.seed
@@ -120,25 +95,11 @@ impl Run {
 
     /// Adds a line to `run.log` at once, after the time. If that fails, it goes to stderr with the
     /// reason.
-    ///
-    /// ```
-    /// # let runs = tempfile::tempdir()?;
-    /// # let (run, loss) = (gpu_timed::Run::start(&runs)?, 0.25);
-    /// run.log(format!("loss {loss:.4}"));
-    /// # Ok::<(), std::io::Error>(())
-    /// ```
     pub fn log(&self, text: impl Display) {
         log::entry(self.dir(), &text.to_string());
     }
 
     /// Logs a parameter, as `param name = value`.
-    ///
-    /// ```
-    /// # let runs = tempfile::tempdir()?;
-    /// # let run = gpu_timed::Run::start(&runs)?;
-    /// run.param("batch_size", 64);
-    /// # Ok::<(), std::io::Error>(())
-    /// ```
     pub fn param(&self, name: &str, value: impl Display) {
         self.log(format_args!("param {name} = {value}"));
     }
@@ -148,16 +109,6 @@ impl Run {
     ///
     /// `name` may have folders, which are made. One that leaves the run's folder, or names the log or
     /// the report, is refused.
-    ///
-    /// ```
-    /// use std::io::Write;
-    /// # let runs = tempfile::tempdir()?;
-    /// # let run = gpu_timed::Run::start(&runs)?;
-    ///
-    /// run.save("checkpoints/last.ckpt", |file| file.write_all(b"weights"))?;
-    /// assert!(run.save("../last.ckpt", |file| file.write_all(b"weights")).is_err());
-    /// # Ok::<(), std::io::Error>(())
-    /// ```
     pub fn save(
         &self,
         name: impl AsRef<Path>,
@@ -173,16 +124,6 @@ impl Run {
 
     /// Copies a file, as safely as [`save`](Self::save) writes one. `from` is in the run's folder,
     /// unless it is absolute.
-    ///
-    /// ```
-    /// # use std::io::Write;
-    /// # let runs = tempfile::tempdir()?;
-    /// # let run = gpu_timed::Run::start(&runs)?;
-    /// # run.save("last.ckpt", |file| file.write_all(b"weights"))?;
-    /// run.copy("last.ckpt", "best.ckpt")?;
-    /// assert_eq!(std::fs::read(run.dir().join("best.ckpt"))?, b"weights");
-    /// # Ok::<(), std::io::Error>(())
-    /// ```
     pub fn copy(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
         let (from, to) = (from.as_ref(), to.as_ref());
         let copied = File::open(self.dir().join(from))

@@ -25,8 +25,11 @@ use crate::{
 /// ```
 /// let mut timer = gpu_timed::Timer::new("step");
 /// for step in 0..3 {
-///     let _lap = timer.start();
+///     let lap = timer.start();
 ///     println!("{step}: {timer}");
+///     if step == 0 {
+///         lap.discard();
+///     }
 /// }
 /// ```
 ///
@@ -66,12 +69,6 @@ impl<'a> Lap<'a> {
     }
 
     /// Ends the lap and drops its time.
-    ///
-    /// ```
-    /// let mut timer = gpu_timed::Timer::new("step");
-    /// timer.start().discard();
-    /// assert_eq!(timer.last(), None);
-    /// ```
     pub fn discard(mut self) {
         self.counts = false;
     }

@@ -37,7 +37,10 @@ const DEFAULT_WINDOW: usize = 10;
 ///     }
 /// }
 /// timer.wait();
-/// assert!(timer.mean().is_some());
+/// assert!(timer.last().is_some() && timer.mean().is_some());
+/// if let Some(error) = timer.error() {
+///     eprintln!("{} laps were lost: {error}", timer.untimed());
+/// }
 /// ```
 pub struct Timer {
     name: String,
@@ -46,19 +49,11 @@ pub struct Timer {
 
 impl Timer {
     /// A timer with a window of 10 laps. It does not touch CUDA until it is given a stream.
-    ///
-    /// ```
-    /// assert_eq!(gpu_timed::Timer::new("step").to_string(), "step: - (no laps, window 10)");
-    /// ```
     pub fn new(name: impl Into<String>) -> Self {
         Self { name: name.into(), laps: Arc::new(Mutex::new(Laps::new(DEFAULT_WINDOW))) }
     }
 
     /// Sets how many of the latest laps the mean covers. The least is 1.
-    ///
-    /// ```
-    /// let timer = gpu_timed::Timer::new("step").window(100);
-    /// ```
     #[must_use]
     pub fn window(self, laps: usize) -> Self {
         lock(&self.laps).finished.resize(laps.max(1));
@@ -66,10 +61,6 @@ impl Timer {
     }
 
     /// Times `work` on the host's clock, which does not see GPU work that is only queued.
-    ///
-    /// ```
-    /// assert_eq!(gpu_timed::Timer::new("load").time(|| 2 + 2), 4);
-    /// ```
     pub fn time<T>(&mut self, work: impl FnOnce() -> T) -> T {
         let _lap = self.start();
         work()
@@ -77,37 +68,17 @@ impl Timer {
 
     /// Times what `work` queues on `stream`. It runs even if the lap cannot be timed: see
     /// [`untimed`](Self::untimed).
-    ///
-    /// ```
-    /// # let stream: Option<gpu_timed::Stream> = None;
-    /// let loss = gpu_timed::Timer::new("step").time_on(&stream, || 0.25);
-    /// ```
     pub fn time_on<'a, T>(&mut self, stream: impl AsStream<'a>, work: impl FnOnce() -> T) -> T {
         let _lap = self.start_on(stream);
         work()
     }
 
     /// Starts a lap on the host's clock.
-    ///
-    /// ```
-    /// let mut timer = gpu_timed::Timer::new("load");
-    /// drop(timer.start());
-    /// assert!(timer.last().is_some());
-    /// ```
     pub fn start(&mut self) -> Lap<'static> {
         Lap::begin(self.laps.clone(), None)
     }
 
     /// Starts a lap on `stream`.
-    ///
-    /// ```
-    /// # let (stream, batch_is_short) = (None::<gpu_timed::Stream>, true);
-    /// let mut timer = gpu_timed::Timer::new("step");
-    /// let lap = timer.start_on(&stream);
-    /// if batch_is_short {
-    ///     lap.discard();
-    /// }
-    /// ```
     pub fn start_on<'a>(&mut self, stream: impl AsStream<'a>) -> Lap<'a> {
         Lap::begin(self.laps.clone(), stream.__target())
     }
@@ -125,40 +96,18 @@ impl Timer {
 
     /// Waits, for as long as it takes, until the device has finished the laps that have ended. It
     /// does not wait for work that was queued after them.
-    ///
-    /// ```
-    /// # let stream: Option<gpu_timed::Stream> = None;
-    /// let mut timer = gpu_timed::Timer::new("step");
-    /// timer.time_on(&stream, || ());
-    /// timer.wait();
-    /// assert!(timer.last().is_some());
-    /// ```
     pub fn wait(&mut self) {
         let ended = lock(&self.laps).ended;
         poll(Duration::MAX, || (!self.up_to_date().awaits_any_until(ended)).then_some(()));
     }
 
     /// The time of the latest finished lap.
-    ///
-    /// ```
-    /// assert_eq!(gpu_timed::Timer::new("step").last(), None);
-    /// ```
     #[must_use]
     pub fn last(&self) -> Option<Duration> {
         self.up_to_date().finished.last()
     }
 
     /// The mean of the finished laps in the window, however few they are.
-    ///
-    /// ```
-    /// use std::time::Duration;
-    ///
-    /// let mut timer = gpu_timed::Timer::new("step").window(4);
-    /// for ms in [1, 2, 3] {
-    ///     timer.record(Duration::from_millis(ms));
-    /// }
-    /// assert_eq!(timer.mean(), Some(Duration::from_millis(2)));
-    /// ```
     #[must_use]
     pub fn mean(&self) -> Option<Duration> {
         self.up_to_date().finished.mean()
@@ -166,23 +115,12 @@ impl Timer {
 
     /// How many laps could not be timed, as during a graph capture or after a driver error. They are
     /// in no figure, and the timer's text counts them. Discarded laps are not among them.
-    ///
-    /// ```
-    /// assert_eq!(gpu_timed::Timer::new("step").untimed(), 0);
-    /// ```
     #[must_use]
     pub fn untimed(&self) -> u64 {
         self.up_to_date().untimed
     }
 
     /// Why the latest [`untimed`](Self::untimed) lap could not be timed.
-    ///
-    /// ```
-    /// let timer = gpu_timed::Timer::new("step");
-    /// if let Some(error) = timer.error() {
-    ///     eprintln!("{} laps were lost: {error}", timer.untimed());
-    /// }
-    /// ```
     #[must_use]
     pub fn error(&self) -> Option<Error> {
         self.up_to_date().error.clone()

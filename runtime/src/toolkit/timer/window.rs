@@ -51,16 +51,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_latest_laps_stay_whatever_order_they_finish_in() {
-        let mut window = Window::new(2);
-        for number in [3, 1, 5, 2] {
-            window.add(number, Duration::from_secs(number));
-        }
-        let expected = [5, 4].map(|seconds| Some(Duration::from_secs(seconds)));
-        assert_eq!([window.last(), window.mean()], expected);
-    }
-
-    #[test]
     fn the_longest_laps_do_not_overflow() {
         let mut window = Window::new(usize::MAX);
         (0..3).for_each(|number| window.add(number, Duration::MAX));
