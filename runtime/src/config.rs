@@ -90,6 +90,7 @@ impl Config {
         let mut reader = Reader { lookup, warnings: Vec::new() };
         let enabled = reader.value("GPU_TIMED", "1 or 0", parse_switch).unwrap_or(true);
         let outputs = reader.outputs();
+        let every = |text: &str| text.parse().ok().filter(|&every: &u64| every > 0);
         Self {
             enabled,
             keeps_timeline: outputs.iter().any(|it| matches!(it, Output::File(_, Format::Trace))),
@@ -99,11 +100,7 @@ impl Config {
                 .unwrap_or(MemoryMode::Pool),
             kernels: reader.value("GPU_TIMED_KERNELS", "1 or 0", parse_switch).unwrap_or(false),
             cupti: reader.value("GPU_TIMED_CUPTI", "a path in UTF-8", |path| Some(path.into())),
-            every: reader
-                .value("GPU_TIMED_EVERY", "a whole number from 1", |text| {
-                    text.parse().ok().filter(|&every: &u64| every > 0)
-                })
-                .unwrap_or(1),
+            every: reader.value("GPU_TIMED_EVERY", "a whole number from 1", every).unwrap_or(1),
             budget: reader.value("GPU_TIMED_BUDGET", "a share such as 1%, or off", parse_budget),
             filter: reader
                 .value("GPU_TIMED_FILTER", "globs such as app::*,-*::load", parse_filter)
@@ -263,20 +260,10 @@ mod tests {
             Output::File("Out/A.Trace.JSON".into(), Format::Trace),
             Output::File("b.json".into(), Format::Json),
         ];
-        let interval = Some(Interval::Fixed(Duration::from_secs(90)));
-        let memory = MemoryMode::Device;
-        assert_eq!(
-            config,
-            Config {
-                enabled: false,
-                outputs,
-                keeps_timeline: true,
-                memory,
-                every: 8,
-                interval,
-                ..parse(&[])
-            }
-        );
+        assert_eq!((config.outputs, config.keeps_timeline), (outputs, true));
+        assert_eq!((config.enabled, config.memory, config.every), (false, MemoryMode::Device, 8));
+        assert_eq!(config.interval, Some(Interval::Fixed(Duration::from_secs(90))));
+        assert_eq!(config.warnings, [""; 0]);
     }
 
     #[test]
@@ -311,14 +298,5 @@ mod tests {
         let config = parse(&[("GPU_TIMED_OUTPUT", "a.pdf,b.csv,c")]);
         assert_eq!(config.outputs, [Output::Stderr, Output::File("b.csv".into(), Format::Csv)]);
         assert_eq!(config.warnings.len(), 1);
-    }
-
-    #[test]
-    fn the_innermost_launcher_gives_the_rank() {
-        for name in ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK"] {
-            assert_eq!(parse(&[("SLURM_PROCID", "0"), (name, "3")]).rank, Some(3));
-        }
-        assert_eq!(parse(&[("RANK", "high"), ("SLURM_PROCID", "5")]).rank, Some(5));
-        assert_eq!(parse(&[]).rank, None);
     }
 }

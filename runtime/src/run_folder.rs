@@ -17,7 +17,7 @@ pub(crate) const REPORT: &str = "report.json";
 pub(crate) const PROCESS_REPORT: &str = ".gpu-timed.json";
 pub(crate) const PROCESS_TRACE: &str = ".gpu-timed.trace.json";
 
-const HEADER: &str = "gpu-timed run folder";
+pub(crate) const HEADER: &str = "gpu-timed run folder";
 
 /// Whether a file of this name, directly in a run folder, is this crate's and not a checkpoint.
 /// `clean` removes such files unasked, so a user's file must never get such a name.
@@ -66,120 +66,16 @@ impl RunFolder {
         self.append("finished\n")
     }
 
-    /// Keeps the run alive while that process is, even if this one is killed.
-    #[cfg(feature = "cli")]
-    pub fn add_process(&self, pid: u32) -> io::Result<()> {
-        self.append(&format!("pid {pid}\n"))
-    }
-
-    #[cfg(feature = "cli")]
-    pub fn add_ending(&self, ending: Ending) -> io::Result<()> {
-        self.append(&format!("ended {ending}\n"))
-    }
-
-    fn append(&self, line: &str) -> io::Result<()> {
+    pub fn append(&self, line: &str) -> io::Result<()> {
         File::options().append(true).open(self.path.join(MARKER))?.write_all(line.as_bytes())
     }
 }
 
-#[cfg(feature = "cli")]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum State {
-    /// It said so, or its processes are gone.
-    Finished,
-    Running,
-    /// It has not said that it finished, and its processes cannot be seen from here.
-    Elsewhere,
-    /// Someone renamed or copied the folder, presumably to keep it.
-    Renamed,
-}
-
-#[cfg(feature = "cli")]
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Ending {
-    Status(i32),
-    Signal(i32),
-}
-
-#[cfg(feature = "cli")]
-impl std::fmt::Display for Ending {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Status(code) => write!(out, "with status {code}"),
-            Self::Signal(number) => write!(out, "by signal {number}"),
-        }
-    }
-}
-
-/// How the program of the run in `folder` ended, if that is known.
-#[cfg(feature = "cli")]
-pub(crate) fn ending(folder: &Path) -> Option<Ending> {
-    let text = marker(folder).ok()??;
-    let number =
-        |key: &str| text.lines().find_map(|line| line.strip_prefix(key)?.trim().parse().ok());
-    number("ended with status ")
-        .map(Ending::Status)
-        .or(number("ended by signal ").map(Ending::Signal))
-}
-
-/// The marker's text, or `None` if this crate did not make the folder.
-#[cfg(feature = "cli")]
-fn marker(folder: &Path) -> io::Result<Option<String>> {
-    const LONGEST_MARKER: u64 = 4096;
-    let marker = folder.join(MARKER);
-    let bytes = match marker.symlink_metadata() {
-        Ok(found) if found.is_file() && found.len() <= LONGEST_MARKER => fs::read(marker)?,
-        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-        _ => return Ok(None),
-    };
-    let text = String::from_utf8_lossy(&bytes).into_owned();
-    Ok(Some(text).filter(|text| text.lines().next() == Some(HEADER)))
-}
-
-/// The state of the run in `folder`, or `None` if this crate did not make that folder.
-#[cfg(feature = "cli")]
-pub(crate) fn state(folder: &Path) -> io::Result<Option<State>> {
-    let Some(text) = marker(folder)? else { return Ok(None) };
-    let values = |key: &'static str| text.lines().filter_map(move |line| line.strip_prefix(key));
-    Ok(Some(if values("name ").next().map(OsStr::new) != folder.file_name() {
-        State::Renamed
-    } else if text.lines().any(|line| line == "finished") {
-        State::Finished
-    } else if values("place ").next() != Some(&place()) {
-        State::Elsewhere
-    } else if values("pid ").next().is_none() || values("pid ").any(may_be_alive) {
-        State::Running
-    } else {
-        State::Finished
-    }))
-}
-
 /// The host and, on Linux, the container: folders are often shared between several of each.
-#[cfg(unix)]
-fn place() -> String {
-    let mut host = [0_u8; 256];
-    // SAFETY: the buffer is writable for the length given, and its last byte stays zero.
-    unsafe { libc::gethostname(host.as_mut_ptr().cast(), host.len() - 1) };
-    let host = std::ffi::CStr::from_bytes_until_nul(&host).unwrap_or_default();
-    format!("{host:?} {:?}", fs::read_link("/proc/self/ns/pid").unwrap_or_default())
-}
-
-#[cfg(not(unix))]
-fn place() -> String {
-    format!("{:?}", std::env::var_os("COMPUTERNAME").unwrap_or_default())
-}
-
-#[cfg(all(feature = "cli", unix))]
-fn may_be_alive(pid: &str) -> bool {
-    let Ok(pid @ 1..) = pid.parse::<libc::pid_t>() else { return true };
-    // SAFETY: signal 0 sends nothing; it only asks whether the process exists.
-    let exists = unsafe { libc::kill(pid, 0) } == 0;
-    exists || io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
-}
-
-#[cfg(all(feature = "cli", not(unix)))]
-fn may_be_alive(_pid: &str) -> bool {
-    true
+pub(crate) fn place() -> String {
+    let host = crate::machine::host_name();
+    let container = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+    if cfg!(unix) { format!("{host:?} {container:?}") } else { format!("{host:?}") }
 }
 
 #[cfg(test)]

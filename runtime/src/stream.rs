@@ -1,8 +1,9 @@
 //! A CUDA stream as spans see it, and the trait of the values that know theirs.
 
-use std::{
-    any::Any, ffi::c_void, fmt, marker::PhantomData, mem::ManuallyDrop, pin::Pin, rc::Rc, sync::Arc,
-};
+use std::cell::{Ref, RefMut};
+use std::sync::{Arc, MutexGuard, RwLockReadGuard, RwLockWriteGuard};
+use std::{any::Any, borrow::Cow, ffi::c_void, fmt, marker::PhantomData, mem::ManuallyDrop};
+use std::{pin::Pin, rc::Rc};
 
 #[cfg(any(recording, feature = "toolkit"))]
 use crate::driver::drop_in_context;
@@ -28,10 +29,6 @@ pub struct Handles {
 }
 
 impl Handles {
-    pub fn raw(stream: usize, context: usize) -> Self {
-        Self { stream, context, binding: None }
-    }
-
     fn of<S>(object: &S, stream: usize, context: usize, context_of: fn(&S) -> Share) -> Self {
         // SAFETY: `&S` and `*const ()` are ABI-compatible, and `share_context` passes `object`.
         let erased = unsafe { std::mem::transmute::<fn(&S) -> Share, ContextOf>(context_of) };
@@ -104,7 +101,8 @@ impl Stream {
     /// - Before the device is reset, as by `cuDevicePrimaryCtxReset` or `cudaDeviceReset`, call
     ///   `shutdown` and drop those timers. A reset destroys their events whoever holds the context.
     pub unsafe fn from_raw(stream: *mut c_void, context: *mut c_void) -> Self {
-        Self { handles: Handles::raw(stream as usize, context as usize), owner: None }
+        let handles = Handles { stream: stream as usize, context: context as usize, binding: None };
+        Self { handles, owner: None }
     }
 
     /// # Safety
@@ -243,9 +241,10 @@ impl<T: StreamSource> StreamSource for Option<T> {
     }
 }
 
+// Not every `Deref`: one of the user's may panic, or start CUDA as a `LazyLock` can.
 macro_rules! through_pointer {
-    ($($pointer:ty),*) => {$(
-        impl<T: StreamSource + ?Sized> StreamSource for $pointer {
+    ($($pointer:ty $(where T: $bound:ident)?),*) => {$(
+        impl<T: StreamSource + ?Sized $(+ $bound)?> StreamSource for $pointer {
             fn gpu_stream(&self) -> Option<Stream> {
                 T::gpu_stream(self)
             }
@@ -258,3 +257,5 @@ macro_rules! through_pointer {
 }
 
 through_pointer!(&T, &mut T, Box<T>, Rc<T>, Arc<T>, Pin<&T>, Pin<&mut T>, Pin<Box<T>>);
+through_pointer!(MutexGuard<'_, T>, RwLockReadGuard<'_, T>, RwLockWriteGuard<'_, T>);
+through_pointer!(Ref<'_, T>, RefMut<'_, T>, Pin<Rc<T>>, Pin<Arc<T>>, Cow<'_, T> where T: ToOwned);

@@ -12,9 +12,9 @@ use proc_macro2::{TokenStream, TokenTree};
 const LAYERS: &[&[&str]] = &[
     &["sync"],
     &["os", "atomic_file", "memory_source"],
-    &["driver", "report", "run_folder"],
+    &["driver", "report"],
     &["machine", "stream", "rank"],
-    &["call", "config"],
+    &["call", "config", "run_folder"],
     &["registry"],
     &["stats"],
     &["source"],

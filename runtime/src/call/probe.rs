@@ -1,35 +1,9 @@
 //! Turns a function's arguments and options, whatever their types, into a [`Call`].
 
-use std::{
-    borrow::Cow,
-    cell::{Ref, RefMut},
-    fmt::Display,
-    ops::Deref,
-    pin::Pin,
-    rc::Rc,
-    sync::{Arc, MutexGuard, RwLockReadGuard, RwLockWriteGuard},
-};
+use std::{fmt::Display, ops::Deref};
 
 use super::{Arguments, Call, Named, NamedBy};
-use crate::stream::{LentStream, Stream, StreamSource};
-
-// Not every `Deref`: one of the user's may panic, or start CUDA as a `LazyLock` can.
-macro_rules! through_guard {
-    ($($guard:ty $(where T: $bound:ident)?),*) => {$(
-        impl<T: StreamSource + ?Sized $(+ $bound)?> StreamSource for $guard {
-            fn gpu_stream(&self) -> Option<Stream> {
-                T::gpu_stream(self)
-            }
-
-            fn __is_buffer(&self) -> bool {
-                T::__is_buffer(self)
-            }
-        }
-    )*};
-}
-
-through_guard!(MutexGuard<'_, T>, RwLockReadGuard<'_, T>, RwLockWriteGuard<'_, T>);
-through_guard!(Ref<'_, T>, RefMut<'_, T>, Pin<Rc<T>>, Pin<Arc<T>>, Cow<'_, T> where T: ToOwned);
+use crate::stream::{LentStream, StreamSource};
 
 /// A value that holds a shared reference to a stream. The loan is a copy of that reference, so it
 /// lasts for `'a` and leaves the value itself free to be moved or changed.

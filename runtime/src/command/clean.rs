@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use super::marker::{self, State};
 use super::{DEFAULT_RUNS, Failure, print, tell};
 use crate::report::render::escape::printable;
-use crate::run_folder::{self, MARKER, State, is_own_file};
+use crate::run_folder::{MARKER, is_own_file};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -24,12 +25,6 @@ pub(super) struct Arguments {
     /// Say what would be removed, and remove nothing
     #[arg(long)]
     dry_run: bool,
-}
-
-enum Decision {
-    NotARun,
-    Keep(&'static str),
-    Remove(Vec<DirEntry>),
 }
 
 pub(super) fn clean(arguments: Arguments) -> Result<ExitCode, Failure> {
@@ -61,52 +56,38 @@ pub(super) fn clean(arguments: Arguments) -> Result<ExitCode, Failure> {
 /// Says what became of `folder`, if it is a run's.
 fn clean_one(folder: &Path, arguments: &Arguments) -> io::Result<Option<String>> {
     let name = folder.display();
-    Ok(Some(match decide(folder, arguments)? {
-        Decision::NotARun => return Ok(None),
-        Decision::Keep(reason) => format!("kept {name}: {reason}"),
-        Decision::Remove(_) if arguments.dry_run => format!("would remove {name}"),
-        Decision::Remove(contents) => {
-            remove(folder, contents).map(|()| format!("removed {name}"))?
-        }
-    }))
-}
-
-fn decide(folder: &Path, arguments: &Arguments) -> io::Result<Decision> {
+    let kept = |reason: &str| Ok(Some(format!("kept {name}: {reason}")));
     let metadata = folder.symlink_metadata()?;
     if !metadata.is_dir() {
-        return Ok(Decision::NotARun);
+        return Ok(None);
     }
     if !is_mine(&metadata) {
-        return Ok(match run_folder::state(folder) {
-            Ok(Some(_)) => Decision::Keep("it is another user's"),
-            _ => Decision::NotARun,
-        });
+        let is_a_run = matches!(marker::state(folder), Ok(Some(_)));
+        return if is_a_run { kept("it is another user's") } else { Ok(None) };
     }
-    match run_folder::state(folder)? {
-        None => return Ok(Decision::NotARun),
-        Some(State::Running) => return Ok(Decision::Keep("it is still running")),
-        Some(State::Elsewhere) => {
-            return Ok(Decision::Keep("it may be running on another machine"));
-        }
-        Some(State::Renamed) => return Ok(Decision::Keep("it was renamed or copied")),
-        Some(State::Finished) => {}
-    }
-    let contents = list(folder)?;
+    let contents = match marker::state(folder)? {
+        None => return Ok(None),
+        Some(State::Running) => return kept("it is still running"),
+        Some(State::Elsewhere) => return kept("it may be running on another machine"),
+        Some(State::Renamed) => return kept("it was renamed or copied"),
+        Some(State::Finished) => list(folder)?,
+    };
     for entry in &contents {
         // An entry's metadata is that of a link itself, not of its target.
         let metadata = entry.metadata()?;
         let age = metadata.modified()?.elapsed().unwrap_or_default();
         if arguments.older_than.is_some_and(|least| age < least) {
-            return Ok(Decision::Keep("it is too recent"));
+            return kept("it is too recent");
         }
         let is_checkpoint = !(metadata.is_file() && is_own_file(&entry.file_name()));
         if is_checkpoint && !arguments.with_checkpoints {
-            return Ok(Decision::Keep(
-                "it holds saved files (--with-checkpoints removes them too)",
-            ));
+            return kept("it holds saved files (--with-checkpoints removes them too)");
         }
     }
-    Ok(Decision::Remove(contents))
+    if arguments.dry_run {
+        return Ok(Some(format!("would remove {name}")));
+    }
+    remove(folder, contents).map(|()| Some(format!("removed {name}")))
 }
 
 /// Removes only what was judged, so a file that has appeared since survives. The marker goes last,

@@ -39,22 +39,22 @@ pub(super) fn run_folders(path: &Path) -> impl Iterator<Item = PathBuf> {
 /// The processes of each run of the program. A run folder is one run. Of other reports, the first of
 /// each rank and program are the first run, the second of each the second, and so on.
 pub(super) fn load_runs(path: &Path) -> Result<Vec<Vec<Report>>, Failure> {
-    let found = find(&[path.to_owned()], &mut warn)?;
-    let mut seen: HashMap<(Option<u32>, &str), usize> = HashMap::new();
-    let mut runs: BTreeMap<(Option<&Path>, usize), Vec<&Report>> = BTreeMap::new();
-    for (file, report) in &found {
+    let mut seen: HashMap<(Option<u32>, String), usize> = HashMap::new();
+    let mut runs: BTreeMap<(Option<PathBuf>, usize), Vec<Report>> = BTreeMap::new();
+    for (file, report) in find(&[path.to_owned()], &mut warn)? {
         // A `Run` has a folder for each process, so its ranks belong together.
         let is_in_run_folder = file.with_file_name(run_folder::MARKER).exists();
         let run = if is_in_run_folder && !file.ends_with(run_folder::REPORT) {
-            (file.parent(), 0)
+            (file.parent().map(Path::to_owned), 0)
         } else {
-            let count = seen.entry((report.process.rank, &report.process.program)).or_default();
+            let Process { rank, program, .. } = report.process.clone();
+            let count = seen.entry((rank, program)).or_default();
             *count += 1;
             (None, *count)
         };
         runs.entry(run).or_default().push(report);
     }
-    Ok(runs.into_values().map(|reports| reports.into_iter().cloned().collect()).collect())
+    Ok(runs.into_values().collect())
 }
 
 /// Each process's report, after its file.
@@ -93,17 +93,13 @@ fn latest_of_each_process(
         // Without the random id, two processes can look like one, as in containers.
         let same =
             others.iter().find(|&&at| copy.is_some() && kept[at].1.process.began_ns == began_ns);
-        if let Some(&at) = same.or(others.iter().find(|&&at| kept[at].1.process.wall_ns != wall_ns))
-        {
-            let both = format!("{} and {}", kept[at].0.display(), file.display());
-            warn(match same {
-                Some(_) => format!(
-                    "{both} are of one process, so only the later counts. For the calls between them, use show --since"
-                ),
-                None => format!(
-                    "{both} may be of one process. They are added up as if they were of two"
-                ),
-            });
+        let both = |at: usize| format!("{} and {}", kept[at].0.display(), file.display());
+        if let Some(&at) = same {
+            let advice = "For the calls between them, use show --since";
+            warn(format!("{} are of one process, so only the later counts. {advice}", both(at)));
+        } else if let Some(&at) = others.iter().find(|&&at| kept[at].1.process.wall_ns != wall_ns) {
+            let outcome = "They are added up as if they were of two";
+            warn(format!("{} may be of one process. {outcome}", both(at)));
         }
         match same {
             Some(&at) if kept[at].1.process.wall_ns < wall_ns => kept[at] = (file, report),
@@ -155,19 +151,17 @@ impl Found<'_> {
                 Ok(entry) if entry.depth() == 0 || entry.file_type().is_dir() => {}
                 Ok(entry) if is_expected(&entry.file_name().to_string_lossy()) => {}
                 // Opening a pipe would wait for ever.
-                Ok(entry) if !entry.path().is_file() => {
-                    self.skip(entry.path(), "not a file".to_owned())
-                }
+                Ok(entry) if !entry.path().is_file() => self.skip(entry.path(), "not a file"),
                 Ok(entry) => match self.add(entry.path()) {
                     Ok(()) => reports += 1,
-                    Err(cause) => self.skip(entry.path(), cause.to_string()),
+                    Err(cause) => self.skip(entry.path(), cause),
                 },
             }
         }
         Ok(reports)
     }
 
-    fn skip(&mut self, path: &Path, cause: String) {
+    fn skip(&mut self, path: &Path, cause: impl std::fmt::Display) {
         (self.warn)(format!("skipped {}: {cause}", path.display()));
     }
 }

@@ -6,6 +6,7 @@ mod diff;
 mod doctor;
 mod filter;
 mod inputs;
+mod marker;
 mod merge;
 mod read;
 mod run;

@@ -147,19 +147,15 @@ fn with_integers(value: Value) -> Value {
 }
 
 fn check_indices(report: &Report) -> Result<(), ReadError> {
+    let (rows, members) = (report.functions.len(), report.members());
     let mut parts = report.functions.iter().flat_map(|row| &row.by_process);
-    let mut kernels = report.kernels.iter().flatten();
-    let fault = if report.tree.iter().any(|node| node.function >= report.functions.len()) {
+    let fault = if report.tree.iter().any(|node| node.function >= rows) {
         r#"a "function" in "tree" is not an index into "functions""#
     } else if Paths::new(report).0.len() < report.tree.len() {
         r#"a "parent" in "tree" is out of range, or part of a cycle"#
-    } else if kernels.any(|kernel| kernel.function >= Some(report.functions.len())) {
+    } else if report.kernels.iter().flatten().any(|kernel| kernel.function >= Some(rows)) {
         r#"a "function" in "kernels" is not an index into "functions""#
-    } else if report
-        .members()
-        .iter()
-        .any(|it| it.accounts.rows().any(|row| row >= report.functions.len()))
-    {
+    } else if members.iter().flat_map(|it| it.accounts.rows()).any(|row| row >= rows) {
         r#"a "function" or a "path" is not an index into "functions""#
     } else if parts.any(|part| part.process >= report.processes.len()) {
         r#"a "process" in "by_process" is not an index into "processes""#

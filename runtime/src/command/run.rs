@@ -7,9 +7,9 @@ use std::{env, fs, io};
 
 use tempfile::TempDir;
 
-use super::signals::Relay;
 use super::{DEFAULT_RUNS, Failure, inputs, print, show::Look, tell};
-use crate::run_folder::{Ending, MARKER, PROCESS_REPORT, PROCESS_TRACE, RunFolder};
+use super::{marker::Ending, signals::Relay};
+use crate::run_folder::{MARKER, PROCESS_REPORT, PROCESS_TRACE, RunFolder};
 
 const OUTPUT: &str = "GPU_TIMED_OUTPUT";
 const INTERVAL: &str = "GPU_TIMED_INTERVAL";
@@ -34,10 +34,10 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let Arguments { dir, trace, kernels, look, command } = arguments;
-    let folder = RunFolder::create(&dir)
-        .map_err(|error| Failure::at(&dir, format!("cannot make a run folder: {error}")))?;
-    let status = supervise(&folder, &command, trace, kernels).inspect_err(|_| {
+    let Arguments { dir, look, .. } = &arguments;
+    let folder = RunFolder::create(dir)
+        .map_err(|error| Failure::at(dir, format!("cannot make a run folder: {error}")))?;
+    let status = supervise(&folder, &arguments).inspect_err(|_| {
         // This leaves a folder that anything was written to.
         let _ = fs::remove_file(folder.path().join(MARKER));
         let _ = fs::remove_dir(folder.path());
@@ -45,7 +45,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
 
     // From here on nothing may hide the program's own status.
     let ending = ending_of(status);
-    let noted = folder.add_ending(ending);
+    let noted = folder.append(&format!("ended {ending}\n"));
     let shown = dir.join(folder.path().file_name().unwrap_or_default());
     match inputs::load(std::slice::from_ref(&shown))
         .and_then(|it| print(&look.render_for_screen(&it, None)))
@@ -62,12 +62,8 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode, Failure> {
     Ok(exit_code(ending))
 }
 
-fn supervise(
-    folder: &RunFolder,
-    command: &[OsString],
-    trace: bool,
-    kernels: bool,
-) -> Result<ExitStatus, Failure> {
+fn supervise(folder: &RunFolder, arguments: &Arguments) -> Result<ExitStatus, Failure> {
+    let &Arguments { ref command, trace, kernels, .. } = arguments;
     let (target, _link) = spellable(folder.path())?;
     // Process ids repeat across hosts and containers, and ranks across jobs; `{id}` never does.
     let stem = format!("{target}{}{{host}}-{{pid}}-{{id}}", std::path::MAIN_SEPARATOR);
@@ -90,8 +86,8 @@ fn supervise(
     let mut child =
         child.spawn().map_err(|error| Failure::at(program, format!("cannot be run: {error}")))?;
     relay.aim_at(child.id());
-    // Without this line `clean` still sees the run as alive for as long as this process is.
-    let _ = folder.add_process(child.id());
+    // This keeps the run alive for `clean` while the program is, even if this process is killed.
+    let _ = folder.append(&format!("pid {}\n", child.id()));
     child.wait().map_err(|error| Failure::at(program, error))
 }
 

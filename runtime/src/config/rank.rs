@@ -96,6 +96,9 @@ mod tests {
     fn the_usual_nestings_need_no_look_at_other_processes() {
         for (launchers, rank) in [
             (&[POD][..], 7),
+            (&["SLURM_PROCID=6", POD], 7),
+            (&["SLURM_PROCID=6", MPICH], 2),
+            (&["SLURM_PROCID=6", "RANK=high"], 6),
             (&[POD, MPIRUN], 1),
             (&[POD, MPICH], 2),
             (&[SRUN, MPIRUN], 1),
@@ -104,6 +107,7 @@ mod tests {
         ] {
             assert_eq!(rank_under(launchers, false), Some(rank), "{launchers:?}");
         }
+        assert_eq!(rank_under(&[SCRIPT], false), None);
     }
 
     #[test]

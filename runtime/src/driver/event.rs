@@ -10,7 +10,7 @@ use super::{
 
 /// It records only on its own context's streams, and using it after that context can crash.
 pub(crate) struct Event {
-    raw: Handle,
+    pub(super) raw: Handle,
     context: Arc<Context>,
 }
 
@@ -20,11 +20,6 @@ impl Event {
         // SAFETY: `out` gives a valid pointer. The default flags keep timing on.
         let raw = out(|event| unsafe { api::cuEventCreate(event, 0) })?;
         Ok(Self { raw, context: context.clone() })
-    }
-
-    #[inline]
-    pub(super) fn raw(&self) -> Handle {
-        self.raw
     }
 
     #[inline]

@@ -1,4 +1,4 @@
-//! A stream of our own.
+//! A non-blocking stream of our own.
 
 use std::sync::Arc;
 
@@ -9,7 +9,6 @@ use super::{
 
 const NON_BLOCKING: u32 = 1;
 
-/// A non-blocking stream of our own.
 pub(crate) struct OwnedStream {
     raw: Handle,
     context: Arc<Context>,

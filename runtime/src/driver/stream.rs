@@ -1,4 +1,4 @@
-//! Streams: the application's, borrowed, and our own.
+//! A stream's identity, and recording an event on a stream that is borrowed.
 
 use super::{
     Context, DriverError, Event,
@@ -61,7 +61,7 @@ impl<'a> StreamRef<'a> {
         }
         before();
         // SAFETY: both are alive. The driver refuses an event of another context.
-        self.in_own_context(|this| unsafe { api::cuEventRecord(event.raw(), this.raw) })?;
+        self.in_own_context(|this| unsafe { api::cuEventRecord(event.raw, this.raw) })?;
         Ok(true)
     }
 

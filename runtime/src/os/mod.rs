@@ -1,6 +1,8 @@
 //! What the runtime needs of the operating system, done so that the program does not notice.
 
 pub(crate) mod console;
+#[cfg(target_os = "linux")]
+mod descriptor;
 pub(crate) mod interruption;
 pub(crate) mod signals;
 pub(crate) mod thread;
@@ -10,11 +12,5 @@ cfg_if! {
         pub(crate) mod copies;
         pub(crate) mod errno;
         pub(crate) mod library;
-    }
-}
-
-cfg_if! {
-    if #[cfg(target_os = "linux")] {
-        mod descriptor;
     }
 }

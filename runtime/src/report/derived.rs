@@ -15,12 +15,8 @@ pub(crate) struct Site<'a> {
 
 impl Function {
     pub(crate) fn site(&self) -> Site<'_> {
-        Site {
-            name: &self.name,
-            file: &self.file,
-            line: self.line,
-            in_impl: self.in_impl.as_deref(),
-        }
+        let Self { name, file, line, in_impl, .. } = self;
+        Site { name, file, line: *line, in_impl: in_impl.as_deref() }
     }
 
     /// The name with its `impl`'s whole header, as in `app::Dense<f32>::apply`.
@@ -88,16 +84,14 @@ impl Times {
     /// Sets the mean and the percentiles from the fields that add up.
     pub(crate) fn derive(&mut self) {
         self.mean_ns = self.sum_ns.checked_div(self.count).unwrap_or(0);
-        [self.p50_ns, self.p95_ns, self.p99_ns] = [50, 95, 99].map(|percent| {
-            let estimate = self.histogram.percentile(percent).unwrap_or(self.mean_ns);
-            estimate.max(self.min_ns).min(self.max_ns)
-        });
+        let (min_ns, max_ns) = (self.min_ns, self.max_ns);
+        let percentiles = |of: &Histogram, mean_ns: u64| {
+            [50, 95, 99].map(|at| of.percentile(at).unwrap_or(mean_ns).max(min_ns).min(max_ns))
+        };
+        [self.p50_ns, self.p95_ns, self.p99_ns] = percentiles(&self.histogram, self.mean_ns);
         if let Some(it) = self.estimated.as_mut().filter(|estimated| estimated.count > 0) {
             it.mean_ns = it.sum_ns / it.count;
-            [it.p50_ns, it.p95_ns, it.p99_ns] = [50, 95, 99].map(|percent| {
-                let estimate = it.histogram.percentile(percent).unwrap_or(it.mean_ns);
-                estimate.max(self.min_ns).min(self.max_ns)
-            });
+            [it.p50_ns, it.p95_ns, it.p99_ns] = percentiles(&it.histogram, it.mean_ns);
         }
     }
 }
@@ -105,12 +99,6 @@ impl Times {
 impl Estimated {
     pub(crate) fn sums(&self) -> EstimatedSums {
         EstimatedSums { total_ns: self.total_ns, self_ns: self.self_ns }
-    }
-}
-
-impl EstimatedSums {
-    pub fn alone(self) -> Estimated {
-        Estimated { total_ns: self.total_ns, self_ns: self.self_ns, ..Estimated::default() }
     }
 }
 

@@ -11,6 +11,8 @@ pub(crate) struct Paths<'a>(pub Vec<Path<'a>>);
 
 pub(crate) struct Path<'a> {
     pub node: &'a TreeNode,
+    /// The node's index in the report.
+    index: usize,
     pub function: &'a Function,
     /// An index into the same list, below this path's own.
     pub parent: Option<usize>,
@@ -37,13 +39,14 @@ impl Path<'_> {
 
 impl<'a> Paths<'a> {
     pub fn new(report: &'a Report) -> Self {
+        // The order depends on the weights, which it takes a walk in any order to find.
         let weights = Self::walk(report, |_| [0; 2]).weigh(report.tree.len());
-        let mut paths = Self::walk(report, |index| weights[index]).1;
+        let mut paths = Self::walk(report, |index| weights[index]);
         Basis::CLOCKS.into_iter().for_each(|clock| paths.find_unseen(clock));
         paths
     }
 
-    fn walk(report: &'a Report, weights: impl Fn(usize) -> [u64; 2]) -> Walk<'a> {
+    fn walk(report: &'a Report, weights: impl Fn(usize) -> [u64; 2]) -> Self {
         let mut roots: Vec<usize> = Vec::new();
         let mut children: Vec<Vec<usize>> = vec![Vec::new(); report.tree.len()];
         let mut order: Vec<usize> = (0..report.tree.len()).collect();
@@ -57,15 +60,15 @@ impl<'a> Paths<'a> {
             }
         }
 
-        let (mut indices, mut paths) = (Vec::new(), Vec::<Path<'a>>::new());
+        let mut paths: Vec<Path<'a>> = Vec::new();
         let mut stack: Vec<(usize, Option<usize>)> = roots.iter().map(|&at| (at, None)).collect();
         while let Some((index, parent)) = stack.pop() {
             let node = &report.tree[index];
             let Some(function) = report.functions.get(node.function) else { continue };
             stack.extend(children[index].iter().map(|&child| (child, Some(paths.len()))));
-            indices.push(index);
             paths.push(Path {
                 node,
+                index,
                 function,
                 parent,
                 depth: parent.map_or(0, |parent| paths[parent].depth + 1),
@@ -75,7 +78,22 @@ impl<'a> Paths<'a> {
                 weights: weights(index),
             });
         }
-        Walk(indices, Self(paths))
+        Self(paths)
+    }
+
+    /// The weight of each of the report's nodes.
+    fn weigh(&self, nodes: usize) -> Vec<[u64; 2]> {
+        let mut weights: Vec<[u64; 2]> = vec![[0; 2]; nodes];
+        for &Path { index, node, estimates: [kernel, stream, host], .. } in self.0.iter().rev() {
+            for (side, estimate) in [kernel.or(stream), host].into_iter().enumerate() {
+                let weight = weights[index][side].max(estimate.map_or(0, |own| own.total_ns));
+                weights[index][side] = weight;
+                if let Some(parent) = node.parent {
+                    weights[parent][side] = weights[parent][side].saturating_add(weight);
+                }
+            }
+        }
+        weights
     }
 
     fn find_unseen(&mut self, clock: Basis) {
@@ -223,29 +241,5 @@ impl<'a> Paths<'a> {
     /// `index`, then its caller's, and so on outward.
     pub fn outward(&self, index: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(index), |&index| self.0[index].parent)
-    }
-}
-
-/// Paths, beside each one's index in the report.
-struct Walk<'a>(Vec<usize>, Paths<'a>);
-
-impl Walk<'_> {
-    /// The weight of each of the report's nodes.
-    fn weigh(self, nodes: usize) -> Vec<[u64; 2]> {
-        let Self(indices, Paths(paths)) = self;
-        let mut weights: Vec<[u64; 2]> = vec![[0; 2]; nodes];
-        for (path, &index) in paths.iter().zip(&indices).rev() {
-            let [kernel, stream, host] = path.estimates;
-            for (side, estimate) in [kernel.or(stream), host].into_iter().enumerate() {
-                let own = estimate.map_or(0, |estimate| estimate.total_ns);
-                let weight = weights[index][side].max(own);
-                weights[index][side] = weight;
-                if let Some(parent) = path.parent {
-                    let sum = &mut weights[indices[parent]][side];
-                    *sum = sum.saturating_add(weight);
-                }
-            }
-        }
-        weights
     }
 }

@@ -39,14 +39,8 @@ impl<'a> Outlier<'a> {
         let &[lowest, .., highest] = times.as_slice() else { return None };
         let (median_ns, among) = (median(times.iter().map(|it| it.0)), times.len());
         let at = |(ns, Reverse(process)): (u64, Reverse<usize>)| {
-            Some(Self {
-                member: report.processes.get(process)?,
-                basis,
-                is_self_time,
-                ns,
-                median_ns,
-                among,
-            })
+            let member = report.processes.get(process)?;
+            Some(Self { member, basis, is_self_time, ns, median_ns, among })
         };
         Some([at(highest)?, at(lowest)?])
     }

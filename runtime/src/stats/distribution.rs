@@ -104,15 +104,11 @@ mod tests {
             (1..=1000).for_each(|n| distribution.add(Durations::new(n * step, 0), false));
             let mut times = distribution.sums();
             times.derive();
-            assert_eq!(
-                (times.min_ns, times.max_ns, times.total_ns),
-                (step, 1000 * step, 500_500 * step)
-            );
+            let exact = [times.min_ns, times.max_ns, times.total_ns];
+            assert_eq!(exact, [1, 1000, 500_500].map(|steps| steps * step));
             for (found, rank) in [(times.p50_ns, 500), (times.p95_ns, 950), (times.p99_ns, 990)] {
-                assert!(
-                    found.abs_diff(rank * step) * 100 <= rank * step,
-                    "{found} for {rank} × {step}"
-                );
+                let truth = rank * step;
+                assert!(found.abs_diff(truth) * 100 <= truth, "{found}, not {truth}");
             }
         }
     }

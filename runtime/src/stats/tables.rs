@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     registry::{self, Site},
-    report::{Function, StreamChoice, TreeNode, Work, timeline::Timeline},
+    report::{Function, StreamChoice, TreeNode, timeline::Timeline},
     sync::lock_within,
 };
 
@@ -130,9 +130,7 @@ impl Copied {
 fn complete(mut row: Function, key: RowKey) -> Function {
     row.label = key.site.labels.text(key.label).map(str::to_owned);
     row.device = key.device;
-    row.gpu.iter_mut().chain(&mut row.host).for_each(|times| times.derive());
-    row.flops_per_s = row.flops.and_then(Work::per_second);
-    row.bytes_per_s = row.bytes.and_then(Work::per_second);
+    row.derive();
     if row.stream == Some(StreamChoice::Guessed) {
         let types = key.site.argument_types.get().into_iter().flatten();
         row.argument_types = types.map(|&name| name.to_owned()).collect();

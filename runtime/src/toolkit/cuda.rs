@@ -1,8 +1,10 @@
-//! Whether this process may call CUDA, and starting it.
+//! Starting CUDA and reading events, with the toolkit's errors.
+
+use std::time::Duration;
 
 use super::{Error, ErrorKind};
 use crate::{
-    driver::{self, device, process},
+    driver::{self, EventPair, Relaxed, device, process},
     report::render::units::counted,
 };
 
@@ -30,4 +32,15 @@ pub(super) fn device(index: usize) -> Result<u32, Error> {
         return Err(Error::new(ErrorKind::NoDevice, text));
     }
     Ok(index as u32)
+}
+
+/// Reads the time between two events, or gives `None` until the device has reached the end.
+pub(super) fn elapsed(events: &EventPair, relaxed: &Relaxed) -> Result<Option<Duration>, Error> {
+    // Unlike the reading, a query is sure to report a kernel's fault.
+    if !events.end.is_done(relaxed)? {
+        return Ok(None);
+    }
+    let time = events.elapsed(relaxed)?.transpose();
+    let time = time.map_err(|negative| Error::new(ErrorKind::Driver, negative.to_string()))?;
+    Ok(time.map(Duration::from_nanos))
 }

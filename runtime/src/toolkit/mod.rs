@@ -5,7 +5,6 @@ pub mod bench;
 mod cuda;
 pub mod device;
 mod error;
-mod event_pair;
 mod figures;
 mod machine_info;
 pub mod memory;

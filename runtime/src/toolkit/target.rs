@@ -4,7 +4,7 @@ use std::{marker::PhantomData, sync::Arc};
 
 use super::{Error, cuda};
 use crate::{
-    driver::{Context, StreamId, StreamRef},
+    driver::{Context, Event, StreamId, StreamRef},
     stream::{Handles, Stream, StreamOwner, StreamSource},
 };
 
@@ -38,23 +38,17 @@ impl<'a, T: StreamSource> AsStream<'a> for T {
 }
 
 #[cfg(feature = "cudarc-019")]
-mod lent {
-    use cudarc::driver::CudaStream;
-
-    use super::{AsStream, PhantomData, Target};
-    use crate::stream::LentStream;
-
-    impl<'a, 'stream: 'a> AsStream<'a> for &'stream CudaStream {
-        fn __target(&self) -> Option<Target<'a>> {
-            let handles = LentStream::from(*self).handles;
-            Some(Target { handles, _owner: None, loan: PhantomData })
-        }
+impl<'a, 'stream: 'a> AsStream<'a> for &'stream cudarc::driver::CudaStream {
+    fn __target(&self) -> Option<Target<'a>> {
+        let handles = crate::stream::LentStream::from(*self).handles;
+        Some(Target { handles, _owner: None, loan: PhantomData })
     }
+}
 
-    impl<'a, 'stream: 'a> AsStream<'a> for &&'stream CudaStream {
-        fn __target(&self) -> Option<Target<'a>> {
-            (**self).__target()
-        }
+#[cfg(feature = "cudarc-019")]
+impl<'a, 'stream: 'a> AsStream<'a> for &&'stream cudarc::driver::CudaStream {
+    fn __target(&self) -> Option<Target<'a>> {
+        (**self).__target()
     }
 }
 
@@ -79,6 +73,10 @@ impl Target<'_> {
         // was promised that the context outlives the timer.
         let context = unsafe { Context::adopt(self.handles.context, self.handles.share_context()) };
         Ok(Arc::new(context?))
+    }
+
+    pub(super) fn record(&self, event: &Event) -> Result<(), Error> {
+        if self.stream(event.context()).record(event)? { Ok(()) } else { Err(Error::captured()) }
     }
 
     /// `context` is the stream's own.

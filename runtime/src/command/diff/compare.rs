@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::super::filter::Filter;
 use super::side::{Sample, Side, pair};
 use super::verdict::{Gate, Movement, Verdict};
-use crate::report::{Basis, Report, Untimed};
+use crate::report::{Basis, Untimed};
 
 pub(super) struct Diff<'a> {
     /// The rows on both sides: regressions first, then the longest.
@@ -76,20 +76,6 @@ impl<'a> Diff<'a> {
             _ => "no name and label ran in both. Was a crate, module or function renamed?",
         })
     }
-
-    /// The devices' names on each side, if they differ.
-    pub fn other_devices(&self) -> Option<[Vec<&str>; 2]> {
-        let devices = self.sides.map(|side| device_names(&side.merged));
-        (devices[0] != devices[1] && devices.iter().all(|names| !names.is_empty()))
-            .then_some(devices)
-    }
-}
-
-fn device_names(report: &Report) -> Vec<&str> {
-    let mut names = Vec::from_iter(report.machine.devices.iter().map(|it| &*it.name));
-    names.sort_unstable();
-    names.dedup();
-    names
 }
 
 impl<'a> Change<'a> {

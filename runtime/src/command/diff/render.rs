@@ -1,5 +1,7 @@
 //! A comparison of two reports, for a terminal or a pull request.
 
+use std::collections::BTreeSet;
+
 use super::compare::{Change, Diff};
 use super::side::Sample;
 use super::verdict::{By, Movement, Verdict};
@@ -7,7 +9,7 @@ use crate::report::render::escape::{markdown as prose, printable};
 use crate::report::render::sheet::{Column, Name, Sheet};
 use crate::report::render::{markdown, terminal, units};
 use crate::report::view::{Namesakes, Value};
-use crate::report::{Basis, Launched};
+use crate::report::{Basis, Launched, Report};
 
 const PANICKED: &str = "REGRESSION: panicked";
 
@@ -131,14 +133,8 @@ fn kernel_times(diff: &Diff, namesakes: &Namesakes) -> Sheet {
         }),
     ];
     let words = |it: &Change| verdict(it.kernels, ["slower", "faster"]);
-    judged(
-        &format!("Kernel time, judged by the {gated}"),
-        &rows,
-        columns,
-        |it| it.kernels,
-        words,
-        namesakes,
-    )
+    let title = format!("Kernel time, judged by the {gated}");
+    judged(&title, &rows, columns, |it| it.kernels, words, namesakes)
 }
 
 fn memory(diff: &Diff, namesakes: &Namesakes) -> Sheet {
@@ -199,54 +195,56 @@ fn verdict(movement: Option<Movement>, [worse, better]: [&str; 2]) -> String {
 }
 
 fn remarks(diff: &Diff) -> Vec<String> {
-    let warnings = diff.sides.iter().flat_map(|side| &side.warnings);
-    let mut remarks =
-        Vec::from_iter(warnings.map(|it| format!("Warning: {it} Its last calls may be missing.")));
+    let mut remarks: Vec<String> = Vec::new();
+    let mut add = |remark: &str| remarks.push(printable(remark));
     let any = |is_so: &dyn Fn(&Change) -> bool| diff.changes.iter().any(is_so);
+    for warning in diff.sides.iter().flat_map(|side| &side.warnings) {
+        add(&format!("Warning: {warning} Its last calls may be missing."));
+    }
     let [base, new] = diff.sides.map(|side| side.runs.len());
     if base + new > 2 {
         let base = units::counted(base, "run");
-        remarks
-            .push(format!("Compared {base} with {new}. Calls and totals are those of a mean run."));
+        add(&format!("Compared {base} with {new}. Calls and totals are those of a mean run."));
     }
     if diff.sides[0].merged.kernels.is_some() != diff.sides[1].merged.kernels.is_some() {
-        remarks.push("Only one side ran in the kernels mode, which slows each launch.".into());
+        add("Only one side ran in the kernels mode, which slows each launch.");
     }
     if diff.sides.iter().any(|side| side.lacks_records()) {
-        remarks.push("Kernel time is not compared, since many launches have no record.".into());
+        add("Kernel time is not compared, since many launches have no record.");
     }
     if any(&|it| [&it.base, &it.new].iter().any(|side| it.clock.error(side.row).is_some())) {
-        remarks.push(
-            "A time marked ~ is estimated from some of the calls. Its error counts as noise."
-                .into(),
-        );
+        add("A time marked ~ is estimated from some of the calls. Its error counts as noise.");
     }
     if let Some(change) = diff.changes.iter().find(|change| change.left_the_gpu) {
         let reasons = Vec::from_iter(change.new.row.untimed.keys().map(String::as_str)).join(", ");
-        remarks.push(format!(
+        add(&format!(
             "Calls that had GPU time now have none, as after a fall back to the CPU. The reasons for \
              {}: {reasons}. If that is meant, leave the row out with --filter.",
             change.new.row.name
         ));
     }
     if any(&|it| Basis::clock_of(it.base.row) > Basis::clock_of(it.new.row)) {
-        remarks
-            .push("Some rows have GPU time only now. It is never compared with host time.".into());
+        add("Some rows have GPU time only now. It is never compared with host time.");
     }
     if any(&|it| it.time.is_some_and(|time| time.verdict == Verdict::TooFew)) {
-        remarks.push("One call, or a small sample, has no spread. To judge such rows, give each side a folder of several runs.".into());
+        add("One call, or a small sample, has no spread. To judge such rows, give each side a \
+             folder of several runs.");
     }
     let is_hidden = |change: &Change| {
         let [base, new] = [&change.base, &change.new].map(|it| it.for_each_run(it.row.calls));
         diff.gate.compare(base, new).verdict == Verdict::Worse && !change.is_regression()
     };
     if diff.gate.by == By::Mean && any(&is_hidden) {
-        remarks
-            .push("Some rows have more calls than before. Only --by total fails on that.".into());
+        add("Some rows have more calls than before. Only --by total fails on that.");
     }
-    if let Some([base, new]) = diff.other_devices() {
-        let [base, new] = [base, new].map(|names| names.join(", "));
-        remarks.push(format!("The runs had different devices: {base}, then {new}."));
+    let [base, new] = diff.sides.map(|side| device_names(&side.merged));
+    if base != new && !base.is_empty() && !new.is_empty() {
+        add(&format!("The runs had different devices: {base}, then {new}."));
     }
-    remarks.iter().map(|remark| printable(remark)).collect()
+    remarks
+}
+
+fn device_names(report: &Report) -> String {
+    let names = BTreeSet::from_iter(report.machine.devices.iter().map(|it| &*it.name));
+    Vec::from_iter(names).join(", ")
 }

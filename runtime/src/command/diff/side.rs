@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::super::filter::Filter;
-use super::super::{Failure, inputs, merge::merge, sites};
+use super::super::marker::{self, Ending};
+use super::super::{Failure, filter::Filter, inputs, merge::merge, sites};
 use crate::report::sums::total;
 use crate::report::{Function, Report};
-use crate::run_folder::{self, Ending};
 
 const SIGINT: i32 = 2;
 const SIGTERM: i32 = 15;
@@ -40,16 +39,14 @@ impl Side {
     pub fn load(path: &Path) -> Result<Self, Failure> {
         let mut warnings: Vec<String> = Vec::new();
         for folder in inputs::run_folders(path) {
-            match run_folder::ending(&folder) {
+            match marker::ending(&folder) {
                 None | Some(Ending::Status(0)) => {}
                 Some(ending) if is_stopped_on_purpose(ending) => {
                     warnings.push(format!("{} was stopped: it ended {ending}.", folder.display()));
                 }
                 Some(ending) => {
-                    return Err(Failure::at(
-                        &folder,
-                        format!("the program failed: it ended {ending}"),
-                    ));
+                    let cause = format!("the program failed: it ended {ending}");
+                    return Err(Failure::at(&folder, cause));
                 }
             }
         }

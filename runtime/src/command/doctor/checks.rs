@@ -1,6 +1,6 @@
 //! The probes that can fail: what true figures and an unharmed program depend on.
 
-use std::{io, thread};
+use std::thread;
 
 use super::rig::{Answer, INNER, MIB, MS, OUTER, Rig, Unanswered, require, row};
 use crate::{
@@ -32,11 +32,10 @@ pub(super) fn driver(rig: &Rig) -> Answer {
 }
 
 pub(super) fn kernel_times(rig: &Rig) -> Answer {
-    let (created, [legacy, per_thread]) = (rig.lab.new_stream()?, rig.lab.built_in_streams());
+    let [legacy, per_thread] = rig.lab.built_in_streams();
+    let kinds = [("a created", rig.stream), ("the legacy", legacy), ("the per-thread", per_thread)];
     let mut worst_ns: u64 = 0;
-    for (kind, stream) in
-        [("a created", created.as_ref()), ("the legacy", legacy), ("the per-thread", per_thread)]
-    {
+    for (kind, stream) in kinds {
         // Another process on the GPU can stretch one attempt.
         let attempt = || time_kernels(rig, stream);
         let error_ns = attempt().or_else(|_| attempt()).or_else(|_| attempt());
@@ -91,8 +90,7 @@ fn error_of(measured_ns: u64, true_ns: u64) -> Result<u64, Unanswered> {
 
 pub(super) fn nested_peaks(rig: &Rig) -> Answer {
     rig.pool()?;
-    let stream = rig.lab.new_stream()?;
-    let stream = stream.as_ref();
+    let stream = rig.stream;
     drop(stream.allocate(128 * MIB)?);
     stream.synchronize()?;
     let _kept = rig.timed(&OUTER, stream, true, || {
@@ -120,8 +118,8 @@ pub(super) fn nested_peaks(rig: &Rig) -> Answer {
 pub(super) fn capture(rig: &Rig) -> Answer {
     /// Enough that events are read, and the pool is asked, during the capture.
     const CALLS: u64 = 150;
-    let (capturing, other) = (rig.lab.new_stream()?, rig.lab.new_stream()?);
-    let (capturing, other) = (capturing.as_ref(), other.as_ref());
+    let other = rig.lab.new_stream()?;
+    let (capturing, other) = (rig.stream, other.as_ref());
     let beside = || -> Result<(), DriverError> {
         let _current = rig.lab.context.enter()?;
         (0..CALLS).try_for_each(|_| rig.timed(&INNER, other, true, || rig.lab.spin(other, 1_000)))
@@ -147,17 +145,12 @@ pub(super) fn capture(rig: &Rig) -> Answer {
 
 /// The program's stream and context are then dropped, and its process ends. See [`judge_exit`].
 pub(super) fn leave_work_in_flight(rig: &Rig) -> Answer {
-    let stream = rig.lab.new_stream()?;
-    let stream = stream.as_ref();
-    rig.lab.spin(stream, HEAD_START_NS)?;
-    rig.timed(&OUTER, stream, false, || rig.lab.spin(stream, AT_EXIT_NS))?;
+    rig.lab.spin(rig.stream, HEAD_START_NS)?;
+    rig.timed(&OUTER, rig.stream, false, || rig.lab.spin(rig.stream, AT_EXIT_NS))?;
     Ok(String::new())
 }
 
-pub(super) fn judge_exit(written: io::Result<Vec<u8>>) -> Answer {
-    let report = written.and_then(|json| Ok(serde_json::from_slice::<Report>(&json)?));
-    let report = report
-        .map_err(|error| Unanswered::Failed(format!("no report was written at exit: {error}")))?;
+pub(super) fn judge_exit(report: Report) -> Answer {
     error_of(gpu_times(row(&report, &OUTER)?)?.total_ns, AT_EXIT_NS)?;
     Ok("an exit handler can read events that were still pending".to_owned())
 }

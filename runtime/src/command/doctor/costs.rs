@@ -9,6 +9,8 @@ const ROUNDS: usize = 15;
 /// Few enough that a stream's queue does not fill.
 const CALLS: u32 = 256;
 
+pub(super) const BUILD: &str = if cfg!(debug_assertions) { " (in a debug build)" } else { "" };
+
 type Work<'a> = &'a dyn Fn() -> Result<(), DriverError>;
 
 /// The median nanoseconds of a call to each, over interleaved rounds.
@@ -29,36 +31,29 @@ pub(super) fn race<const N: usize>(
 }
 
 pub(super) fn pool_calls(rig: &Rig) -> Answer {
-    let (pool, stream, relaxed) = (rig.pool()?, rig.lab.new_stream()?, Relaxed::new()?);
-    let [read, lower, relax] = race(
-        stream.as_ref(),
-        [&|| pool.used_high(&relaxed).map(drop), &|| pool.restart_used_high(&relaxed), &|| {
-            Relaxed::new().map(drop)
-        }],
-    )?;
+    let (pool, relaxed) = (rig.pool()?, Relaxed::new()?);
+    let read = || pool.used_high(&relaxed).map(drop);
+    let (lower, relax) = (|| pool.restart_used_high(&relaxed), || Relaxed::new().map(drop));
+    let [read, lower, relax] = race(rig.stream, [&read, &lower, &relax])?;
     Ok(format!(
         "{read:.0} ns to read the mark, {lower:.0} ns to lower it, {relax:.0} ns to relax the capture mode and restore it"
     ))
 }
 
 pub(super) fn record_on_the_gpu(rig: &Rig) -> Answer {
-    let stream = rig.lab.new_stream()?;
     let events = (0..=CALLS).map(|_| rig.lab.new_event()).collect::<Result<Vec<_>, _>>()?;
-    rig.lab.spin(stream.as_ref(), 100 * MS)?;
-    events.iter().try_for_each(|event| stream.as_ref().record_bare(event))?;
-    stream.as_ref().synchronize()?;
+    rig.lab.spin(rig.stream, 100 * MS)?;
+    events.iter().try_for_each(|event| rig.stream.record_bare(event))?;
+    rig.stream.synchronize()?;
     let ns = events[CALLS as usize].since(&events[0], &Relaxed::new()?)?;
     let ns =
         ns.ok_or_else(|| Unanswered::Failed("the events were not done after a wait".to_owned()))?;
-    Ok(format!(
-        "each record takes {:.2} µs of the stream's time",
-        ns as f64 / 1e3 / f64::from(CALLS)
-    ))
+    let us = ns as f64 / 1e3 / f64::from(CALLS);
+    Ok(format!("each record takes {us:.2} µs of the stream's time"))
 }
 
 pub(super) fn span(rig: &Rig) -> Answer {
-    let stream = rig.lab.new_stream()?;
-    let stream = stream.as_ref();
+    let stream = rig.stream;
     let _in_use = rig.pool().ok().map(|_| stream.allocate(MIB)).transpose()?;
     let events = (0..4).map(|_| rig.lab.new_event()).collect::<Result<Vec<_>, _>>()?;
     events.iter().try_for_each(|event| stream.record_bare(event))?;
@@ -68,19 +63,13 @@ pub(super) fn span(rig: &Rig) -> Answer {
         stream.record_bare(&events[1])?;
         events[3].since(&events[2], &relaxed).map(drop)
     };
-    let [floor, time_only, with_peaks] = race(
-        stream,
-        [&floor, &|| rig.timed(&INNER, stream, false, || Ok(())), &|| {
-            rig.timed(&OUTER, stream, true, || Ok(()))
-        }],
-    )?;
+    let time_only = || rig.timed(&INNER, stream, false, || Ok(()));
+    let with_peaks = || rig.timed(&OUTER, stream, true, || Ok(()));
+    let [floor, time_only, with_peaks] = race(stream, [&floor, &time_only, &with_peaks])?;
     // A span that met errors did less than its work.
     row(&crate::snapshot(), &OUTER)?;
-    let build = if cfg!(debug_assertions) { " (in a debug build)" } else { "" };
+    let [time_only, with_peaks, us] = [time_only / floor, with_peaks / floor, floor / 1e3];
     Ok(format!(
-        "{:.2} × the floor of {:.2} µs, and {:.2} × with memory peaks{build}",
-        time_only / floor,
-        floor / 1e3,
-        with_peaks / floor
+        "{time_only:.2} × the floor of {us:.2} µs, and {with_peaks:.2} × with memory peaks{BUILD}"
     ))
 }

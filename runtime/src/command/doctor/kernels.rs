@@ -1,7 +1,6 @@
 //! The probes of `doctor --kernels`, whose process runs in the kernels mode.
 
 use std::{
-    io,
     sync::{
         OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -11,7 +10,7 @@ use std::{
 };
 
 use super::{
-    costs::race,
+    costs::{BUILD, race},
     rig::{Answer, INNER, MIB, MS, OUTER, Rig, Unanswered, require, row},
 };
 use crate::{
@@ -33,12 +32,11 @@ const TOO_MUCH: u64 = 1 << 42;
 static BARE_COSTS: OnceLock<[f64; 2]> = OnceLock::new();
 
 /// Starts the mode in the hardest way: late, and while other threads launch.
-fn start(rig: &Rig) -> Result<&'static Session, Unanswered> {
+pub(super) fn start(rig: &Rig) -> Result<&'static Session, Unanswered> {
     if let Some(session) = kernels::session() {
         return Ok(session);
     }
-    let stream = rig.lab.new_stream()?;
-    let bare = costs(rig, stream.as_ref())?;
+    let bare = costs(rig, rig.stream)?;
     BARE_COSTS.get_or_init(|| bare);
     let is_over = AtomicBool::new(false);
     let launch = || -> Result<(), DriverError> {
@@ -51,7 +49,7 @@ fn start(rig: &Rig) -> Result<&'static Session, Unanswered> {
     thread::scope(|scope| {
         let threads = [(); 2].map(|()| scope.spawn(launch));
         thread::sleep(Duration::from_millis(5));
-        rig.timed(&OUTER, stream.as_ref(), false, || thread::sleep(Duration::from_millis(5)));
+        rig.timed(&OUTER, rig.stream, false, || thread::sleep(Duration::from_millis(5)));
         is_over.store(true, Relaxed);
         threads.into_iter().filter_map(|thread| thread.join().ok()).collect::<Result<(), _>>()
     })?;
@@ -75,6 +73,10 @@ fn work_of(report: &Report, site: &Site) -> Result<Launched, Unanswered> {
     Ok(row(report, site)?.launched.unwrap_or_default())
 }
 
+fn growth_of(report: &Report, site: &Site) -> Result<u64, Unanswered> {
+    Ok(row(report, site)?.memory.as_ref().map_or(0, |memory| memory.growth_bytes))
+}
+
 /// A failure past 1% and 10 µs a kernel.
 fn require_kernels(work: Launched, kernels: u64, true_ns: u64) -> Result<(), Unanswered> {
     let is_close = work.kernel_ns.abs_diff(true_ns) <= true_ns / 100 + 10_000 * kernels;
@@ -90,9 +92,7 @@ pub(super) fn late_start(rig: &Rig) -> Answer {
 }
 
 pub(super) fn records(rig: &Rig) -> Answer {
-    start(rig)?;
-    let (stream, buffer) = (rig.lab.new_stream()?, DirectBuffer::new(MIB)?);
-    let stream = stream.as_ref();
+    let (stream, buffer) = (rig.stream, DirectBuffer::new(MIB)?);
     rig.timed(&OUTER, stream, false, || {
         rig.lab.spin(stream, 50 * MS)?;
         rig.timed(&INNER, stream, false, || rig.lab.spin(stream, 10 * MS))?;
@@ -102,11 +102,9 @@ pub(super) fn records(rig: &Rig) -> Answer {
     let report = whole(crate::snapshot())?;
     let (outer, inner) = (work_of(&report, &OUTER)?, work_of(&report, &INNER)?);
     require_kernels(outer, 2, 60 * MS).and(require_kernels(inner, 1, 10 * MS))?;
-    require((outer.memset_bytes, outer.syncs) == (MIB, 1), || {
-        format!(
-            "a fill of 1 MiB and a wait were seen as {} bytes and {}",
-            outer.memset_bytes, outer.syncs
-        )
+    let Launched { memset_bytes, syncs, .. } = outer;
+    require((memset_bytes, syncs) == (MIB, 1), || {
+        format!("a fill of 1 MiB and a wait were seen as {memset_bytes} bytes and {syncs}")
     })?;
     let by_events = row(&report, &INNER)?.gpu.as_ref().map_or(0, |times| times.total_ns);
     let difference_us = (by_events as f64 - inner.kernel_ns as f64) / 1e3;
@@ -116,9 +114,7 @@ pub(super) fn records(rig: &Rig) -> Answer {
 }
 
 pub(super) fn allocations(rig: &Rig) -> Answer {
-    start(rig)?;
-    let (stream, pooled_mib) = (rig.lab.new_stream()?, if rig.pool().is_ok() { 4 } else { 0 });
-    let stream = stream.as_ref();
+    let (stream, pooled_mib) = (rig.stream, if rig.pool().is_ok() { 4 } else { 0 });
     rig.timed(&OUTER, stream, true, || {
         let _held = DirectBuffer::new(32 * MIB)?;
         rig.timed(&INNER, stream, true, || {
@@ -130,7 +126,7 @@ pub(super) fn allocations(rig: &Rig) -> Answer {
     })?;
     let report = crate::snapshot();
     for (site, true_mib) in [(&INNER, 16 + pooled_mib), (&OUTER, 48 + pooled_mib)] {
-        let growth = row(&report, site)?.memory.as_ref().map_or(0, |memory| memory.growth_bytes);
+        let growth = growth_of(&report, site)?;
         require(growth == true_mib * MIB, || {
             format!("a growth of {true_mib} MiB measured {growth} bytes")
         })?;
@@ -164,9 +160,7 @@ fn capture_in(site: &'static Site, rig: &Rig, stream: StreamRef<'_>) -> Result<G
 }
 
 pub(super) fn graphs(rig: &Rig) -> Answer {
-    start(rig)?;
-    let stream = rig.lab.new_stream()?;
-    let stream = stream.as_ref();
+    let stream = rig.stream;
     let graph = capture_in(&INNER, rig, stream)?.instantiate()?;
     rig.timed(&OUTER, stream, false, || (0..3).try_for_each(|_| graph.launch(stream)))?;
     drop(graph);
@@ -179,9 +173,7 @@ pub(super) fn graphs(rig: &Rig) -> Answer {
 
 /// Kernel time leaves out what overlaps on a stream. So branches must be said to have their own.
 pub(super) fn overlap(rig: &Rig) -> Answer {
-    start(rig)?;
-    let stream = rig.lab.new_stream()?;
-    let stream = stream.as_ref();
+    let stream = rig.stream;
     let branch = Graph::capture(stream, || rig.lab.spin(stream, 10 * MS))?;
     let graph = branch.as_children(2)?.instantiate()?;
     rig.timed(&OUTER, stream, false, || graph.launch(stream))?;
@@ -197,15 +189,14 @@ pub(super) fn overlap(rig: &Rig) -> Answer {
 
 /// Late records are told from lost ones by the buffers that the launching thread has asked for.
 pub(super) fn late_records(rig: &Rig) -> Answer {
-    start(rig)?;
-    let (stream, other) = (rig.lab.new_stream()?, rig.lab.new_stream()?);
+    let other = rig.lab.new_stream()?;
     let graph = capture_in(&INNER, rig, other.as_ref())?.instantiate()?;
     let launch = || {
         let _current = rig.lab.context.enter()?;
         rig.lab.spin(other.as_ref(), 1_000 * MS).and_then(|()| graph.launch(other.as_ref()))
     };
     thread::scope(|scope| scope.spawn(launch).join()).unwrap_or(Ok(()))?;
-    let own = || rig.timed(&OUTER, stream.as_ref(), false, || rig.lab.spin(stream.as_ref(), MS));
+    let own = || rig.timed(&OUTER, rig.stream, false, || rig.lab.spin(rig.stream, MS));
     let (launched, measured) = crate::measure(own);
     launched?;
     let lacking = crate::peek().unrecorded.map_or((0, 0), |it| (it.late, it.missing));
@@ -215,17 +206,13 @@ pub(super) fn late_records(rig: &Rig) -> Answer {
     })?;
     require_kernels(work_of(&whole(measured)?, &OUTER)?, 1, MS)?;
     require_kernels(whole(crate::snapshot())?.all_launched(), 3, 1_002 * MS)?;
-    Ok(format!(
-        "each comes in the end, in {} buffers",
-        if is_shared { "shared" } else { "its thread's" }
-    ))
+    let whose = if is_shared { "shared" } else { "its thread's" };
+    Ok(format!("each comes in the end, in {whose} buffers"))
 }
 
 /// Whose is a node in a child graph, or after `cuGraphExecUpdate`?
 pub(super) fn changed_graphs(rig: &Rig) -> Answer {
-    start(rig)?;
-    let stream = rig.lab.new_stream()?;
-    let stream = stream.as_ref();
+    let stream = rig.stream;
     let owner = || -> Result<&str, Unanswered> {
         let report = whole(crate::snapshot())?;
         crate::reset();
@@ -246,7 +233,6 @@ pub(super) fn changed_graphs(rig: &Rig) -> Answer {
 
 /// Libraries launch through the CUDA runtime, and may have ways of their own into the driver.
 pub(super) fn cublas(rig: &Rig) -> Answer {
-    start(rig)?;
     let ([legacy, _], buffer) = (rig.lab.built_in_streams(), DirectBuffer::new(8 * MIB)?);
     let called = rig.timed(&OUTER, legacy, true, || buffer.multiply_with_cublas());
     let (name, status) =
@@ -262,18 +248,13 @@ pub(super) fn cublas(rig: &Rig) -> Answer {
     require(inside > 0 && inside == all, || {
         format!("{inside} of its {all} launches were tied to their span")
     })?;
-    let growth = row(&report, &OUTER)?.memory.as_ref().map_or(0, |memory| memory.growth_bytes);
-    Ok(format!(
-        "{name}: each of {all} launches is in its span, and so are {} allocated",
-        units::bytes(growth)
-    ))
+    let growth = units::bytes(growth_of(&report, &OUTER)?);
+    Ok(format!("{name}: each of {all} launches is in its span, and so are {growth} allocated"))
 }
 
 pub(super) fn ended_context(rig: &Rig) -> Answer {
-    start(rig)?;
-    let stream = rig.lab.new_stream()?;
     let fill = || DirectBuffer::new(MIB)?.fill();
-    rig.timed(&OUTER, stream.as_ref(), false, || in_short_lived_context(rig.device, fill))?;
+    rig.timed(&OUTER, rig.stream, false, || in_short_lived_context(rig.device, fill))?;
     let filled = work_of(&whole(crate::snapshot())?, &OUTER)?.memset_bytes;
     require(filled == MIB, || format!("a fill of 1 MiB was seen as {filled} bytes"))?;
     Ok("a record still comes after its context has been destroyed".to_owned())
@@ -298,8 +279,7 @@ fn costs(rig: &Rig, stream: StreamRef<'_>) -> Result<[f64; 2], DriverError> {
 }
 
 pub(super) fn launch_cost(rig: &Rig) -> Answer {
-    let (session, stream) = (start(rig)?, rig.lab.new_stream()?);
-    let stream = stream.as_ref();
+    let (session, stream) = (start(rig)?, rig.stream);
     let traced = rig.timed(&OUTER, stream, false, || costs(rig, stream))?;
     whole(crate::snapshot())?;
     session.stop();
@@ -308,22 +288,18 @@ pub(super) fn launch_cost(rig: &Rig) -> Answer {
         let [bare, traced, after] = all.map(|costs| costs[figure] / 1e3);
         format!("{traced:.2} µs ({bare:.2} bare, {after:.2} once CUPTI is off again)")
     };
-    let build = if cfg!(debug_assertions) { " (in a debug build)" } else { "" };
-    Ok(format!("a launch takes {}; a replayed node {}{build}", line(0), line(1)))
+    Ok(format!("a launch takes {}; a replayed node {}{BUILD}", line(0), line(1)))
 }
 
 /// The kernel is on another stream than its span, so no event waits for it.
 pub(super) fn leave_work_in_flight(rig: &Rig) -> Answer {
-    start(rig)?;
     let ([legacy, _], other) = (rig.lab.built_in_streams(), rig.lab.new_stream()?);
     rig.timed(&OUTER, legacy, false, || rig.lab.spin(other.as_ref(), AT_EXIT_NS))?;
     std::mem::forget(other);
     Ok(String::new())
 }
 
-pub(super) fn judge_exit(written: io::Result<Vec<u8>>) -> Answer {
-    let report = written.ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-    let report = report.ok_or(Unanswered::Failed("no report was written at exit".to_owned()))?;
+pub(super) fn judge_exit(report: Report) -> Answer {
     require_kernels(work_of(&whole(report)?, &OUTER)?, 1, AT_EXIT_NS)?;
     Ok("a kernel that was running at exit has its record".to_owned())
 }

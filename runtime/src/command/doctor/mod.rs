@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::{Failure, print};
 use crate::{
     driver,
-    report::{Machine, render::escape::printable},
+    report::{Machine, Report, render::escape::printable},
 };
 use rig::{Answer, Rig};
 
@@ -56,7 +56,7 @@ struct Suite {
     is_of_kernels: bool,
     probes: &'static [Probe],
     /// The last probe is answered by the report that its process writes at exit.
-    judge_exit: fn(std::io::Result<Vec<u8>>) -> Answer,
+    judge_exit: fn(Report) -> Answer,
 }
 
 const EVENTS: Suite =

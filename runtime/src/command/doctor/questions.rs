@@ -13,8 +13,8 @@ use crate::{
 
 /// When does an asynchronous free leave the pool's "used" figure?
 pub(super) fn free(rig: &Rig) -> Answer {
-    let (pool, stream, reached) = (rig.pool()?, rig.lab.new_stream()?, rig.lab.new_event()?);
-    let (stream, relaxed) = (stream.as_ref(), Relaxed::new()?);
+    let (pool, stream) = (rig.pool()?, rig.stream);
+    let (reached, relaxed) = (rig.lab.new_event()?, Relaxed::new()?);
     let buffer = stream.allocate(8 * MIB)?;
     let with_buffer = pool.used(&relaxed)?;
     let has_left = || pool.used(&relaxed).map(|used| used < with_buffer);
@@ -38,10 +38,10 @@ pub(super) fn free(rig: &Rig) -> Answer {
 
 /// Do `cuEventElapsedTime` and `cuMemGetInfo` break a capture?
 pub(super) fn calls_in_a_capture(rig: &Rig) -> Answer {
-    let (stream, start, end) = (rig.lab.new_stream()?, rig.lab.new_event()?, rig.lab.new_event()?);
-    stream.as_ref().record(&start)?;
-    stream.as_ref().record(&end)?;
-    stream.as_ref().synchronize()?;
+    let (start, end) = (rig.lab.new_event()?, rig.lab.new_event()?);
+    rig.stream.record(&start)?;
+    rig.stream.record(&end)?;
+    rig.stream.synchronize()?;
 
     let verdict = |call: &dyn Fn(&Relaxed) -> bool| -> Result<&str, DriverError> {
         let survives = |call: &dyn Fn() -> bool| {

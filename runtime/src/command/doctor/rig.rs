@@ -1,6 +1,6 @@
 //! What the probes work with: a device, and spans around work on it.
 
-use std::ffi::c_void;
+use std::{ffi::c_void, fs, path::Path};
 
 use crate::{
     Report, Stream,
@@ -33,28 +33,27 @@ pub(super) const MS: u64 = 1_000_000;
 pub(super) static OUTER: Site = Site::new(SiteName::Given("outer"), file!(), line!());
 pub(super) static INNER: Site = Site::new(SiteName::Given("inner"), file!(), line!());
 
-pub(super) struct Rig {
-    pub lab: Lab,
-    pub device: u32,
+/// Starts CUDA, and loads the kernel that the probes launch.
+pub(super) fn open_lab(device: u32) -> Result<Lab, Unanswered> {
+    driver::process::start_cuda()?;
+    let count = device::count()?;
+    let seen = counted(count as usize, "device");
+    require(device < count, || format!("no device {device}: this process sees {seen}"))?;
+    Ok(Lab::new(device, false)?)
 }
 
-impl Rig {
-    pub fn new(device: u32) -> Result<Self, Unanswered> {
-        driver::process::start_cuda()?;
-        let count = device::count()?;
-        if device >= count {
-            let seen = counted(count as usize, "device");
-            return Err(Unanswered::Failed(format!(
-                "no device {device}: this process sees {seen}"
-            )));
-        }
-        Ok(Self { lab: Lab::new(device, false)?, device })
-    }
+pub(super) struct Rig<'a> {
+    pub lab: &'a Lab,
+    pub device: u32,
+    /// A new one for each probe.
+    pub stream: StreamRef<'a>,
+}
 
-    pub fn run(&self, probe: fn(&Self) -> Answer) -> Answer {
-        let _current = self.lab.context.enter()?;
+impl Rig<'_> {
+    pub fn run(lab: &Lab, probe: impl FnOnce(&Rig) -> Answer) -> Answer {
+        let (_current, stream) = (lab.context.enter()?, lab.new_stream()?);
         crate::reset();
-        probe(self)
+        probe(&Rig { lab, device: lab.context.device(), stream: stream.as_ref() })
     }
 
     pub fn pool(&self) -> Result<Pool, Unanswered> {
@@ -82,6 +81,12 @@ impl Rig {
             Guard::__enter(site, Call::on(Named::explicit(&stream)).__gpu_timed_memory(memory));
         body()
     }
+}
+
+/// The report that a probe's process wrote at exit.
+pub(super) fn written_report(path: &Path) -> Result<Report, Unanswered> {
+    let report = fs::read(path).and_then(|json| Ok(serde_json::from_slice(&json)?));
+    report.map_err(|error| Unanswered::Failed(format!("no report was written at exit: {error}")))
 }
 
 /// The site's row, unless the runtime met an error.

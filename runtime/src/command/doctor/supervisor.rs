@@ -1,7 +1,7 @@
 //! Runs the probes in a child process, so that a crash or a hang in the driver is a finding too.
 
 use std::{
-    env, fs,
+    env,
     io::{self, BufRead, BufReader},
     path::Path,
     process::{Child, Command, Stdio},
@@ -13,8 +13,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Failure, Finding, Status, Suite, print,
-    rig::{Rig, Unanswered},
+    Failure, Finding, Status, Suite, kernels, print,
+    rig::{Rig, Unanswered, open_lab, written_report},
 };
 use crate::{machine, report::Machine};
 
@@ -34,14 +34,17 @@ enum Message {
 /// The child's part.
 pub(super) fn run_probes(suite: &Suite, device: u32, first: usize) -> Result<(), Failure> {
     let send = |message: Message| {
-        print(
-            &(serde_json::to_string(&message).map_err(|error| Failure(error.to_string()))? + "\n"),
-        )
+        let json = serde_json::to_string(&message).map_err(|error| Failure(error.to_string()))?;
+        print(&(json + "\n"))
     };
-    let rig = Rig::new(device);
+    let lab = open_lab(device);
     send(Message::Machine(machine::describe()))?;
     for (index, probe) in suite.probes.iter().enumerate().skip(first) {
-        match rig.as_ref().map_err(Clone::clone).and_then(|rig| rig.run(probe.run)) {
+        let run = |rig: &Rig| {
+            suite.is_of_kernels.then(|| kernels::start(rig)).transpose()?;
+            (probe.run)(rig)
+        };
+        match lab.as_ref().map_err(Clone::clone).and_then(|lab| Rig::run(lab, run)) {
             answer if probe.ends_process || matches!(answer, Err(Unanswered::Failed(_))) => {
                 return send(Message::LastFinding(probe.finding(answer)));
             }
@@ -78,12 +81,12 @@ pub(super) fn supervise(
             }
             Ok(Message::LastFinding(finding)) => finding,
             Ok(Message::Machine(_)) | Err(RecvTimeoutError::Disconnected) => {
-                probe.finding(match current.child.wait().map_err(cannot)? {
-                    status if status.success() && index + 1 == suite.probes.len() => (suite
-                        .judge_exit)(
-                        fs::read(scratch.path().join(report_name(current.first))),
-                    ),
-                    status => Err(Unanswered::Failed(format!("the process ended with {status}"))),
+                let status = current.child.wait().map_err(cannot)?;
+                probe.finding(if status.success() && index + 1 == suite.probes.len() {
+                    let path = scratch.path().join(report_name(current.first));
+                    written_report(&path).and_then(suite.judge_exit)
+                } else {
+                    Err(Unanswered::Failed(format!("the process ended with {status}")))
                 })
             }
             Err(RecvTimeoutError::Timeout) => {
@@ -114,13 +117,7 @@ struct Worker {
 impl Worker {
     fn start(suite: &Suite, device: u32, first: usize, folder: &Path) -> io::Result<Self> {
         let mut command = Command::new(env::current_exe()?);
-        command.args([
-            "doctor",
-            "--device",
-            &device.to_string(),
-            "--probes-from",
-            &first.to_string(),
-        ]);
+        command.args(["doctor", &format!("--device={device}"), &format!("--probes-from={first}")]);
         for (name, _) in env::vars_os() {
             if name.to_string_lossy().starts_with("GPU_TIMED") && name != "GPU_TIMED_CUPTI" {
                 command.env_remove(name);

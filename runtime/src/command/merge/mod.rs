@@ -134,9 +134,6 @@ fn shared_machine(reports: &[&Report]) -> Machine {
 
 /// The value that all items agree on, or else the empty one.
 fn shared<I, T: Clone + Default + PartialEq>(items: &[I], field: fn(&I) -> &T) -> T {
-    let first = items.first().map(field);
-    first
-        .filter(|&first| items.iter().all(|item| field(item) == first))
-        .cloned()
-        .unwrap_or_default()
+    let Some(first) = items.first().map(field) else { return T::default() };
+    if items.iter().all(|item| field(item) == first) { first.clone() } else { T::default() }
 }

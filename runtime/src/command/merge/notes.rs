@@ -25,35 +25,27 @@ pub(super) fn merge(reports: &[&Report]) -> Vec<Note> {
     for (kind, texts) in kinds {
         for (text, holders) in texts.iter().take(MOST_OF_A_KIND) {
             let whose = Vec::from_iter(holders.iter().flat_map(|&index| &members[index]));
-            match whose.iter().min().filter(|_| holders.len() < reports.len()) {
-                None => add(kind, (*text).to_owned()),
-                Some(only) if whose.len() == 1 => {
-                    add(kind, format!("{}: {text}", process_name(only)))
-                }
-                Some(first) => {
-                    add(
-                        kind,
-                        format!("{} and {} more: {text}", process_name(first), whose.len() - 1),
-                    );
-                }
-            }
+            let name = whose.iter().copied().min().filter(|_| holders.len() < reports.len());
+            let prefix = match (name.map(process_name), whose.len()) {
+                (None, _) => String::new(),
+                (Some(name), 1) => format!("{name}: "),
+                (Some(name), count) => format!("{name} and {} more: ", count - 1),
+            };
+            add(kind, prefix + text);
         }
         if let more @ 1.. = texts.len().saturating_sub(MOST_OF_A_KIND) {
-            add(
-                kind,
-                format!("The processes' own reports have {more} more of the `{kind}` notes."),
-            );
+            let text =
+                format!("The processes' own reports have {more} more of the `{kind}` notes.");
+            add(kind, text);
         }
     }
     let traced = reports.iter().zip(&members).filter(|(report, _)| report.kernels.is_some());
-    let [traced, all] =
-        [traced.map(|it| it.1.len()).sum(), members.iter().map(Vec::len).sum::<usize>()];
+    let traced: usize = traced.map(|(_, members)| members.len()).sum();
+    let all: usize = members.iter().map(Vec::len).sum();
     if (1..all).contains(&traced) {
-        let text = format!("Only {traced} of the {all} processes ran in the kernels mode");
-        add(
-            "kernels_partial",
-            text + ". Its figures are theirs alone, while calls and times are those of all.",
-        );
+        let few = format!("Only {traced} of the {all} processes ran in the kernels mode.");
+        let so = "Its figures are theirs alone, while calls and times are those of all.";
+        add("kernels_partial", format!("{few} {so}"));
     }
 
     let rows = reports.iter().flat_map(|report| &report.functions);

@@ -55,7 +55,7 @@ fn redraw_until_quit(watch: &mut Watch, look: &Look) -> io::Result<()> {
     let mut drawn: Option<(Vec<String>, (u16, u16))> = None;
     while !terminal.is_asked_to_quit(PERIOD)? {
         let is_new = watch.refresh();
-        let (status, size) = (watch.status(), terminal.size()?);
+        let (status, size) = (watch.status(), crossterm::terminal::size()?);
         if is_new || drawn.as_ref() != Some(&(status.clone(), size)) {
             let mut lines = vec!["The latest interval. Press q to quit.".to_owned()];
             lines.extend(status.iter().cloned());

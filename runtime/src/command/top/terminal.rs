@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use crossterm::event::{self, Event, KeyCode, KeyModifiers};
-use crossterm::terminal::{self, Clear, ClearType};
+use crossterm::terminal::{self, Clear, ClearType, DisableLineWrap, EnableLineWrap};
+use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, execute, queue, style::Print};
 
 /// Puts the terminal back as it drops.
@@ -14,18 +15,8 @@ impl Terminal {
     pub fn open() -> io::Result<Self> {
         terminal::enable_raw_mode()?;
         let this = Self;
-        execute!(
-            io::stdout(),
-            terminal::EnterAlternateScreen,
-            terminal::DisableLineWrap,
-            cursor::Hide
-        )?;
+        execute!(io::stdout(), EnterAlternateScreen, DisableLineWrap, cursor::Hide)?;
         Ok(this)
-    }
-
-    /// The columns and the lines.
-    pub fn size(&self) -> io::Result<(u16, u16)> {
-        terminal::size()
     }
 
     /// Waits for a key. In raw mode, Ctrl-C is one too.
@@ -39,7 +30,7 @@ impl Terminal {
 
     pub fn draw(&self, text: &str) -> io::Result<()> {
         let (mut out, mut lines) = (io::BufWriter::new(io::stdout().lock()), text.lines());
-        let (columns, rows) = self.size()?;
+        let (columns, rows) = terminal::size()?;
         for row in 0..rows {
             let line =
                 String::from_iter(lines.next().unwrap_or_default().chars().take(columns.into()));
@@ -51,12 +42,7 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        let _ = execute!(
-            io::stdout(),
-            cursor::Show,
-            terminal::EnableLineWrap,
-            terminal::LeaveAlternateScreen
-        );
+        let _ = execute!(io::stdout(), cursor::Show, EnableLineWrap, LeaveAlternateScreen);
         let _ = terminal::disable_raw_mode();
     }
 }

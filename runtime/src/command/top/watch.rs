@@ -6,16 +6,17 @@ use std::time::{Duration, Instant, SystemTime};
 
 use walkdir::WalkDir;
 
+use super::super::marker::{self, State};
 use super::super::{Failure, inputs};
 use crate::report::Report;
 use crate::report::ranks::process_name;
 use crate::report::render::escape::printable;
-use crate::run_folder::{self, State};
 
 /// A process gets twice its interval and this much more, since writing takes time too.
 const GRACE: Duration = Duration::from_secs(2);
 const MOST_LINES: usize = 4;
 
+#[derive(Default)]
 pub(super) struct Watch {
     path: PathBuf,
     /// Each file's time and size at the last reading.
@@ -43,8 +44,7 @@ impl Writer {
 impl Watch {
     /// Fails if there is no report, unless a run is under way that may yet write one.
     pub fn start(path: PathBuf) -> Result<Self, Failure> {
-        let mut watch =
-            Self { path, stamps: Vec::new(), writers: BTreeMap::new(), warnings: Vec::new() };
+        let mut watch = Self { path, ..Self::default() };
         watch.stamps = watch.read_stamps();
         match watch.read() {
             Err(failure) if !watch.is_run_going() => Err(failure),
@@ -89,7 +89,7 @@ impl Watch {
     }
 
     fn is_run_going(&self) -> bool {
-        let state = |folder: PathBuf| run_folder::state(&folder).ok().flatten();
+        let state = |folder: PathBuf| marker::state(&folder).ok().flatten();
         inputs::run_folders(&self.path)
             .any(|it| matches!(state(it), Some(State::Running | State::Elsewhere)))
     }
@@ -116,20 +116,15 @@ impl Watch {
     pub fn status(&self) -> Vec<String> {
         let mut by_state: BTreeMap<&str, Vec<String>> = BTreeMap::new();
         for writer in self.writers.values() {
-            let state =
-                match (writer.is_silent(), writer.latest.process.next_in_ns, writer.interval) {
-                    (true, Some(_), _) => "Stopped writing, and may have been killed or frozen",
-                    (true, None, Some(_)) => "Ended",
-                    (true, None, None) => "Ended, or run without GPU_TIMED_INTERVAL",
-                    (false, ..) if writer.earlier.is_none() => {
-                        "Shown from its start, until its next report"
-                    }
-                    (false, ..) => continue,
-                };
-            by_state
-                .entry(state)
-                .or_default()
-                .extend(writer.latest.members().iter().map(process_name));
+            let Writer { latest, earlier, interval, .. } = writer;
+            let state = match (writer.is_silent(), latest.process.next_in_ns, interval) {
+                (true, Some(_), _) => "Stopped writing, and may have been killed or frozen",
+                (true, None, Some(_)) => "Ended",
+                (true, None, None) => "Ended, or run without GPU_TIMED_INTERVAL",
+                (false, ..) if earlier.is_none() => "Shown from its start, until its next report",
+                (false, ..) => continue,
+            };
+            by_state.entry(state).or_default().extend(latest.members().iter().map(process_name));
         }
         let mut lines = Vec::from_iter(
             by_state.into_iter().map(|(state, names)| format!("{state}: {}", names.join(", "))),

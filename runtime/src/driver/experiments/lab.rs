@@ -109,7 +109,7 @@ impl<'a> StreamRef<'a> {
     #[inline]
     pub fn record_bare(self, event: &Event) -> Result<(), DriverError> {
         // SAFETY: both are alive.
-        unsafe { api::cuEventRecord(event.raw(), self.raw()) }
+        unsafe { api::cuEventRecord(event.raw, self.raw()) }
     }
 }
 

@@ -52,18 +52,18 @@ impl Sum for Times {
 
 impl Sum for Estimated {
     fn combine(self, op: Op, other: &Self) -> Self {
-        let sums = self.sums().combine(op, &other.sums());
+        let EstimatedSums { total_ns, self_ns } = self.sums().combine(op, &other.sums());
         // An older report has nothing more.
         if self.count == 0 || other.count == 0 {
-            return sums.alone();
+            return Self { total_ns, self_ns, ..Self::default() };
         }
         // The errors of different calls are independent, so their squares add up.
         let [own, theirs] = [self.error_ns, other.error_ns].map(|ns| u128::from(ns).pow(2));
         let square =
             if op == Op::Plus { own.saturating_add(theirs) } else { own.saturating_sub(theirs) };
         Self {
-            total_ns: sums.total_ns,
-            self_ns: sums.self_ns,
+            total_ns,
+            self_ns,
             error_ns: (square as f64).sqrt().round() as u64,
             mean_ns: 0,
             p50_ns: 0,

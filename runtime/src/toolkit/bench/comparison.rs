@@ -117,7 +117,9 @@ impl Comparison {
             }
             verdict => format!("{name}: {candidate} is {factor}× {verdict} than {baseline}"),
         };
-        Table::from_iter([self.baseline.clone(), self.candidate.clone()]).concluding(verdict)
+        let mut table = Table::from_iter([self.baseline.clone(), self.candidate.clone()]);
+        table.conclusion = Some(verdict);
+        table
     }
 }
 

@@ -6,13 +6,6 @@ use crate::Error;
 
 /// Why [`Bench::try_run`](crate::Bench::try_run) or
 /// [`Bench::try_compare`](crate::Bench::try_compare) stopped.
-///
-/// ```
-/// use gpu_timed::{Bench, bench::TryRunError};
-///
-/// let result = Bench::new("parse").try_run(|| "x".parse::<u8>());
-/// assert!(matches!(result, Err(TryRunError::Work(_))));
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TryRunError<E> {

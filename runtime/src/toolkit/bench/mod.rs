@@ -20,7 +20,7 @@ pub use measurement::{Measurement, Warning};
 use progress::Progress;
 use series::Series;
 use statistics::Sorted;
-use stopwatch::{Block, Stopwatch, in_blocks};
+use stopwatch::{Stopwatch, in_blocks};
 pub use table::Table;
 
 use super::{AsStream, Error, figures, target::Target};
@@ -126,7 +126,7 @@ impl<'a> Bench<'a> {
     ) -> Result<Measurement, TryRunError<E>> {
         let stopwatch = Stopwatch::new(self.target.as_ref(), self.cold_cache)?;
         let (mut block, mut progress) = (in_blocks(work), Progress::new(&self.name));
-        let mut series = self.warmed_up(&mut block, &stopwatch, &mut progress)?;
+        let mut series = Series::warm_up(self, &mut block, &stopwatch, &mut progress)?;
         let start = Instant::now();
         while self.wants_more(series.times_ns.len(), start, || series.times_ns.has_settled()) {
             series.sample(&stopwatch)?;
@@ -150,12 +150,6 @@ impl<'a> Bench<'a> {
     }
 
     /// As [`compare`](Self::compare), but stops at either closure's first error.
-    ///
-    /// ```
-    /// let bench = gpu_timed::Bench::new("parse");
-    /// let found = bench.try_compare(("f64", || "0.1".parse::<f64>()), ("f32", || "0.1".parse::<f32>()))?;
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
     pub fn try_compare<A, B, E>(
         &self,
         baseline: (&str, impl FnMut() -> Result<A, E>),
@@ -165,8 +159,8 @@ impl<'a> Bench<'a> {
         let mut blocks = (in_blocks(baseline.1), in_blocks(candidate.1));
         let mut progress = Progress::new(&self.name);
         let mut both = [
-            self.warmed_up(&mut blocks.0, &stopwatch, &mut progress)?,
-            self.warmed_up(&mut blocks.1, &stopwatch, &mut progress)?,
+            Series::warm_up(self, &mut blocks.0, &stopwatch, &mut progress)?,
+            Series::warm_up(self, &mut blocks.1, &stopwatch, &mut progress)?,
         ];
         let (mut speedups, start) = (Sorted::default(), Instant::now());
         while self.wants_more(speedups.len(), start, || {
@@ -180,28 +174,12 @@ impl<'a> Bench<'a> {
                 let first = candidate.sample(&stopwatch)?;
                 baseline.sample(&stopwatch)?.over(first)
             });
-            progress.show(|| {
-                format!(
-                    "{} pairs, speed-up {}",
-                    speedups.len(),
-                    figures::number(speedups.median(), None)
-                )
-            });
+            let median = || figures::number(speedups.median(), None);
+            progress.show(|| format!("{} pairs, speed-up {}", speedups.len(), median()));
         }
         let measurements = [(baseline.0, &both[0]), (candidate.0, &both[1])]
             .map(|(name, series)| Measurement::of(name, self, stopwatch.device(), series));
         Ok(Comparison::of(&self.name, measurements, &speedups))
-    }
-
-    fn warmed_up<'w, E>(
-        &self,
-        block: Block<'w, E>,
-        stopwatch: &Stopwatch,
-        progress: &mut Progress,
-    ) -> Result<Series<'w, E>, TryRunError<E>> {
-        // A second call would find the cache warm.
-        let most_calls = if self.cold_cache { 1 } else { series::MOST_CALLS };
-        Series::warm_up(block, stopwatch, (self.warm_up, most_calls), progress)
     }
 
     fn wants_more(&self, samples: usize, start: Instant, has_settled: impl Fn() -> bool) -> bool {

@@ -1,9 +1,9 @@
 //! One closure's warm-up, block size and samples.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::{
-    TryRunError,
+    Bench, TryRunError,
     progress::Progress,
     statistics::Sorted,
     stopwatch::{Block, Stopwatch},
@@ -13,28 +13,24 @@ use super::{
 const BLOCK_NS: f64 = 2e6;
 /// A block grows by steps, since the first short ones measure mostly the clock.
 const MOST_GROWTH: u64 = 10;
-pub(super) const MOST_CALLS: u64 = 1 << 24;
+const MOST_CALLS: u64 = 1 << 24;
 
-/// One call's time, from one block.
+/// One call's time in nanoseconds, from one block.
 #[derive(Clone, Copy)]
 pub(super) enum Sample {
-    Measured {
-        ns: f64,
-    },
+    Measured(f64),
     /// The clock did not move, so the call took less than its share of one step.
-    Under {
-        ns: f64,
-    },
+    Under(f64),
 }
 
 impl Sample {
     /// This time over `other`. Of the ratios that an unmeasured time allows, it is the nearest to 1.
     pub fn over(self, other: Self) -> f64 {
         match (self, other) {
-            (Self::Measured { ns }, Self::Measured { ns: other }) => ns / other,
-            (Self::Measured { ns }, Self::Under { ns: other }) => (ns / other).max(1.0),
-            (Self::Under { ns }, Self::Measured { ns: other }) => (ns / other).min(1.0),
-            (Self::Under { .. }, Self::Under { .. }) => 1.0,
+            (Self::Measured(ns), Self::Measured(other)) => ns / other,
+            (Self::Measured(ns), Self::Under(other)) => (ns / other).max(1.0),
+            (Self::Under(ns), Self::Measured(other)) => (ns / other).min(1.0),
+            (Self::Under(_), Self::Under(_)) => 1.0,
         }
     }
 }
@@ -50,13 +46,15 @@ pub(super) struct Series<'w, E> {
 }
 
 impl<'w, E> Series<'w, E> {
-    /// Runs the closure until it is warm and a block of up to `most_calls` is long enough.
+    /// Runs the closure until it is warm and its blocks are long enough.
     pub fn warm_up(
+        bench: &Bench,
         block: Block<'w, E>,
         stopwatch: &Stopwatch,
-        (duration, most_calls): (Duration, u64),
         progress: &mut Progress,
     ) -> Result<Self, TryRunError<E>> {
+        // A second call would find the cache warm.
+        let most_calls = if bench.cold_cache { 1 } else { MOST_CALLS };
         // The first call may compile or load. It says nothing of the others, and warms no GPU.
         stopwatch.time(block, 1)?;
         let start = Instant::now();
@@ -69,12 +67,11 @@ impl<'w, E> Series<'w, E> {
             let wanted = ((BLOCK_NS / quickest_ns).ceil() as u64).clamp(1, most_calls);
             let is_sized = wanted <= 2 * calls;
             calls = wanted.min(calls * MOST_GROWTH);
-            if is_sized && start.elapsed() >= duration {
-                let times_ns = Sorted::default();
+            if is_sized && start.elapsed() >= bench.warm_up {
                 return Ok(Self {
                     block,
                     calls_per_sample: calls,
-                    times_ns,
+                    times_ns: Sorted::default(),
                     host_bound_samples: 0,
                     unmeasured_samples: 0,
                 });
@@ -92,7 +89,7 @@ impl<'w, E> Series<'w, E> {
         // Half, since rounding can leave a reading of one step just under it.
         let is_measured = ns >= step_ns / 2.0;
         self.unmeasured_samples += usize::from(!is_measured);
-        Ok(if is_measured { Sample::Measured { ns } } else { Sample::Under { ns: step_ns } })
+        Ok(if is_measured { Sample::Measured(ns) } else { Sample::Under(step_ns) })
     }
 }
 
@@ -102,11 +99,11 @@ mod tests {
 
     #[test]
     fn an_unmeasured_time_claims_no_more_than_the_clock_shows() {
-        let under = Under { ns: 500.0 };
-        assert_eq!(Measured { ns: 2000.0 }.over(under), 4.0);
-        assert_eq!(under.over(Measured { ns: 2000.0 }), 0.25);
+        let under = Under(500.0);
+        assert_eq!(Measured(2000.0).over(under), 4.0);
+        assert_eq!(under.over(Measured(2000.0)), 0.25);
         // A block of many calls can measure a time that a single call cannot.
-        assert_eq!([Measured { ns: 5.0 }.over(under), under.over(Measured { ns: 5.0 })], [1.0; 2]);
-        assert_eq!(under.over(Under { ns: 1.0 }), 1.0);
+        assert_eq!([Measured(5.0).over(under), under.over(Measured(5.0))], [1.0; 2]);
+        assert_eq!(under.over(Under(1.0)), 1.0);
     }
 }

@@ -9,11 +9,7 @@ use super::TryRunError;
 use crate::{
     driver::{EventPair, Relaxed, Scratch},
     sync::poll,
-    toolkit::{
-        Error, ErrorKind,
-        event_pair::{elapsed, record},
-        target::Target,
-    },
+    toolkit::{Error, ErrorKind, cuda, target::Target},
 };
 
 /// A stream whose time the host took this share of to fill was mostly waiting for the host.
@@ -52,18 +48,15 @@ struct OnDevice<'t> {
 
 impl<'t> Stopwatch<'t> {
     pub fn new(target: Option<&'t Target<'t>>, cold_cache: bool) -> Result<Self, Error> {
-        let Some(target) = target else {
+        if cold_cache && target.is_none() {
             let text = "a cold cache needs a GPU stream, and this benchmark is on the host's clock";
-            return if cold_cache {
-                Err(Error::new(ErrorKind::Unsupported, text))
-            } else {
-                Ok(Self(None))
-            };
-        };
+            return Err(Error::new(ErrorKind::Unsupported, text));
+        }
+        let Some(target) = target else { return Ok(Self(None)) };
         let context = target.adopt_context()?;
         let events = EventPair::new(&context)?;
         // A capture is refused before anything is allocated.
-        record(&events.start, target)?;
+        target.record(&events.start)?;
         let evictor = cold_cache.then(|| Scratch::to_evict_cache(&context, &Relaxed::new()?));
         Ok(Self(Some(OnDevice { target, events, evictor: evictor.transpose()? })))
     }
@@ -99,20 +92,16 @@ impl OnDevice<'_> {
         {
             return Err(Error::captured());
         }
-        record(&self.events.start, self.target)
+        self.target.record(&self.events.start)
     }
 
     fn end(&self, host: Duration) -> Result<Reading, Error> {
-        record(&self.events.end, self.target)?;
+        self.target.record(&self.events.end)?;
         let relaxed = Relaxed::new()?;
         // If the device is still evicting, it has not had to wait for the host.
         let has_begun = self.events.start.is_done(&relaxed)?;
-        let time = loop {
-            if let Some(time) = poll(Duration::MAX, || elapsed(&self.events, &relaxed).transpose())
-            {
-                break time?;
-            }
-        };
+        let time = poll(Duration::MAX, || cuda::elapsed(&self.events, &relaxed).transpose())
+            .expect("a wait without a limit ends only with a value")?;
         Ok(Reading { time, host, is_host_bound: has_begun && host >= time.mul_f64(HOST_BOUND) })
     }
 }

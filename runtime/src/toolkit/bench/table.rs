@@ -31,7 +31,7 @@ pub struct Table {
     #[serde(skip)]
     places: Option<usize>,
     #[serde(skip)]
-    conclusion: Option<String>,
+    pub(super) conclusion: Option<String>,
 }
 
 impl Table {
@@ -60,10 +60,6 @@ impl Table {
         format!("{}\n{remarks}", table.trim_start()).trim_end().to_owned() + "\n"
     }
 
-    pub(super) fn concluding(self, conclusion: String) -> Self {
-        Self { conclusion: Some(conclusion), ..self }
-    }
-
     fn remarks(&self) -> impl Iterator<Item = String> {
         let in_order = [Warning::BelowClockStep, Warning::HostBound, Warning::Noisy];
         let warnings = in_order.into_iter().filter_map(|warning| {
@@ -89,11 +85,7 @@ impl Table {
             Some(clock + if row.cold_cache { ", cold" } else { "" })
         };
         let samples = |row: &Measurement| {
-            Some(format!(
-                "{} × {}",
-                units::count(row.samples as u64),
-                units::count(row.calls_per_sample)
-            ))
+            Some([row.samples as u64, row.calls_per_sample].map(units::count).join(" × "))
         };
         let columns = [
             Column::of("clock", rows, clock).map(Column::prose),
@@ -165,18 +157,12 @@ mod tests {
     fn a_row_names_its_clock_and_a_figure_that_is_absent_is_a_dash() {
         let text = table().to_string();
         let lines: Vec<&str> = text.lines().collect();
-        assert_eq!(
-            lines[0],
-            "benchmark  clock        median    mean     min     IQR  TFLOP/s  samples × calls"
-        );
-        assert_eq!(
-            lines[2],
-            "gemm       GPU 0, cold  200 µs  201 µs  200 µs  512 ns     10.5           10 × 1"
-        );
-        assert_eq!(
-            lines[3],
-            "a|b        host         200 µs  201 µs  200 µs  512 ns        -           10 × 1"
-        );
+        let expected = [
+            "benchmark  clock        median    mean     min     IQR  TFLOP/s  samples × calls",
+            "gemm       GPU 0, cold  200 µs  201 µs  200 µs  512 ns     10.5           10 × 1",
+            "a|b        host         200 µs  201 µs  200 µs  512 ns        -           10 × 1",
+        ];
+        assert_eq!([lines[0], lines[2], lines[3]], expected);
         assert!(lines[4].starts_with("• warning: a|b: the interquartile range"), "{text}");
         assert!(format!("{:.2}", table()).contains("200.40 µs"));
         assert!(Table::default().to_string().starts_with("benchmark"));

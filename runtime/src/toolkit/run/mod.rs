@@ -114,12 +114,8 @@ impl Run {
         name: impl AsRef<Path>,
         write: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (name, shown) = (name.as_ref(), shown(name.as_ref()));
-        self.logged(
-            &format!("saved {shown}"),
-            &format!("cannot save {shown}"),
-            self.replace(name, write),
-        )
+        let (saved, shown) = (self.replace(name.as_ref(), write), shown(name.as_ref()));
+        self.logged(&format!("saved {shown}"), &format!("cannot save {shown}"), saved)
     }
 
     /// Copies a file, as safely as [`save`](Self::save) writes one. `from` is in the run's folder,

@@ -14,7 +14,7 @@ use super::laps::Laps;
 use crate::{
     driver::EventPair,
     sync::lock,
-    toolkit::{Error, ErrorKind, cuda, event_pair::record, target::Target},
+    toolkit::{Error, ErrorKind, cuda, target::Target},
 };
 
 /// A lap of a [`Timer`](crate::Timer), which ends when this guard drops.
@@ -103,7 +103,7 @@ impl<'a> OnDevice<'a> {
     fn begin(laps: &Mutex<Laps>, target: Target<'a>) -> Result<Self, Error> {
         let events = lock(laps).events_for(&target)?;
         let thread = target.id().is_per_thread().then(this_thread);
-        if let Err(error) = record(&events.start, &target) {
+        if let Err(error) = target.record(&events.start) {
             lock(laps).recycle(events);
             return Err(error);
         }
@@ -126,7 +126,7 @@ impl<'a> OnDevice<'a> {
             let text = "a lap on the per-thread stream ended on another thread";
             return Err(Error::new(ErrorKind::Unsupported, text));
         }
-        record(&self.events.end, &self.target)
+        self.target.record(&self.events.end)
     }
 }
 

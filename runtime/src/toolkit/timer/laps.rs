@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use super::window::Window;
 use crate::{
     driver::{Context, EventPair, Relaxed, StreamId},
-    toolkit::{Error, cuda, event_pair::elapsed, target::Target},
+    toolkit::{Error, cuda, target::Target},
 };
 
 /// How many laps may be on the device beyond a window's worth. A stream's queue holds half as many.
@@ -31,10 +31,6 @@ struct Pending {
 }
 
 impl Laps {
-    pub fn new(window: usize) -> Self {
-        Self { finished: Window::new(window), ..Self::default() }
-    }
-
     pub fn add(&mut self, time: Duration) {
         self.ended += 1;
         self.finished.add(self.ended, time);
@@ -44,7 +40,7 @@ impl Laps {
         self.ended += 1;
         self.pending.push_back(Pending { number: self.ended, stream, events });
         // The oldest has a window of laps after it, so it would not count once they are done.
-        if self.pending.len() > self.finished.size().saturating_add(MOST_BEYOND_WINDOW)
+        if self.pending.len() > self.finished.size.saturating_add(MOST_BEYOND_WINDOW)
             && let Some(oldest) = self.pending.pop_front()
         {
             self.recycle(oldest.events);
@@ -77,11 +73,8 @@ impl Laps {
     }
 
     pub fn recycle(&mut self, events: EventPair) {
-        if self
-            .context
-            .as_ref()
-            .is_some_and(|context| context.raw() == events.start.context().raw())
-        {
+        let own = events.start.context().raw();
+        if self.context.as_ref().is_some_and(|context| context.raw() == own) {
             self.spare.push(events);
         }
     }
@@ -102,7 +95,7 @@ impl Laps {
         while let Some(lap) = self.pending.get(at) {
             let reading = match &relaxed {
                 Ok(_) if busy.contains(&lap.stream) => None,
-                Ok(relaxed) => elapsed(&lap.events, relaxed).transpose(),
+                Ok(relaxed) => cuda::elapsed(&lap.events, relaxed).transpose(),
                 Err(error) => Some(Err(error.clone())),
             };
             if let Some(reading) = reading

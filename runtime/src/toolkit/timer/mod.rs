@@ -50,7 +50,7 @@ pub struct Timer {
 impl Timer {
     /// A timer with a window of 10 laps. It does not touch CUDA until it is given a stream.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), laps: Arc::new(Mutex::new(Laps::new(DEFAULT_WINDOW))) }
+        Self { name: name.into(), laps: Arc::default() }.window(DEFAULT_WINDOW)
     }
 
     /// Sets how many of the latest laps the mean covers. The least is 1.
@@ -137,8 +137,7 @@ impl Timer {
 impl fmt::Display for Timer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let laps = self.up_to_date();
-        let (mean, count, window) =
-            (laps.finished.mean(), laps.finished.len(), laps.finished.size());
+        let (mean, count, window) = (laps.finished.mean(), laps.finished.len(), laps.finished.size);
         let untimed = laps.untimed;
         drop(laps);
         match mean.map(|mean| figures::time(mean.as_nanos() as f64, f.precision())) {

@@ -6,20 +6,12 @@ const NS_PER_S: u128 = 1_000_000_000;
 
 #[derive(Default)]
 pub(super) struct Window {
-    size: usize,
+    pub size: usize,
     /// Each lap's number and time, by number. The device can finish one after a later lap.
     laps: VecDeque<(u64, Duration)>,
 }
 
 impl Window {
-    pub fn new(size: usize) -> Self {
-        Self { size, laps: VecDeque::new() }
-    }
-
-    pub fn size(&self) -> usize {
-        self.size
-    }
-
     pub fn resize(&mut self, size: usize) {
         self.size = size;
         self.laps.drain(..self.laps.len().saturating_sub(size));
@@ -52,7 +44,7 @@ mod tests {
 
     #[test]
     fn the_longest_laps_do_not_overflow() {
-        let mut window = Window::new(usize::MAX);
+        let mut window = Window { size: usize::MAX, ..Window::default() };
         (0..3).for_each(|number| window.add(number, Duration::MAX));
         assert_eq!(window.mean(), Some(Duration::MAX));
     }

@@ -21,12 +21,12 @@ const TURNS: u32 = 4;
 
 #[derive(Default)]
 pub(crate) struct Lottery {
-    /// The calls that are left in the block, and their number as the drawn one arrives.
+    /// The calls that are left in the block. A call is drawn if `drawn_at` are left as it begins.
     left: u32,
     drawn_at: u32,
-    /// The calls since it began, with those that were kept out.
+    /// The calls since the block began, including those that a timed caller kept from being timed.
     offered: u64,
-    /// One over its size, and what that would be if the path did not take turns.
+    /// One over the block's size, and what that would be if the path did not take turns with its callees.
     chance: f32,
     paid_chance: f64,
     takes_turns: bool,
@@ -36,10 +36,10 @@ pub(crate) struct Lottery {
     period_ns: f64,
     /// The sum of the block's second chances.
     second_chances: f64,
-    /// The recent calls and the time that they came in, both fading.
+    /// The number of recent calls and the time that they span. Older blocks count for less in both.
     calls: f64,
     span_ns: f64,
-    /// By how much the callees of its recent calls were likely to cost more than those can bear.
+    /// Positive if timing its callees is expected to add too much to its own time. See `learn`.
     crowding_ns: f64,
 }
 

@@ -1,4 +1,7 @@
 //! What the calls around a call mean for its chance.
+//!
+//! A short call and the calls inside it "take turns": they are never timed together, since their
+//! events would lengthen it. While it is timed, they are "kept out".
 
 use super::lottery::Ticket;
 
@@ -13,7 +16,7 @@ pub(crate) struct Nest {
     pub every: f32,
     /// One over the chance that none was drawn of those that take turns with their callees.
     pub(super) turns: f32,
-    /// Whether one was.
+    /// Whether one of those was drawn, so that this call may not be timed.
     pub(super) is_kept_out: bool,
     /// The low bits of the time at which the outermost call that `every` picked began.
     pub(super) picked_ns: u32,
@@ -44,7 +47,7 @@ impl Nest {
         self.is_kept_out
     }
 
-    /// Calls of one group are left out together, if the outermost call around them says so.
+    /// The same for all calls whose chances depend on one enclosing call, and so on each other.
     pub(super) fn group(&self) -> u64 {
         if self.every > 1.0 { self.picked_ns.into() } else { self.turns_end_ns }
     }
