@@ -35,13 +35,24 @@ pub fn estimated(outcome: &Outcome, name: &str, field: &str) -> f64 {
     rows(&json, name).map(|row| row["gpu"]["estimated"][field].as_f64().unwrap_or(0.0)).sum()
 }
 
+fn timed_share(outcome: &Outcome) -> f64 {
+    let rows = outcome.report().functions;
+    let timed: u64 = rows.iter().map(|row| row.counts().0).sum();
+    timed as f64 / rows.iter().map(|row| row.calls).sum::<u64>() as f64
+}
+
 /// Asserts that a run's miss is under its stated error plus 5%, for each `(row, field, truth)`.
 #[track_caller]
 pub fn assert_estimates(program: fn(), truths: &[(&str, &str, f64)]) {
     // A debug build's spans are so costly that 1% would time too few calls.
-    let budget = if cfg!(debug_assertions) { "8%" } else { "1%" };
-    let run = || {
-        let outcome = run_with(budget, Scenario::new(program));
+    let mut share = if cfg!(debug_assertions) { 0.08 } else { 0.01 };
+    let mut run = || {
+        let outcome = run_with(&format!("{share:.8}"), Scenario::new(program));
+        // A busy machine stretches the run until the budget pays for most calls. They then read as
+        // they do without one, with their events. So the next try gets a budget that must choose.
+        if timed_share(&outcome) > 0.2 && std::env::var("BUDGET_RUNS").is_err() {
+            share /= 4.0;
+        }
         Vec::from_iter(truths.iter().map(|&(name, field, truth)| {
             let [found, total, error] =
                 [field, "total_ns", "error_ns"].map(|it| estimated(&outcome, name, it));
