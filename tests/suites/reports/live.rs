@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use gpu_timed::{Report, span};
-use gpu_timed_tests::{Gpu, Rows, Running, Scenario, apply, case, figure, simulator};
+use gpu_timed_tests::{Gpu, Rows, Running, Scenario, Setting, apply, case, figure, simulator};
 use serde_json::Value;
 
 use crate::desk::{Desk, Printed, lines_of};
@@ -169,15 +169,16 @@ fn ctrl_c_under_run_prints_the_table_with_no_variable_set() {
     assert!(outcome.stdout.contains("was still running"));
 }
 
-/// Starts the example, and returns the loopback address that it serves.
-fn start_example() -> (Running, String) {
-    let program = || {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        fs::write("draft", listener.local_addr().unwrap().to_string()).unwrap();
-        fs::rename("draft", "address").unwrap();
-        example::serve(listener).unwrap();
-    };
-    let mut running = Scenario::new(program).simulated().spawn();
+fn serve_example() {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    fs::write("draft", listener.local_addr().unwrap().to_string()).unwrap();
+    fs::rename("draft", "address").unwrap();
+    example::serve(listener).unwrap();
+}
+
+/// Starts a program that calls [`serve_example`], and returns the loopback address that it serves.
+fn start(program: fn()) -> (Running, String) {
+    let mut running = Scenario::new(program).simulated().limit(Duration::from_secs(180)).spawn();
     running.wait_until(|dir| dir.join("address").exists());
     let address = fs::read_to_string(running.dir().join("address")).unwrap();
     (running, address)
@@ -192,7 +193,7 @@ pub fn get(address: &str, path: &str) -> String {
 
 #[apply(case)]
 fn the_example_serves_its_metrics() {
-    let (mut running, address) = start_example();
+    let (mut running, address) = start(serve_example);
     running.wait_until(|_| {
         get(&address, "/metrics").contains("label=\"long\",device=\"0\",le=\"+Inf\"}")
     });
@@ -243,44 +244,114 @@ impl Prometheus {
         Self { _server, url: format!("http://{address}"), _desk: desk }
     }
 
-    /// The answer for the long requests and that for the short ones, once there are both.
-    fn query(&self, query: &str) -> Option<[f64; 2]> {
+    /// The answer's series with this `label`, or with none, once there is one.
+    fn value(&self, query: &str, label: Option<&str>) -> Option<f64> {
         let mut promtool = Command::new("promtool");
         promtool.args(["query", "instant", "--format=json", &self.url, query]);
         let printed = Printed::from(promtool.output().expect("promtool is installed"));
         assert!(!printed.stderr.contains("bad_data"), "{query}: {printed:?}");
         let series: Vec<Value> = serde_json::from_str(&printed.stdout).ok()?;
-        let value = |label: &str| {
-            let found = series.iter().find(|it| it["metric"]["label"] == label)?;
-            found["value"][1].as_str()?.parse().ok().filter(|value: &f64| value.is_finite())
-        };
-        Some([value("long")?, value("short")?])
+        let found = series.iter().find(|it| it["metric"]["label"].as_str() == label)?;
+        found["value"][1].as_str()?.parse().ok().filter(|value: &f64| value.is_finite())
     }
+
+    fn wait_for_scrapes(&self, running: &mut Running, label: &str, count: u32) {
+        let scrapes = "count_over_time(gpu_timed_gpu_seconds_total[5m])";
+        running.wait_until(|_| {
+            thread::sleep(Duration::from_millis(500));
+            self.value(scrapes, Some(label)) >= Some(count.into())
+        });
+    }
+}
+
+/// The manual's queries of a metric, each over `range` in place of its own, since a test is short.
+fn manuals_queries(metric: &str, range: &str) -> Vec<String> {
+    let blocks = include_str!("../../../docs/live.md").split("```promql\n").skip(1);
+    let queries = blocks.map(|block| block.split("```").next().unwrap());
+    let over_range = |query: &str| {
+        let parts = Vec::from_iter(query.split(['[', ']']).step_by(2));
+        parts.join(&format!("[{range}]"))
+    };
+    queries.filter(|query| query.contains(metric)).map(over_range).collect()
 }
 
 #[apply(case)]
 #[ignore = "needs Prometheus and promtool"]
 fn prometheus_scrapes_the_example_and_answers_the_manuals_queries() {
-    let blocks = include_str!("../../../docs/live.md").split("```promql\n").skip(1);
-    let queries = Vec::from_iter(blocks.map(|block| block.split("```").next().unwrap()));
-    let [p99, busy, scaled] = queries[..] else { panic!("three queries: {queries:?}") };
-    let (mut running, address) = start_example();
+    let (mut running, address) = start(serve_example);
     let prometheus = Prometheus::scraping(&address);
-    let scrapes = "count_over_time(gpu_timed_gpu_seconds_total[1m])";
-    running.wait_until(|_| {
-        thread::sleep(Duration::from_millis(500));
-        prometheus.query(scrapes).is_some_and(|[long, _]| long >= 20.0)
-    });
+    prometheus.wait_for_scrapes(&mut running, "long", 20);
+    let of_both =
+        |query: &str| ["long", "short"].map(|it| prometheus.value(query, Some(it)).expect(query));
 
-    let [long, short] = prometheus.query(p99).expect(p99);
+    let [long, short] = of_both(&manuals_queries("_bucket", "1m")[0]);
     assert!(long > 0.2 && long <= 1.0 && short > 0.002 && short < long, "{long} and {short}");
-    for query in [busy, scaled] {
-        assert!(prometheus.query(query).expect(query).iter().all(|&rate| rate > 0.0));
-        // Each worker has its stream nearly all the time, but the program is not a minute old.
-        let rates = prometheus.query(&query.replace("[1m]", "[4s]")).expect(query);
+    let busy = manuals_queries("gpu_seconds_total", "4s");
+    assert!(!busy.is_empty());
+    for query in busy {
+        // Each worker has its stream nearly all the time.
+        let rates = of_both(&query);
         assert!(rates.iter().all(|rate| (0.5..1.5).contains(rate)), "{query}: {rates:?}");
         println!(
             "    [simulator] p99 {long:.3} s and {short:.4} s; GPU time per second {rates:.2?}"
         );
+    }
+}
+
+/// Beside the example's workers: requests of one call of 3 ms and 31 of 30 µs, which leak 64 KiB each.
+fn serve_uneven_requests_under_a_budget() {
+    gpu_timed::set_budget(0.001);
+    simulator::set(Setting::RecordTime(Duration::from_micros(2)));
+    thread::spawn(|| {
+        let gpu = Gpu::new().on_new_stream();
+        loop {
+            // The calls are queued before any runs, so that a busy host leaves no gaps in them.
+            let hold = gpu.hold();
+            for call in 0..32 {
+                let _span = span!("op", stream = gpu.stream, label = "uneven");
+                gpu.spin_us(if call == 0 { 3_000 } else { 30 });
+            }
+            drop(hold);
+            std::mem::forget(gpu.stream.alloc_zeros::<u8>(64 << 10).unwrap());
+            gpu.synchronize();
+            thread::sleep(Duration::from_millis(5));
+        }
+    });
+    serve_example();
+}
+
+#[apply(case)]
+#[ignore = "needs Prometheus and promtool"]
+fn under_a_budget_the_manuals_queries_give_the_truth() {
+    let (mut running, address) = start(serve_uneven_requests_under_a_budget);
+    let prometheus = Prometheus::scraping(&address);
+    prometheus.wait_for_scrapes(&mut running, "uneven", 130);
+    let of_op = |query: &str| prometheus.value(query, Some("uneven")).expect(query);
+
+    // Calls are counted exactly, so their rate gives the truth however quick the machine is.
+    let calls = of_op("rate(gpu_timed_calls_total[30s])");
+    let left_out = of_op(r#"rate(gpu_timed_untimed_calls_total{reason="sampled_out"}[30s])"#);
+    let timed = 1.0 - left_out / calls;
+    assert!(timed < 0.5, "the budget had no need to choose: {timed} of the calls were timed");
+    let requests = calls / 32.0;
+
+    // One call in 32 is long, though far more of the timed ones are, since each follows a pause.
+    let p99 = &manuals_queries("_bucket", "30s")[0];
+    let [p99, p95] = [of_op(p99), of_op(&p99.replace("0.99", "0.95"))];
+    assert!((2e-3..=5e-3).contains(&p99) && (20e-6..=50e-6).contains(&p95), "{p99} and {p95}");
+    figure(format!("simulator: {timed:.3} of the calls timed, p99 {p99:.4} s, p95 {p95:.6} s"));
+
+    let busy = manuals_queries("gpu_seconds_total", "30s");
+    assert!(!busy.is_empty());
+    for query in busy {
+        let ratio = of_op(&query) / (requests * (3_000.0 + 31.0 * 30.0) / 1e6);
+        assert!((0.75..1.25).contains(&ratio), "{query}: {ratio} × the truth");
+        figure(format!("simulator: GPU time per second is {ratio:.3} × the truth"));
+    }
+    for query in manuals_queries("memory_in_use_bytes", "30s") {
+        let bytes_per_s = prometheus.value(&query, None).expect(&query);
+        let ratio = bytes_per_s / (requests * f64::from(64 << 10));
+        assert!((0.8..1.2).contains(&ratio), "{query}: {ratio} × the truth");
+        figure(format!("simulator: the leak is {ratio:.3} × the truth"));
     }
 }
