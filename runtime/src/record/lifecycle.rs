@@ -49,7 +49,7 @@ pub(crate) unsafe fn enter(
 ) -> Option<CallHandle> {
     let thread = inside.thread();
     let is_counted = site.is_admitted();
-    shortcut::open_frames(thread);
+    thread.open_frames();
     let CallHandle { recorder, key: top } = thread.top();
     let (mut calls, mut call) = choice::new_call(thread, recorder, top, kind, site, stream);
     // Checked again under the lock, so that no span slips in behind a shutdown.
@@ -119,7 +119,7 @@ fn turn_away(
 /// Closes a call, on any thread.
 #[inline]
 pub(crate) fn exit(CallHandle { recorder, key }: CallHandle, ending: Ending, inside: &Inside) {
-    shortcut::open_frames(inside.thread());
+    inside.thread().open_frames();
     let mut calls = recorder.lock();
     let key = shortcut::key_once_opened(key, &mut calls);
     let Some(mut call) = key.and_then(|key| calls.open.take(key)) else { return };

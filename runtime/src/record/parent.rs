@@ -7,10 +7,10 @@ use std::sync::{Arc, Weak};
 
 use super::{
     budget::sampler::Nest,
-    choice,
+    inheritance,
     open::{Callers, Handed, Kind, OpenCall, OpenCalls, State},
     recorder::{CallHandle, Recorder},
-    shortcut, switch,
+    switch,
     target::Target,
     thread::Inside,
 };
@@ -38,12 +38,12 @@ pub(crate) struct Origin {
 impl Origin {
     /// Gives `None` outside spans.
     pub fn current(inside: &Inside) -> Option<Self> {
-        shortcut::open_frames(inside.thread());
+        inside.thread().open_frames();
         let CallHandle { recorder, key } = inside.thread().top.get()?;
         let open = &recorder.lock().open;
         let call = Some(open.innermost(key)).filter(|call| call.key != CallKey::ROOT)?;
         let &OpenCall { path, stack, skip, nest, .. } = call;
-        let (callers, target) = (callers_from(call, open), choice::for_scope(call));
+        let (callers, target) = (callers_from(call, open), inheritance::for_scope(call));
         let owner = call.owner.as_ref().map(|owner| Arc::downgrade(&owner.object));
         Some(Self { recorder, callers, path, stack, target, owner, skip, nest })
     }
@@ -59,7 +59,7 @@ impl Origin {
         call.begin_inside(open.innermost(first_open(callers, open)));
         (call.kind, call.thread, call.path, call.stack) = (Kind::Task, thread, path, stack);
         (call.skip, call.nest, call.handed, call.callers) = (skip, nest, Handed::PassesOn, callers);
-        choice::regain(&mut call, self.target, self.owner.as_ref());
+        inheritance::regain(&mut call, self.target, self.owner.as_ref());
         let key = call.key;
         open.push(call, key);
         Some(CallHandle { recorder, key })

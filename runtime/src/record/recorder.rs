@@ -11,10 +11,10 @@ use std::{
 
 use super::{
     at_hand::TimersAtHand,
+    frames::Local,
     open::{OpenCall, OpenCalls},
     pending::PendingCalls,
     tally::Tallies,
-    thread::Local,
 };
 use crate::{
     report::Untimed,

@@ -1,23 +1,18 @@
 //! The way of a call that is sampled out, with no lock.
 //!
 //! Such a call is only a frame on its thread, and a count in its path's tally. Before anything else
-//! happens on the thread, [`open_frames`] makes its frames ordinary open calls. So the rest of the
-//! recorder always sees the whole stack, and any call that is not plain can go the ordinary way.
+//! happens on the thread, [`ThreadState::open_frames`] makes its frames ordinary open calls. So the
+//! rest of the recorder sees the whole stack, and any unusual call can go the ordinary way.
 
-use std::{
-    ptr,
-    sync::{Arc, Weak, atomic::Ordering::Relaxed},
-};
+use std::{ptr, sync::atomic::Ordering::Relaxed};
 
 use super::{
-    budget::sampler::Nest,
     choice,
-    open::{INDEX_BITS, Kind, State},
+    frames::{Frame, Local},
+    open::{INDEX_BITS, Kind},
     recorder::{CallHandle, Calls},
-    switch,
-    tally::Tally,
     target::Target,
-    thread::{Inside, Local, ThreadState},
+    thread::{Inside, ThreadState},
 };
 use crate::{
     call::{Named, NamedBy, Options},
@@ -25,54 +20,10 @@ use crate::{
     registry::{LabelId, Site},
     report::{StreamChoice, Untimed},
     stats::{CallKey, CallPath, RowKey},
-    stream::{StreamObject, StreamOwner},
 };
 
-const MAX_FRAMES: usize = 32;
 /// The index in a frame's key, which no open call has.
 const NO_SLOT: u64 = (1 << INDEX_BITS) - 1;
-
-#[derive(Default)]
-pub(super) struct Frames {
-    /// The first is a copy of the thread's innermost open call.
-    all: [Frame; MAX_FRAMES],
-    top: usize,
-    ever: u64,
-}
-
-struct Frame {
-    key: CallKey,
-    kind: Kind,
-    path: CallPath,
-    target: Target,
-    /// If its stream is not named: the nearest guess, its own or one around it, that still stands.
-    guess: Option<StreamId>,
-    skip: Option<Untimed>,
-    own_skip: Option<Untimed>,
-    nest: Nest,
-    tally: Option<Tally>,
-    /// It is weak, since a shutdown could not take it away. The next call will likely have the same.
-    owner: Option<Weak<dyn StreamObject>>,
-}
-
-impl Default for Frame {
-    fn default() -> Self {
-        let (key, kind, path) = (CallKey::ROOT, Kind::Function, CallPath::ROOT);
-        let (target, nest, skip) = (Target::NO_DEVICE, Nest::NONE, None);
-        Self {
-            key,
-            kind,
-            path,
-            target,
-            guess: None,
-            skip,
-            own_skip: skip,
-            nest,
-            tally: None,
-            owner: None,
-        }
-    }
-}
 
 /// Enters a call that is sure to be sampled out, or else gives `None`. Its guard must stay on this
 /// thread.
@@ -137,7 +88,7 @@ pub(crate) fn exit(handle: CallHandle, inside: &Inside) -> bool {
 }
 
 impl Frame {
-    /// As [`choice::new_call`], but gives `None` if the choice has anything to tell the recorder.
+    /// As [`choice::new_call`], but gives `None` where that would cancel a guess or note a conflict.
     #[inline]
     fn choose_stream(
         &mut self,
@@ -174,20 +125,12 @@ impl Frame {
             |guess: StreamId| self.target.is_named() && self.target.stream != Ok(guess);
         (!outer.guess.is_some_and(proves_wrong)).then_some(())
     }
-
-    #[inline]
-    fn remember(&mut self, owner: Option<&StreamOwner>) {
-        let new = owner.map(|owner| Arc::as_ptr(&owner.object).cast::<()>());
-        if self.owner.as_ref().map(|known| known.as_ptr().cast::<()>()) != new {
-            self.owner = owner.map(|owner| Arc::downgrade(&owner.object));
-        }
-    }
 }
 
 /// Copies the thread's innermost call to the first frame, unless no call inside it can be a frame.
 #[cold]
 fn begin_frames(thread: &ThreadState) -> Option<()> {
-    open_frames(thread);
+    thread.open_frames();
     let CallHandle { recorder, key: top } = thread.top();
     // A task that began on another thread is counted by that thread's recorder.
     ptr::eq(recorder, thread.recorder()).then_some(())?;
@@ -216,51 +159,13 @@ fn renew_tally(
     known: usize,
     choice: Option<StreamChoice>,
 ) -> Option<CallHandle> {
-    open_frames(thread);
+    thread.open_frames();
     let known = &mut thread.local()?.planner.known[known];
     if known.path.node != CallPath::OFF_TREE {
         let Calls { tallies, samples, .. } = &mut *thread.recorder().lock();
         known.tally = Some(tallies.renew(known.path, choice, samples));
     }
     None
-}
-
-/// Makes the thread's frames open calls of its recorder. Do not hold a recorder's lock.
-#[inline]
-pub(super) fn open_frames(thread: &ThreadState) {
-    if thread.has_frames.get() {
-        open_each_frame(thread);
-    }
-}
-
-#[cold]
-fn open_each_frame(thread: &ThreadState) {
-    thread.has_frames.set(false);
-    let Some(mut local) = thread.local() else { return };
-    let frames = &mut local.frames;
-    for frame in &frames.all[1..=std::mem::take(&mut frames.top)] {
-        let (CallHandle { recorder, key: top }, id) = (thread.top(), thread.id());
-        let Calls { open, tallies, opened_late, samples, .. } = &mut *recorder.lock();
-        let mut call = open.take_spare();
-        call.begin_inside(open.innermost(top));
-        (call.kind, call.thread, call.path, call.nest) = (frame.kind, id, frame.path, frame.nest);
-        (call.skip, call.own_skip) = (frame.skip, frame.own_skip);
-        (call.state, call.began_in_panic) = (State::Skipped(Untimed::SampledOut), false);
-        call.target = frame.target;
-        if frame.target.choice == Some(StreamChoice::Inherited) {
-            choice::inherit(&mut call, open.innermost(top), open);
-        } else if !switch::is_on() || frame.target.context.is_some_and(|it| it.is_released()) {
-            call.target = Target { choice: frame.target.choice, ..Target::NO_DEVICE };
-        } else if let (Some(owner), Ok(stream)) = (&frame.owner, frame.target.stream) {
-            call.owner = owner.upgrade().map(|object| StreamOwner::new(object, stream.context));
-            call.target.stream = call.owner.as_ref().map(|_| stream).ok_or(Untimed::NoStream);
-        }
-        tallies.let_go(&frame.path, samples);
-        call.was_seen_open = true;
-        opened_late.push((frame.key, call.key));
-        thread.top.set(Some(CallHandle { recorder, key: call.key }));
-        open.push(call, top);
-    }
 }
 
 /// Gives the key of the open call that a guard's key stands for.

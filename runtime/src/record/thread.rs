@@ -9,10 +9,9 @@ use std::{
 };
 
 use super::{
+    frames::Local,
     guess::NamedStreams,
-    recorder::{CallHandle, Recorder},
-    sampling::Planner,
-    shortcut::{self, Frames},
+    recorder::{CallHandle, Calls, Recorder},
     switch,
     target::Loan,
     thread_exit,
@@ -67,13 +66,6 @@ pub(super) struct ThreadState {
     pub named_streams: NamedStreams,
 }
 
-/// The part of a recorder that only its thread uses, and so needs no lock for.
-#[derive(Default)]
-pub(super) struct Local {
-    pub planner: Planner,
-    pub frames: Frames,
-}
-
 /// The handles of a stream and its context, its binding's object or 0, and whether that is shared.
 type StreamIdentity = (usize, usize, usize, bool);
 
@@ -116,6 +108,29 @@ impl ThreadState {
         RefMut::filter_map(self.local.borrow_mut(), |local| local.as_deref_mut()).ok()
     }
 
+    /// Makes the shortcut's frames open calls of the recorder. Do not hold a recorder's lock.
+    #[inline]
+    pub fn open_frames(&self) {
+        if self.has_frames.get() {
+            self.open_each_frame();
+        }
+    }
+
+    #[cold]
+    fn open_each_frame(&self) {
+        self.has_frames.set(false);
+        let Some(mut local) = self.local() else { return };
+        let frames = &mut local.frames;
+        for frame in &frames.all[1..=mem::take(&mut frames.top)] {
+            let (CallHandle { recorder, key: top }, id) = (self.top(), self.id());
+            let Calls { open, tallies, opened_late, samples, .. } = &mut *recorder.lock();
+            let key = frame.open(open, top, id);
+            tallies.let_go(&frame.path, samples);
+            opened_late.push((frame.key, key));
+            self.top.set(Some(CallHandle { recorder, key }));
+        }
+    }
+
     #[inline]
     pub fn recorder(&self) -> &'static Recorder {
         self.recorder.get().unwrap_or_else(|| self.join())
@@ -136,7 +151,7 @@ impl ThreadState {
     /// Gives the recorder back as the thread ends. A later span takes another.
     fn leave(&self) {
         let Some(_inside) = Inside::unless_halted() else { return };
-        shortcut::open_frames(self);
+        self.open_frames();
         if let Some(CallHandle { recorder, key }) = self.top.take() {
             recorder.lock().open.abandon(key);
         }
@@ -314,7 +329,7 @@ impl TaskStack {
     /// A future can be leaked between polls, and its borrow end, so it lends only during one.
     fn swap_and_lend_to(&mut self, thread: Option<ThreadId>) {
         if let Some(inside) = Inside::unless_halted() {
-            shortcut::open_frames(inside.thread());
+            inside.thread().open_frames();
         }
         self.top = with(|thread| thread.top.replace(self.top));
         if kernels::is_on()
