@@ -77,6 +77,7 @@ impl Accounts {
     }
 
     /// Every row that it names.
+    #[cfg(any(recording, feature = "cli"))]
     pub fn rows(&self) -> impl Iterator<Item = usize> {
         let idle = self.gpus.iter().flat_map(|gpu| &gpu.idle_during).map(|it| &it.function);
         let holding = self.memory.iter().flat_map(|it| &it.holders).flat_map(|it| &it.function);
