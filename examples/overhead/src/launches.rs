@@ -17,7 +17,7 @@ use libloading::Library;
 
 use crate::rounds::median;
 
-const TARGET_NS: f64 = 400.0;
+const TARGET_NS: f64 = 500.0;
 const PROCESSES: usize = 11;
 /// Few enough that a stream's queue does not fill.
 const LAUNCHES_IN_A_STEP: u64 = 500;
