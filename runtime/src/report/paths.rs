@@ -32,6 +32,12 @@ impl Path<'_> {
         self.weights[usize::from(basis == Basis::Host)]
     }
 
+    /// The time that its callees hold more than once, since they shared its stream.
+    pub fn overlap_ns(&self, basis: Basis) -> u64 {
+        let scale = self.estimates[basis as usize].filter(|_| basis == Basis::Stream);
+        (self.node.gpu_overlap_ns.unwrap_or(0) as f64 * scale.map_or(0.0, |it| it.scale)) as u64
+    }
+
     pub fn estimate(&self, basis: Basis) -> Option<Estimate> {
         Some(self.estimates[basis as usize]?.without(self.unseen_ns[basis as usize]))
     }
@@ -84,9 +90,11 @@ impl<'a> Paths<'a> {
     /// The weight of each of the report's nodes.
     fn weigh(&self, nodes: usize) -> Vec<[u64; 2]> {
         let mut weights: Vec<[u64; 2]> = vec![[0; 2]; nodes];
-        for &Path { index, node, estimates: [kernel, stream, host], .. } in self.0.iter().rev() {
-            for (side, estimate) in [kernel.or(stream), host].into_iter().enumerate() {
-                let weight = weights[index][side].max(estimate.map_or(0, |own| own.total_ns));
+        for path @ &Path { index, node, .. } in self.0.iter().rev() {
+            let on_device = if node.kernel_ns.is_some() { Basis::Kernel } else { Basis::Stream };
+            for (side, basis) in [on_device, Basis::Host].into_iter().enumerate() {
+                let own = path.estimate(basis).map_or(0, |estimate| estimate.total_ns);
+                let weight = weights[index][side].saturating_sub(path.overlap_ns(basis)).max(own);
                 weights[index][side] = weight;
                 if let Some(parent) = node.parent {
                     weights[parent][side] = weights[parent][side].saturating_add(weight);
@@ -132,7 +140,8 @@ impl<'a> Paths<'a> {
         let mut selves: u64 = 0;
         let mut covered: u64 = 0;
         for (index, path) in self.0.iter().enumerate().rev() {
-            let [sum, longest] = callees[index];
+            let overlap_ns = path.overlap_ns(Basis::Stream);
+            let [sum, longest] = callees[index].map(|ns| ns.saturating_sub(overlap_ns));
             let mut ns = sum;
             if let Some(Estimate { total_ns, self_ns, .. }) =
                 path.estimate(Basis::Stream).filter(|_| keep(path.function))

@@ -223,7 +223,7 @@ fn host_self_time_stands_still_once_for_callees_that_run_side_by_side_or_outlast
 }
 
 #[apply(case)]
-fn callees_side_by_side_on_one_stream_count_once_in_their_caller_and_get_a_note() {
+fn callees_side_by_side_on_one_stream_count_once_in_their_caller_the_shares_and_the_flame_graph() {
     let outcome = Scenario::new(|| {
         let gpu = &Gpu::new();
         let _hold = gpu.hold();
@@ -238,8 +238,16 @@ fn callees_side_by_side_on_one_stream_count_once_in_their_caller_and_get_a_note(
         };
         thread::scope(|threads| (0..4).for_each(|_| drop(threads.spawn(|| parent.scope(work)))));
     })
+    .env("GPU_TIMED_OUTPUT", "stderr,report.json,report.html")
     .simulated()
     .run();
+    assert!(outcome.stderr.contains("8.00 ms in spans"));
+    let load = outcome.stderr.lines().find(|line| line.starts_with("load")).unwrap();
+    assert!(load.contains("50.0%"), "{load}");
+    let page = outcome.file("report.html");
+    let widths = page.split("--width:").skip(1).filter_map(|rest| rest.get(..5)?.parse().ok());
+    let widths: Vec<f64> = widths.collect();
+    assert!(widths.len() == 3 && widths.iter().all(|it| (it - 0.5).abs() < 0.01), "{widths:?}");
     let report = outcome.report();
     assert!(report.notes_of("shared_stream")[0].contains("load"));
     outcome.assert_time("load", report.row("load").gpu_total(), 4_000, 4);

@@ -115,8 +115,8 @@ impl<'a> View<'a> {
         let all = Vec::from_iter(&rows);
         let whole_ns = [
             report.all_launched().kernel_ns,
-            whole_ns(&all, Basis::Stream, paths.overlap_between_streams(|_| true)),
-            whole_ns(&all, Basis::Host, 0),
+            whole_ns(&all, Basis::Stream, &paths, paths.overlap_between_streams(|_| true)),
+            whole_ns(&all, Basis::Host, &paths, 0),
         ];
         let mut devices = report.functions.iter().filter_map(|function| function.device);
         Self {
@@ -161,7 +161,7 @@ impl<'a> View<'a> {
     /// The time inside the spans of the rows that `keep` lets through, on the streams' clock.
     pub(crate) fn covered_ns(&self, keep: impl Fn(&Function) -> bool) -> u64 {
         let rows = Vec::from_iter(self.rows.iter().filter(|row| keep(row.function)));
-        whole_ns(&rows, Basis::Stream, self.paths.overlap_between_streams(keep))
+        whole_ns(&rows, Basis::Stream, &self.paths, self.paths.overlap_between_streams(keep))
     }
 
     /// A figure of a device. A merged row may have no device, or one whose number several machines
@@ -199,8 +199,10 @@ impl<'a> View<'a> {
     }
 }
 
-fn whole_ns(rows: &[&Row], clock: Basis, overlap_ns: u64) -> u64 {
+fn whole_ns(rows: &[&Row], clock: Basis, paths: &Paths, overlap_ns: u64) -> u64 {
     let estimates = || rows.iter().filter_map(|row| row.estimate(clock));
     let selves = total(estimates().filter_map(|row| row.self_ns));
-    estimates().map(|row| row.total_ns).fold(selves.saturating_sub(overlap_ns), u64::max)
+    let repeated_ns = total(paths.0.iter().map(|path| path.overlap_ns(clock)));
+    let totals = estimates().map(|row| row.total_ns.saturating_sub(repeated_ns));
+    totals.fold(selves.saturating_sub(overlap_ns), u64::max)
 }

@@ -16,15 +16,15 @@ pub(super) fn render(view: &View) -> String {
     let weight = |index: usize| paths[index].weight(basis) as f64;
     let whole: f64 = chosen.iter().filter(|&&at| paths[at].depth == 0).map(|&at| weight(at)).sum();
 
-    // Where the next frame at each depth starts.
-    let mut next: Vec<f64> = vec![0.0];
+    // Where the next frame at each depth starts, and the width of its nanosecond.
+    let mut next: Vec<(f64, f64)> = vec![(0.0, 1.0 / whole)];
     let mut frames = String::new();
     for &index in &chosen {
-        let (path, width) = (&paths[index], weight(index) / whole);
-        next.resize(path.depth + 1, 0.0);
-        let left = next[path.depth];
-        next[path.depth] += width;
-        next.push(left);
+        let path = &paths[index];
+        next.resize(path.depth + 1, (0.0, 0.0));
+        let (left, width) = (next[path.depth].0, next[path.depth].1 * weight(index));
+        next[path.depth].0 += width;
+        next.push((left, width / (weight(index) + path.overlap_ns(basis) as f64)));
         frames += &frame(view, path, basis, left, width);
     }
     let Some(deepest) = chosen.iter().map(|&index| paths[index].depth).max() else {
