@@ -27,7 +27,6 @@ pub(super) struct Circumstances {
     pub off_tree_calls: u64,
     pub stuck_threads: usize,
     pub has_kernels: bool,
-    pub saw_no_allocation: bool,
     /// How long the report has waited for the GPU.
     pub waited: Duration,
 }
@@ -35,6 +34,10 @@ pub(super) struct Circumstances {
 pub(super) fn write(rows: &[Function], circumstances: &Circumstances) -> Vec<Note> {
     let mut notes = Notes { rows, written: Vec::new() };
     notes.on_missing_times(circumstances);
+    // Kernels count whatever the stream, so in that mode these need no cure.
+    if !circumstances.has_kernels {
+        notes.on_unusable_streams();
+    }
     notes.on_streams(circumstances);
     notes.on_memory(circumstances);
     notes.on_limits(circumstances);
@@ -109,14 +112,7 @@ impl Notes<'_> {
     fn on_missing_times(&mut self, circumstances: &Circumstances) {
         let without_device = self.count(Untimed::NoDevice);
         match driver::present() {
-            _ if without_device == 0 => {}
-            _ if circumstances.has_kernels => {
-                let text = format!(
-                    "No stream time for {} that began without a CUDA context. Kernels are counted all the same.",
-                    calls(without_device)
-                );
-                self.add("no_context", text);
-            }
+            _ if without_device == 0 || circumstances.has_kernels => {}
             Err(missing) => self.add("no_driver", format!("Host times only: {missing}.")),
             Ok(()) if contexts::ever_tracked() == 0 => {
                 let text = "Host times only: the thread had no CUDA context when these calls began, and no argument \
@@ -150,14 +146,6 @@ impl Notes<'_> {
         let devices = devices.collect::<Vec<String>>().join(" and ");
         let why = format!("{Negative}. The other times of device {devices} are suspect too.");
         self.explain(Untimed::NegativeTime, &why);
-        self.explain(
-            Untimed::Captured,
-            "the stream was being captured into a graph. Annotate the graph's launch instead.",
-        );
-        self.explain(
-            Untimed::Migrated,
-            "a task on the per-thread stream moved to another thread. Give it a stream of its own.",
-        );
 
         let unread = self.count(Untimed::Unfinished).saturating_sub(circumstances.open_calls);
         let mut causes: Vec<String> = Vec::new();
@@ -179,6 +167,19 @@ impl Notes<'_> {
         }
     }
 
+    fn on_unusable_streams(&mut self) {
+        let why =
+            "the stream was being captured into a graph. Annotate the graph's launch instead.";
+        self.explain(Untimed::Captured, why);
+        let why =
+            "a task on the per-thread stream moved to another thread. Give it its own stream.";
+        self.explain(Untimed::Migrated, why);
+        let why = "no stream was named, and there was no one stream to guess.";
+        self.explain(Untimed::NoStream, &format!("{why} {NAME_THE_STREAM}"));
+        let why = "no stream was named, and the current context is not a primary one.";
+        self.explain(Untimed::Unsupported, &format!("{why} {NAME_THE_STREAM}"));
+    }
+
     fn on_streams(&mut self, Circumstances { incidents, has_kernels, .. }: &Circumstances) {
         let unseen =
             if *has_kernels { "in the kernel time, but not the stream time" } else { "not seen" };
@@ -190,11 +191,6 @@ impl Notes<'_> {
             );
             self.add("guessed_stream", text);
         }
-        let why = "a callee named another stream than the guess, or the thread had named several streams, \
-                   or one that is gone or was only lent.";
-        self.explain(Untimed::NoStream, &format!("{why} {NAME_THE_STREAM}"));
-        let why = "no stream was named, and the current context is not a primary one.";
-        self.explain(Untimed::Unsupported, &format!("{why} {NAME_THE_STREAM}"));
         let mut with_two = self.rows.iter().filter(|row| row.other_stream.is_some());
         if let (Some(rows), Some(Function { other_stream: Some(name), .. })) =
             (names(with_two.clone()), with_two.next())
@@ -222,24 +218,13 @@ impl Notes<'_> {
     }
 
     fn on_memory(&mut self, circumstances: &Circumstances) {
-        if circumstances.saw_no_allocation {
-            let text = format!(
-                "No memory figures: nothing was allocated from a pool or with cuMemAlloc. {TRY_DEVICE_MODE}"
-            );
-            self.add("no_allocations", text);
-        }
         for &(device, facts) in &circumstances.pools {
-            let no_figures = format!("No memory figures for device {device}");
             if !self.rows.iter().any(|row| row.device == Some(device)) {
                 continue;
             } else if facts.exists == Some(false) {
-                self.add(
-                    "no_pool",
-                    format!("{no_figures}: it has no memory pools. {TRY_DEVICE_MODE}"),
-                );
-            } else if !facts.was_used && circumstances.incidents.first_error.is_none() {
-                let why = "nothing was allocated from its memory pool";
-                self.add("no_pool", format!("{no_figures}: {why}. {TRY_DEVICE_MODE}"));
+                let text =
+                    format!("No memory figures for device {device}: it has no memory pools.");
+                self.add("no_pool", format!("{text} {TRY_DEVICE_MODE}"));
             } else if let Some((used, reserved)) = facts.unexplained {
                 let [used, reserved] =
                     [used, reserved].map(|bytes| bytes as f64 / f64::from(1 << 30));

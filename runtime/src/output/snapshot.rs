@@ -182,6 +182,7 @@ fn build(
         let rows = report.functions.iter_mut().filter(|row| row.device == Some(*device));
         rows.for_each(|row| row.memory = None);
     }
+    drop_zeros_of_allocations(&mut report);
     let circumstances = Circumstances {
         incidents: incidents::so_far(),
         pools,
@@ -189,7 +190,6 @@ fn build(
         off_tree_calls: tables.off_tree_calls,
         stuck_threads,
         has_kernels: launched.is_some(),
-        saw_no_allocation: drop_zeros_of_allocations(&mut report),
         waited: wait.for_gpu().min(began.elapsed()),
     };
     report.notes = notes::write(&report.functions, &circumstances);
@@ -203,14 +203,11 @@ fn build(
 }
 
 /// Zeros in every row mean an allocator that the kernels mode cannot see. Gives whether it found them.
-fn drop_zeros_of_allocations(report: &mut Report) -> bool {
-    let is_zero = |memory: &mut Memory| memory.source == "allocations" && memory.peak_bytes == 0;
-    let mut figures = report.functions.iter_mut().filter_map(|row| row.memory.as_mut()).peekable();
-    let are_all_zero = figures.peek().is_some() && figures.all(is_zero);
-    if are_all_zero {
+fn drop_zeros_of_allocations(report: &mut Report) {
+    let is_zero = |memory: &Memory| memory.source == "allocations" && memory.peak_bytes == 0;
+    if report.functions.iter().filter_map(|row| row.memory.as_ref()).all(is_zero) {
         report.functions.iter_mut().for_each(|row| row.memory = None);
     }
-    are_all_zero
 }
 
 /// The calls so far, without the cost of a report and without a driver call. Gives `None` if they

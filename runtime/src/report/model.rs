@@ -392,6 +392,9 @@ pub struct Memory {
     pub growth_bytes: u64,
     /// The use as the body ends minus the use at entry, summed over the calls.
     pub retained_bytes: i64,
+    /// The use at the latest call's entry minus that at the first's. Older reports lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) drift_bytes: Option<i64>,
     /// Whether another thread's or task's span was open on the device during a call.
     #[serde(default)]
     pub overlapped: bool,

@@ -123,7 +123,8 @@ pub(super) struct Row {
     untimed: [u64; Untimed::ALL.len()],
     host: Option<Distribution>,
     gpu: Option<Distribution>,
-    memory: Option<(ReadFrom, Memory)>,
+    /// With the first call's readings.
+    memory: Option<(MemoryUse, Memory)>,
     flops: Option<Work>,
     bytes: Option<Work>,
     waits: Option<Waits>,
@@ -144,10 +145,10 @@ impl Row {
     #[inline]
     fn add_memory(&mut self, used: MemoryUse) {
         // Figures from two sources do not add up, so the later source starts afresh.
-        let memory = match &mut self.memory {
-            Some((read_from, memory)) if *read_from == used.read_from => memory,
-            other => &mut other.insert((used.read_from, blank_memory(used.read_from))).1,
-        };
+        self.memory.take_if(|(first, _)| first.read_from != used.read_from);
+        let (first, memory) =
+            self.memory.get_or_insert_with(|| (used, blank_memory(used.read_from)));
+        memory.drift_bytes = Some(used.at_entry.wrapping_sub(first.at_entry) as i64);
         memory.count += 1;
         memory.peak_bytes = memory.peak_bytes.max(used.peak);
         memory.growth_bytes = memory.growth_bytes.max(used.growth());

@@ -35,12 +35,8 @@ fn one_span_from_before_cuda_starts_sees_work_on_any_stream() {
         assert_eq!(Vec::from_iter(named), [("spin", 2, 2), ("spin", 1, 1)]);
         assert_eq!(report.tree[0].kernel_ns, Some(report.row("whole").all().kernel_ns));
         assert_eq!(report.tree[0].self_kernel_ns, Some(report.row("whole").own().kernel_ns));
-        assert_eq!(report.notes_of("kernels_missing"), [""; 0]);
-        assert!(report.notes_of("no_context")[0].contains("Kernels are counted"));
-        assert_eq!(
-            (report.notes_of("no_allocations").len(), &report.row("whole").memory),
-            (1, &None)
-        );
+        assert!(report.notes.iter().all(|note| note.kind == "guessed_stream"), "{report}");
+        assert_eq!(report.row("whole").memory, None);
     }
 }
 

@@ -191,3 +191,12 @@ fn the_page_shows_memory_over_time_where_a_timeline_was_kept() {
     assert!(page("a.html,a.trace.json").contains("Device 0<small>up to 64.0 MiB of 24.0 GiB"));
     assert!(!page("a.html").contains("Memory over time"));
 }
+
+#[apply(case)]
+fn the_page_has_no_memory_charts_for_a_program_that_allocates_nothing() {
+    let program = || drop(span!("step", stream = Gpu::new().stream));
+    let scenario =
+        Scenario::new(program).simulated().env("GPU_TIMED_OUTPUT", "a.html,a.trace.json");
+    let page = scenario.run().file("a.html");
+    assert!(page.contains("GPU total") && !page.contains("<h2>Memory"));
+}

@@ -1,6 +1,7 @@
 //! What a report concludes from chosen figures: who holds memory, which fix fits, and who waited.
 
-use gpu_timed_tests::{apply, case};
+use gpu_timed::span;
+use gpu_timed_tests::{Gpu, Scenario, apply, case};
 use serde_json::{Value, json};
 
 use crate::desk::{Desk, lines_of, unwrapped};
@@ -69,6 +70,25 @@ fn nothing_is_said_of_temporaries_of_a_sample_or_of_shared_readings() {
     sampled["tree"][0]["sampled_out"] = json!(5);
     shared["functions"][0]["memory"]["overlapped"] = json!(true);
     assert_eq!([sampled, shared].map(|it| left_allocated(&it)), ["nothing"; 2]);
+}
+
+#[apply(case)]
+fn what_a_call_returns_is_left_only_if_its_caller_keeps_it() {
+    let text = |kept_mib: usize| {
+        let outcome = Scenario::with(kept_mib, |kept_mib| {
+            let gpu = Gpu::new();
+            let (_weights, mut kept) = (gpu.alloc_mib(200), Vec::new());
+            for _ in 0..10 {
+                let span = span!("step", stream = gpu.stream);
+                kept.extend((0..kept_mib).map(|_| gpu.alloc_mib(1)));
+                let returned = gpu.alloc_mib(4);
+                drop((span, returned));
+            }
+        });
+        outcome.simulated().run().stderr.clone()
+    };
+    assert!(!text(0).contains("Left allocated"));
+    assert!(text(2).contains("Left allocated: step leaves +2.00 MiB a call\n"));
 }
 
 #[apply(case)]
@@ -161,6 +181,9 @@ fn the_marks_follow_the_bound_and_not_the_means() {
 fn busy_callees_clear_their_caller_unless_their_idle_time_may_lie_in_it() {
     let caller = waiting("a", 95, 0).with(json!({ "gpu": { "self_ns": 0 } }));
     assert_eq!(marks(&nested(&[(None, caller.clone()), (Some(0), waiting("b", 0, 0))])), ["", ""]);
+    // A callee with no sample of its waits is not known to have been busy.
+    let unknown = waiting("b", 0, 0).with(json!({ "waits": { "gpu_ns": 0 } }));
+    assert_eq!(marks(&nested(&[(None, caller.clone()), (Some(0), unknown)])), ["follows host", ""]);
     // The callee is idle for a tenth of its time, which is all the time that it has in this caller.
     let mut shared = nested(&[(None, caller), (Some(0), waiting("b", 10, 0))]);
     shared["functions"][1]["gpu"]["total_ns"] = json!(100 * MS);

@@ -147,3 +147,11 @@ fn work_that_a_caller_waits_for_on_another_stream_counts_once() {
         "GPU time: 200 ms in spans, 50.0%"
     );
 }
+
+#[apply(case)]
+fn a_reason_that_has_a_note_is_said_once() {
+    let untimed = json!({ "calls": 8, "untimed": { "captured": 4, "warmup": 3 } });
+    let note = json!({ "notes": [{ "kind": "captured", "text": "4 calls were captured." }] });
+    let text = report(&[gpu_row("a", &[MS]).with(untimed)]).with(note).text();
+    assert!(text.matches("captured").count() == 1 && text.contains("3 warmup"), "{text}");
+}

@@ -44,7 +44,11 @@ fn a_callee_that_is_timed_gets_its_stream_and_its_path() {
     let report = run(|| {
         let gpu = Gpu::new();
         for call in 0..=MANY {
-            let rare = || (call == MANY).then(|| unnamed(&gpu, 5_000)).unwrap_or_default();
+            let rare = || {
+                if call == MANY {
+                    unnamed(&gpu, 5_000);
+                }
+            };
             owning(gpu.stream.clone(), || middle(rare));
             lending(&gpu.stream, || middle(rare));
         }

@@ -140,7 +140,7 @@ fn a_pool_that_was_never_used_gives_no_figure() {
     })
     .run()
     .report();
-    assert_eq!((&report.row("plain").memory, report.notes_of("no_pool").len()), (&None, 1));
+    assert_eq!((&report.row("plain").memory, report.notes.len()), (&None, 0));
 }
 
 #[apply(case)]

@@ -8,8 +8,8 @@ use super::words::{self, Finding, OUTSIDE};
 use crate::report::model::Member;
 use crate::report::ranks::{median, process_name};
 use crate::report::sums::total;
-use crate::report::view::{View, guesses};
-use crate::report::{Basis, Function, Gpu};
+use crate::report::view::{Row, View, guesses};
+use crate::report::{Basis, Function, Gpu, StreamChoice};
 
 pub(super) const PARTS: [&str; 4] = ["computing", "communicating", "copying", "idle"];
 /// The devices that get a line, where the screen is to be fitted.
@@ -35,11 +35,8 @@ pub(super) fn accounts(view: &View) -> Vec<Account> {
         for gpu in member.accounts.gpus.iter().filter(|gpu| gpu.window_ns > 0) {
             let whose = if members.len() > 1 { process_name(member) + ", " } else { String::new() };
             let title = format!("{whose}GPU {}, over {}", gpu.device, units::time(gpu.window_ns));
-            all.push(Account {
-                title,
-                gpu: gpu.clone(),
-                is_late: view.report.late_process == Some(at),
-            });
+            let is_late = view.report.late_process == Some(at);
+            all.push(Account { title, gpu: gpu.clone(), is_late });
         }
     }
     all
@@ -79,13 +76,13 @@ pub(super) fn findings(view: &View, with_each: bool) -> Vec<Finding> {
             };
             lines.extend(line(it).into_iter().chain(idle_during(view, &it.gpu, subject)));
         }
-        lines.push(advice(&all));
+        lines.push(advice(view, &all));
         return lines;
     }
     // With many devices, the conclusions come first.
     let whose = leading.title.split(", over").next().unwrap_or_default();
     lines.extend(idle_during(view, &leading.gpu, format!("{whose} was idle during")));
-    lines.push(advice(&all));
+    lines.push(advice(view, &all));
     let limit = if view.to_see_all.is_some() { MOST_ON_SCREEN } else { usize::MAX };
     let shown = all.iter().enumerate().filter(|&(at, it)| at < limit || it.is_late);
     lines.extend(shown.filter_map(|(_, it)| line(it)));
@@ -105,25 +102,27 @@ fn idle_during(view: &View, gpu: &Gpu, subject: String) -> Option<Finding> {
     all.retain(|&(_, ns)| ns > gpu.window_ns / 1_000);
     all.sort_by_key(|&(_, ns)| Reverse(ns));
     let named = all.iter().take(MOST_NAMED).map(|&(row, ns)| {
-        format!(
-            "{} {}",
-            row.map_or(OUTSIDE.to_owned(), |row| words::brief(view, row)),
-            units::time(ns)
-        )
+        let name = row.map_or(OUTSIDE.to_owned(), |row| words::brief(view, row));
+        format!("{name} {}", units::time(ns))
     });
     (!all.is_empty()).then(|| Finding::new(subject, Vec::from_iter(named).join(", ")))
 }
 
-fn advice(all: &[Account]) -> Finding {
+fn advice(view: &View, all: &[Account]) -> Finding {
     let sum = |figure: &dyn Fn(&Gpu) -> u64| total(all.iter().map(|it| figure(&it.gpu)));
     let parts = [0, 1, 2, 3].map(|at| sum(&|gpu| gpu.parts()[at]));
     let percents = percentages(parts);
     let lost = (1..4).max_by_key(|&at| parts[at]).filter(|&at| percents[at] >= WORTH_ADVICE);
+    let others = all.iter().filter(|it| !it.is_late).count() as u64;
+    let waited_ns = lateness(view).map_or(0, |(_, ns)| ns.saturating_mul(others));
     let (subject, text) = match lost {
         None => ("Mostly computing", "only faster kernels will help much. Start with the longest."),
+        Some(1) if waited_ns > parts[1] / 2 => {
+            ("Most is lost to waiting for that rank", "speed it up, or give it less work.")
+        }
         Some(1) => (
             "Most is lost to communication",
-            "overlap the collectives with computing, send less, or even out the ranks.",
+            "overlap the collectives with computing, or send less.",
         ),
         Some(2) => {
             ("Most is lost to copying", "copy less, from pinned memory, or on a stream of its own.")
@@ -140,13 +139,18 @@ fn advice(all: &[Account]) -> Finding {
     Finding::new(subject, text)
 }
 
-fn late_process(view: &View) -> Option<Finding> {
+/// The late process, and how much longer the median of the others spent in collectives.
+fn lateness<'a>(view: &View<'a>) -> Option<(&'a Member, u64)> {
     let members = &view.report.processes;
     let late = members.get(view.report.late_process?)?;
     let late_ns = late.communication_ns()?;
     let others =
         members.iter().filter(|it| !std::ptr::eq(*it, late)).filter_map(Member::communication_ns);
-    let waited_ns = median(others).saturating_sub(late_ns);
+    Some((late, median(others).saturating_sub(late_ns)))
+}
+
+fn late_process(view: &View) -> Option<Finding> {
+    let (late, waited_ns) = lateness(view)?;
     let window_ns = total(late.accounts.gpus.iter().map(|gpu| gpu.window_ns)).max(1);
     let text = format!(
         "{}. The others waited {} longer in their collectives (the median), or {} of its time.",
@@ -162,41 +166,47 @@ fn coverage(view: &View) -> Vec<Finding> {
     let whole = View::new(view.report);
     let members = view.report.members();
     let wall_ns = total(members.iter().map(|member| member.wall_ns));
-    // A guessed stream's time may say nothing of the device.
-    if wall_ns == 0 || guesses::fix(view).is_some() {
-        return Vec::new();
-    }
-    let timed = whole.rows.iter().filter(|row| row.table == Basis::Stream);
+    // A guessed stream's time may say nothing of the device, which matters if it carries the table.
+    let has_warning = guesses::fix(view).is_some();
+    let counts = |row: &Function| !has_warning || row.stream != Some(StreamChoice::Guessed);
+    let timed = whole.rows.iter().filter(|row| row.table == Basis::Stream && wall_ns > 0);
+    let timed = timed.filter(|row| counts(row.function));
     // Device numbers vary by rank.
     let device_of = |row: &Function| row.device.filter(|_| members.len() == 1);
     let (mut lines, mut is_low) = (Vec::<Finding>::new(), false);
     for device in BTreeSet::from_iter(timed.clone().map(|row| device_of(row.function))) {
-        let share =
-            (whole.covered_ns(|row| device_of(row) == device) as f64 / wall_ns as f64).min(1.0);
+        let is_on_device = |row: &Function| device_of(row) == device && counts(row);
+        let share = (whole.covered_ns(is_on_device) as f64 / wall_ns as f64).min(1.0);
         is_low |= share < WELL_COVERED;
-        let rows = timed
-            .clone()
-            .filter(|row| device_of(row.function) == device && view.passed_filter[row.index]);
-        let mut selves = Vec::from_iter(
-            rows.filter_map(|row| Some((row.estimate(Basis::Stream)?.self_ns?, row.function))),
+        let mut text = format!("spans cover up to {:.0}% of the wall time", (share * 100.0).ceil());
+        let rows = timed.clone().filter(|row| is_on_device(row.function));
+        text.extend(
+            longest(view, rows, Basis::Stream, 1).map(|it| format!(". Most self time: {it}")),
         );
-        selves.sort_by_key(|&(ns, _)| Reverse(ns));
-        let named = selves.iter().filter(|it| it.0 > 0).take(MOST_NAMED);
-        let named =
-            named.map(|&(ns, row)| format!("{} {}", words::brief(view, row), units::time(ns)));
-        let named = Some(Vec::from_iter(named).join(", ")).filter(|it| !it.is_empty());
-        let text = format!("spans cover up to {:.0}% of the wall time", (share * 100.0).ceil());
-        let text = named.map_or(text.clone(), |named| format!("{text}. Most self time: {named}"));
-        lines.push(Finding::new(
-            device.map_or("Each GPU".to_owned(), |it| format!("GPU {it}")),
-            text,
-        ));
+        let subject = device.map_or("Each GPU".to_owned(), |it| format!("GPU {it}"));
+        lines.push(Finding::new(subject, text));
     }
-    lines.extend(is_low.then(|| {
-        Finding::new(
-            "For the rest",
-            "GPU_TIMED_KERNELS=1 shows what the GPU did, and during what it was idle.",
-        )
-    }));
+    if is_low {
+        let on_host = longest(view, whole.rows.iter(), Basis::Host, wall_ns / 100);
+        lines.extend(on_host.map(|it| Finding::new("Most self time on the host", it)));
+        let pointer = "GPU_TIMED_KERNELS=1 shows what the GPU did, and during what it was idle.";
+        lines.push(Finding::new("For the rest", pointer));
+    }
     lines
+}
+
+/// The few rows with most self time on this clock.
+fn longest<'a>(
+    view: &View,
+    rows: impl Iterator<Item = &'a Row<'a>>,
+    on: Basis,
+    least_ns: u64,
+) -> Option<String> {
+    let rows = rows.filter(|row| view.passed_filter[row.index]);
+    let selves = rows.filter_map(|row| Some((row.estimate(on)?.self_ns?, row.function)));
+    let mut selves = Vec::from_iter(selves.filter(|it| it.0 >= least_ns));
+    selves.sort_by_key(|&(ns, _)| Reverse(ns));
+    let named = selves.iter().take(MOST_NAMED);
+    let named = named.map(|&(ns, row)| format!("{} {}", words::brief(view, row), units::time(ns)));
+    Some(Vec::from_iter(named).join(", ")).filter(|it| !it.is_empty())
 }

@@ -87,12 +87,8 @@ fn all_columns<'a>(view: &'a View) -> Vec<Column<'a>> {
     }
     for (key, clock) in ["gpu_error_ns", "host_error_ns"].into_iter().zip(Basis::CLOCKS) {
         let error = move |row: &Row| {
-            clock
-                .times(row.function)?
-                .estimated
-                .as_ref()
-                .filter(|it| it.count > 0)
-                .map(|it| it.error_ns)
+            let estimated = clock.times(row.function)?.estimated.as_ref()?;
+            (estimated.count > 0).then_some(estimated.error_ns)
         };
         if view.rows.iter().any(|row| error(row).is_some()) {
             all.push(column(key, move |row| cell(error(row))));

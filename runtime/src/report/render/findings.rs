@@ -36,8 +36,8 @@ pub(super) fn warning(view: &View) -> Option<String> {
              `#[gpu_timed(stream = …)]` with the stream that the graph was captured on."
         ),
         Fix::KernelsMode => {
-            "No argument can name the stream. Run with GPU_TIMED_KERNELS=1, which finds \
-                             each function's work on any stream."
+            "No argument can name the stream. Run with GPU_TIMED_KERNELS=1, which finds each \
+             function's work on any stream."
                 .to_owned()
         }
     };

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::sheet::{Column, Name, Sheet};
-use super::words::{OUTSIDE, title_of_first};
+use super::words::{OUTSIDE, brief, title_of_first};
 use super::{kernel_name, units};
 use crate::report::view::View;
 use crate::report::{Basis, Function, Kernel, Launched};
@@ -27,7 +27,8 @@ pub(super) fn listed<'a>(view: &View<'a>) -> Vec<(&'a Kernel, Option<&'a Functio
 pub(super) fn top_kernels(view: &View) -> Option<Sheet> {
     let all = listed(view);
     let shown = &all[..all.len().min(view.detail_limit)];
-    let columns = kernel_columns(view, shown, |row| brief_name(view, row));
+    let launcher = |row: &Function| kernel_name::cut(&brief(view, row), LONGEST_FUNCTION);
+    let columns = kernel_columns(view, shown, launcher);
     // The start of a kernel's name says most, and the layout would keep the end.
     let room = super::terminal::room_beside(&columns).min(LONGEST_KERNEL);
     let short = kernel_name::shorten(shown.iter().map(|(kernel, _)| &*kernel.name), room);
@@ -56,20 +57,6 @@ pub(super) fn kernel_columns(
         column("mean", &|it| it.total_ns.checked_div(it.count).map(units::time)),
     ];
     columns.into_iter().flatten().collect()
-}
-
-/// As many of the name's last parts as fit a narrow column.
-fn brief_name(view: &View, function: &Function) -> String {
-    let name = Name::among(function, &view.namesakes);
-    let starts = std::iter::once(0).chain(name.name.match_indices("::").map(|(at, _)| at + 2));
-    let mut brief = String::new();
-    for start in starts {
-        brief = format!("{}{}", &name.name[start..], name.suffix);
-        if brief.chars().count() <= LONGEST_FUNCTION {
-            return brief;
-        }
-    }
-    kernel_name::cut(&brief, LONGEST_FUNCTION)
 }
 
 /// The functions that themselves wait or copy, those that hold up the host longest first.

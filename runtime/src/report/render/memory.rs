@@ -16,8 +16,6 @@ use crate::report::view::leavers::{Leaver, leavers};
 use crate::report::view::{Value, View};
 
 const MOST_NAMED: usize = 4;
-/// Less than one part in this many of the peak is not named.
-const SMALLEST_PART: u64 = 100;
 
 /// The highest memory peak.
 pub(super) struct Peak {
@@ -119,8 +117,7 @@ fn site_name(view: &View, row: &Function) -> String {
 }
 
 fn left_allocated(view: &View, peak_bytes: u64, processes: usize) -> Option<Finding> {
-    let most = peak_bytes.saturating_mul(processes as u64);
-    let found = leavers(&Paths::new(view.original), (most / SMALLEST_PART).max(1), most);
+    let found = leavers(&Paths::new(view.original), peak_bytes, processes as u64);
     let sentence = |Leaver { function, bytes, calls, suspects }: &Leaver| {
         let amount = match calls {
             Some(calls) => format!("{} a call", units::bytes(bytes / calls)),
@@ -151,27 +148,19 @@ pub(super) fn refusals(view: &View) -> Vec<Finding> {
     let mut all = Vec::from_iter(all);
     all.sort_by_key(|(_, failed)| Reverse(failed.count));
     let lines = all.iter().take(view.detail_limit.min(MOST_NAMED)).map(|&(member, failed)| {
-        let place = match words::path(
-            failed.path.iter().filter_map(|&row| view.original.functions.get(row)),
-        ) {
-            path if path.is_empty() => "outside spans".to_owned(),
-            path => format!("in {path}"),
-        };
-        let mut text = format!(
-            "{} was refused {place}{}",
-            units::bytes(failed.bytes),
-            units::times(failed.count)
-        );
-        text += &format!(", with {} in use", units::bytes(failed.in_use_bytes));
+        let path =
+            words::path(failed.path.iter().filter_map(|&at| view.original.functions.get(at)));
+        let place = if path.is_empty() { "outside spans".to_owned() } else { format!("in {path}") };
+        let [asked, used] = [failed.bytes, failed.in_use_bytes].map(units::bytes);
+        let times = units::times(failed.count);
+        let mut text = format!("{asked} was refused {place}{times}, with {used} in use");
         text.extend(
             failed.reserved_bytes.map(|bytes| format!(" and {} reserved", units::bytes(bytes))),
         );
         let size = view.of_device(Some(failed.device), |device| Some(device.total_bytes));
         text.extend(size.map(|bytes| format!(" of {}", units::bytes(bytes))));
-        Finding::new(
-            format!("Out of memory on {}", device_name(member, failed.device, &members)),
-            text,
-        )
+        let device = device_name(member, failed.device, &members);
+        Finding::new(format!("Out of memory on {device}"), text)
     });
     lines.collect()
 }

@@ -51,61 +51,39 @@ fn devices(view: &View, output: &str) -> String {
         whose.extend((members.len() > 1).then(|| label("process", at)));
         let labels = |device: u32| format!("device=\"{device}\"{whose}{output}");
         times.extend(member.accounts.gpus.iter().map(|gpu| (labels(gpu.device), gpu)));
-        let refused = |device: u32| {
-            total(
-                member
-                    .accounts
-                    .failed_allocations
-                    .iter()
-                    .filter(|it| it.device == device)
-                    .map(|it| it.count),
-            )
-        };
-        memory.extend(
-            member.accounts.memory.iter().map(|it| (labels(it.device), (it, refused(it.device)))),
-        );
+        for it in &member.accounts.memory {
+            let failed = member.accounts.failed_allocations.iter();
+            let refused = total(failed.filter(|of| of.device == it.device).map(|of| of.count));
+            memory.push((labels(it.device), (it, refused)));
+        }
     }
 
     let mut page = Page { rows: times, text: String::new() };
-    page.metric(
-        "device_seconds_total",
-        "The device's time, in parts that add up to all of it.",
-        |gpu| {
-            Some(
-                PARTS
-                    .into_iter()
-                    .zip(gpu.parts())
-                    .map(|(it, ns)| ("", label("part", it), seconds(ns).to_string())),
-            )
-        },
-    );
+    let timed = |(labels, ns): (String, u64)| ("", labels, seconds(ns).to_string());
+    let help = "The device's time, in parts that add up to all of it.";
+    page.metric("device_seconds_total", help, |gpu| {
+        Some(PARTS.map(|part| label("part", part)).into_iter().zip(gpu.parts()).map(timed))
+    });
     let help = "The time in collectives, with that beside computing.";
-    page.metric("device_communication_seconds_total", help, |gpu| {
-        one(seconds(gpu.communication_ns))
+    page.metric("device_communication_seconds_total", help, |it| one(seconds(it.communication_ns)));
+    let help = "The idle time in which a function was innermost.";
+    page.metric("device_idle_seconds_total", help, |gpu| {
+        let mut by_labels = BTreeMap::from([(label("function", OUTSIDE), gpu.idle_outside_ns)]);
+        for it in &gpu.idle_during {
+            let row = view.report.functions.get(it.function)?;
+            let sum = by_labels.entry(format!(",{}", name_and_label(row))).or_default();
+            *sum = sum.saturating_add(it.ns);
+        }
+        Some(by_labels.into_iter().map(timed))
     });
-    page.metric(
-        "device_idle_seconds_total",
-        "The idle time in which a function was innermost.",
-        |gpu| {
-            let mut by_labels = BTreeMap::from([(label("function", OUTSIDE), gpu.idle_outside_ns)]);
-            for it in &gpu.idle_during {
-                let row = view.report.functions.get(it.function)?;
-                let sum = by_labels.entry(format!(",{}", name_and_label(row))).or_default();
-                *sum = sum.saturating_add(it.ns);
-            }
-            Some(by_labels.into_iter().map(|(labels, ns)| ("", labels, seconds(ns).to_string())))
-        },
-    );
     let mut page = Page { rows: memory, text: page.text };
-    page.metric("memory_in_use_bytes", "The device memory in use now.", |it| {
-        one(it.0.in_use_bytes)
-    });
-    page.metric("memory_reserved_bytes", "What the allocator holds now.", |it| {
-        one(it.0.reserved_bytes?)
-    });
-    page.metric("failed_allocations_total", "Allocations that were refused.", |it| {
-        it.0.peak_bytes.and(one(it.1))
-    });
+    let help = "The device memory in use now.";
+    page.metric("memory_in_use_bytes", help, |(memory, _)| one(memory.in_use_bytes));
+    let help = "What the allocator holds now.";
+    page.metric("memory_reserved_bytes", help, |(memory, _)| one(memory.reserved_bytes?));
+    // Only the kernels mode, which has the peak, sees a refusal.
+    let help = "Allocations that were refused.";
+    page.metric("failed_allocations_total", help, |(it, refused)| it.peak_bytes.and(one(refused)));
     page.text
 }
 

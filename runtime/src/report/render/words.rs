@@ -146,7 +146,9 @@ pub(super) fn remarks(view: &View) -> Vec<Remark> {
     if view.rows.iter().any(is_over_peak) {
         add(None, OVER_PEAK);
     }
-    let reasons = view.untimed().into_iter();
+    // A reason that has a note of its own is counted there.
+    let reasons =
+        view.untimed().into_iter().filter(|it| notes.iter().all(|note| note.kind != it.0));
     let reasons =
         Vec::from_iter(reasons.map(|(why, calls)| format!("{} {why}", units::count(calls))));
     if !reasons.is_empty() {

@@ -63,6 +63,7 @@ impl Sum for Memory {
             peak_bytes: op.highest(self.peak_bytes, &other.peak_bytes),
             growth_bytes: op.highest(self.growth_bytes, &other.growth_bytes),
             retained_bytes: self.retained_bytes.combine(op, &other.retained_bytes),
+            drift_bytes: self.drift_bytes.combine(op, &other.drift_bytes),
             overlapped: op.highest(self.overlapped, &other.overlapped),
         }
     }

@@ -5,9 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::report::Function;
 use crate::report::derived::Site;
 use crate::report::paths::{Path, Paths};
+use crate::report::{Function, Memory};
+
+/// Less than one part in this many of the peak is not named.
+const SMALLEST_PART: u64 = 100;
 
 pub(crate) struct Leaver<'a> {
     pub function: &'a Function,
@@ -18,9 +21,10 @@ pub(crate) struct Leaver<'a> {
     pub suspects: Vec<&'a Function>,
 }
 
-/// Those that left at least `least` bytes, the most first. More than `most` cannot be in use at once,
-/// so that sum is of temporaries which were freed between the calls.
-pub(crate) fn leavers<'a>(paths: &Paths<'a>, least: u64, most: u64) -> Vec<Leaver<'a>> {
+/// The largest first. More than the peak cannot be in use at once, so such a sum is of temporaries.
+pub(crate) fn leavers<'a>(paths: &Paths<'a>, peak_bytes: u64, processes: u64) -> Vec<Leaver<'a>> {
+    let most = peak_bytes.saturating_mul(processes);
+    let least = (most / SMALLEST_PART).max(1);
     let mut own = Vec::from_iter(paths.0.iter().map(|path| retained(path).unwrap_or(0)));
     for (index, path) in paths.0.iter().enumerate() {
         if let Some(caller) =
@@ -33,7 +37,7 @@ pub(crate) fn leavers<'a>(paths: &Paths<'a>, least: u64, most: u64) -> Vec<Leave
     let mut found: Vec<Leaver> = Vec::new();
     let mut index = 0;
     while let Some(path) = paths.0.get(index) {
-        let bytes = retained(path).map(|bytes| bytes.max(0) as u64);
+        let bytes = retained(path).map(|bytes| bytes.min(piled_up(path, processes)).max(0) as u64);
         // A call that lasts the whole run often frees as it ends what its steps have left.
         if path.function.memory.is_none() || path.node.calls <= 1 && bytes < Some(least) {
             index += 1;
@@ -72,4 +76,15 @@ fn retained(path: &Path) -> Option<i64> {
     path.node
         .retained_bytes
         .or((path.node.calls == path.function.calls).then_some(memory.retained_bytes))
+}
+
+/// The most that a row's calls left, going by the rise in use from its first call to its last. What
+/// they return does not count if the caller frees it in between.
+fn piled_up(path: &Path, processes: u64) -> i64 {
+    let scaled = |memory: &Memory| {
+        let gaps = i128::from(memory.count.saturating_sub(processes));
+        let whole = i128::from(memory.drift_bytes?) * i128::from(memory.count);
+        i64::try_from(whole.checked_div(gaps)?).ok()
+    };
+    path.function.memory.as_ref().and_then(scaled).unwrap_or(i64::MAX)
 }

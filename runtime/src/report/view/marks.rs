@@ -54,7 +54,7 @@ impl Mark {
         let is_sampled = row.untimed_for(Untimed::SampledOut) > 0
             || row.gpu.iter().chain(&row.host).any(has_estimated_self);
         [
-            (Self::GUESSED, row.stream == Some(StreamChoice::Guessed)),
+            (Self::GUESSED, row.stream == Some(StreamChoice::Guessed) && row.gpu.is_some()),
             (Self::SAMPLED, is_sampled),
             (Self::OVERLAPPED, row.memory.as_ref().is_some_and(|memory| memory.overlapped)),
             (Self::FOLLOWS_HOST, waiter == Some(Waiter::Stream)),

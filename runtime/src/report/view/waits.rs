@@ -28,7 +28,7 @@ pub(super) fn waiters(report: &Report, paths: &Paths) -> Vec<Option<Waiter>> {
     report.functions.iter().zip(busy_in_callees(report, paths)).map(judge).collect()
 }
 
-/// A report that has no bounds, such as one from release 0.1, can only be asked if the clocks agree.
+/// An old report has no bounds. There, equal GPU and host times are the only sign of an idle stream.
 fn judge_by_means(row: &Function) -> Option<Waiter> {
     let [gpu, host] = [Basis::Stream.times(row)?, Basis::Host.times(row)?];
     (gpu.mean_ns.abs_diff(host.mean_ns) < gpu.mean_ns / 10).then_some(Waiter::Stream)
@@ -36,8 +36,8 @@ fn judge_by_means(row: &Function) -> Option<Waiter> {
 
 /// The most of a row's GPU time for which the stream can have been idle.
 fn idle_share(row: &Function) -> Option<f64> {
-    let waits = row.waits?;
-    let bound = waits.idle_bound_ns as f64 / waits.gpu_ns.max(1) as f64;
+    let waits = row.waits.filter(|it| it.gpu_ns > 0)?;
+    let bound = waits.idle_bound_ns as f64 / waits.gpu_ns as f64;
     // The kernels mode has measured what events can only bound.
     let total_ns = Basis::Stream.estimate(row).map_or(0, |estimate| estimate.total_ns);
     let busy = row.busy_ns.unwrap_or(0) as f64 / total_ns.max(1) as f64;

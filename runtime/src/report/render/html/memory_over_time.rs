@@ -10,11 +10,13 @@ use crate::report::timeline::MemorySample;
 const COLUMNS: usize = 600;
 
 pub(super) fn render(report: &Report) -> String {
-    let Some(timeline) = report.timeline.as_ref().filter(|it| !it.memory.is_empty()) else {
-        return String::new();
-    };
+    let Some(timeline) = &report.timeline else { return String::new() };
     let mut devices: BTreeMap<u32, Vec<MemorySample>> = BTreeMap::new();
     timeline.memory.iter().for_each(|&it| devices.entry(it.device).or_default().push(it));
+    devices.retain(|_, samples| samples.iter().any(|it| it.used_bytes > 0));
+    if devices.is_empty() {
+        return String::new();
+    }
     let mut about = "The use as spans began and ended, since the first annotated call. A peak between two readings is not drawn.".to_owned();
     if timeline.dropped_samples > 0 {
         about +=
