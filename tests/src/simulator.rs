@@ -37,7 +37,7 @@ pub enum Flaw {
     EarlyShutdown,
 }
 
-/// One of the settings in `docs/simulator.md`.
+/// One of the settings in `docs/contributing/simulator.md`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Setting {
     /// Only before `cuInit`.

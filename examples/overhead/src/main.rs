@@ -1,4 +1,4 @@
-//! What do spans cost? `docs/overhead.md` gives the method and the figures.
+//! What do spans cost? `docs/contributing/benchmark.md` gives the method and the figures.
 //!
 //! `cargo run --release -p gpu-timed-overhead --example overhead --features peers [-- PART...]`
 

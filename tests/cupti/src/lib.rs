@@ -1,7 +1,7 @@
 //! A stand-in for NVIDIA's `libcupti` on the driver simulator, with its C interface and its rules.
 //!
 //! Records come late, out of order and on a thread of its own. Like the real library, it can also be
-//! NVTX's tool. `docs/simulator.md` lists its rules and its settings.
+//! NVTX's tool. `docs/contributing/simulator.md` lists its rules and its settings.
 
 #![cfg(target_os = "linux")]
 

@@ -1,5 +1,5 @@
 //! The time that calls take on the host, and that queued work takes on the device besides its own.
-//! `docs/simulator.md` gives the source of each figure.
+//! `docs/contributing/simulator.md` gives the source of each figure.
 
 use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 

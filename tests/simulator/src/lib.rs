@@ -1,6 +1,6 @@
 //! A stand-in for NVIDIA's `libcuda.so.1`, with its C interface and its rules, and no GPU.
 //!
-//! It keeps time and accounts for memory, but executes no kernel. `docs/simulator.md` lists what it
+//! It keeps time and accounts for memory, but executes no kernel. `docs/contributing/simulator.md` lists what it
 //! models and the settings that it takes.
 
 #![cfg(target_os = "linux")]

@@ -1,7 +1,7 @@
 //! Plays a trace of a real program as spans and driver calls on the simulator.
 //!
 //! [`Trace`] reads the file, [`play`] issues its calls, and [`scenario`] does both in a process of
-//! its own. `docs/replay.md` gives the format and what a replay leaves out.
+//! its own. `docs/contributing/replay.md` gives the format and what a replay leaves out.
 
 mod comparison;
 mod device;

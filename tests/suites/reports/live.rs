@@ -266,7 +266,7 @@ impl Prometheus {
 
 /// The manual's queries of a metric, each over `range` in place of its own, since a test is short.
 fn manuals_queries(metric: &str, range: &str) -> Vec<String> {
-    let blocks = include_str!("../../../docs/live.md").split("```promql\n").skip(1);
+    let blocks = include_str!("../../../docs/production.md").split("```promql\n").skip(1);
     let queries = blocks.map(|block| block.split("```").next().unwrap());
     let over_range = |query: &str| {
         let parts = Vec::from_iter(query.split(['[', ']']).step_by(2));

@@ -1,4 +1,4 @@
-//! Reports with chosen figures, built from `docs/format.md` rather than by the code under test.
+//! Reports with chosen figures, built from `docs/reference/format.md` rather than by the code under test.
 
 use std::collections::BTreeMap;
 

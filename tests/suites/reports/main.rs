@@ -13,6 +13,7 @@ mod estimates;
 mod findings;
 mod gate;
 mod generated;
+mod guides;
 mod hostile;
 mod jobs;
 mod kernel_gaps;

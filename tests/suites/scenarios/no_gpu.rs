@@ -28,7 +28,11 @@ fn assert_host_times_only(outcome: &Outcome, note: &str) {
 
 fn folder_in(variable: &str) -> Driver {
     let folder = std::env::var_os(variable);
-    Driver::Folder(folder.unwrap_or_else(|| panic!("set {variable}: see docs/simulator.md")).into())
+    Driver::Folder(
+        folder
+            .unwrap_or_else(|| panic!("set {variable}: see docs/contributing/simulator.md"))
+            .into(),
+    )
 }
 
 #[apply(case)]
