@@ -16,7 +16,7 @@ use crate::{
     report::Untimed,
     source::{clock, contexts, incidents, kernels, memory},
     stats::{
-        CallPath, Sample,
+        CallPath, Sample, Samples,
         store::{self, MeasurementId},
     },
     sync::{LOCK_LIMIT, MutexGuard, lock_within, poll, try_lock},
@@ -93,8 +93,9 @@ fn visit_each(
 ) -> usize {
     poll(lock_limit, || {
         unvisited.retain(|&recorder| {
-            let Some((mut pending, mut calls)) = try_lock_both(recorder) else { return true };
-            count_open_calls(&mut calls);
+            let Some((mut pending, calls)) = try_lock_both(recorder) else { return true };
+            let counted = count_open_calls(recorder, calls, &mut pending, lock_limit);
+            let Some(calls) = counted else { return true };
             visit(recorder, &mut pending, calls);
             false
         });
@@ -109,32 +110,64 @@ fn try_lock_both(
     Some((try_lock(&recorder.pending)?, try_lock(&recorder.calls)?))
 }
 
-fn count_open_calls(Calls { open, samples, tallies, .. }: &mut Calls) {
-    tallies.hand_over(samples);
-    for call in open.all().filter(|call| !matches!(call.state, State::Filtered)) {
-        if !mem::replace(&mut call.was_seen_open, true) {
-            samples.push((call.path, Sample::SeenOpen(call.target.choice)));
+/// Gives `None` if the lock could not be taken again.
+fn count_open_calls(
+    recorder: &'static Recorder,
+    calls: MutexGuard<'static, Calls>,
+    pending: &mut PendingCalls,
+    lock_limit: Duration,
+) -> Option<MutexGuard<'static, Calls>> {
+    let mut calls = in_parts(recorder, calls, lock_limit, |part, samples| {
+        // Too many samples in the recorder would make its thread wait for `pending`.
+        pending.results.samples.append(samples);
+        for call in part.iter_mut().flatten().filter(|it| !matches!(it.state, State::Filtered)) {
+            if !mem::replace(&mut call.was_seen_open, true) {
+                pending.results.samples.push((call.path, Sample::SeenOpen(call.target.choice)));
+            }
         }
+    })?;
+    let Calls { samples, tallies, .. } = &mut *calls;
+    tallies.hand_over(samples);
+    Some(calls)
+}
+
+/// Visits the open calls a few hundred at a time, and lets spans have the lock in between.
+fn in_parts(
+    recorder: &'static Recorder,
+    mut calls: MutexGuard<'static, Calls>,
+    lock_limit: Duration,
+    mut visit: impl FnMut(&mut [Option<Box<OpenCall>>], &mut Samples),
+) -> Option<MutexGuard<'static, Calls>> {
+    let mut index = 0;
+    loop {
+        let Calls { open, samples, .. } = &mut *calls;
+        visit(open.part(index)?, samples);
+        index += 1;
+        if open.part(index).is_none() {
+            return Some(calls);
+        }
+        drop(calls);
+        // The lock is not fair, so a span that waits for it needs time to wake.
+        std::thread::sleep(Duration::from_micros(20));
+        calls = lock_within(&recorder.calls, lock_limit)?;
     }
 }
 
 /// The ten oldest calls that the store counts as open, each with its start and its thread. A call
-/// that is not measured has no start. It works on a few at a time, so that no span waits long.
+/// that is not measured has no start.
 pub(crate) fn oldest_open_calls(_: &Inside) -> Vec<(u64, u64, CallPath)> {
-    let (mut oldest, resets) = (Vec::with_capacity(1_024), store::resets());
+    let (mut oldest, resets, limit) = (Vec::new(), store::resets(), Duration::from_millis(100));
     for recorder in recorder::all() {
-        for index in 0.. {
-            let mut calls = lock_within(&recorder.calls, Duration::from_millis(100));
-            let Some(part) = calls.as_mut().and_then(|it| it.open.part(index)) else { break };
+        let Some(calls) = lock_within(&recorder.calls, limit) else { continue };
+        in_parts(recorder, calls, limit, |part, _| {
             let seen =
                 part.iter_mut().flatten().filter(|it| it.was_seen_open && it.path.resets == resets);
-            let describe =
-                |it: &mut OpenCall| Some((it.running()?.started_ns, it.thread.0.get(), it.path));
-            oldest.extend(seen.filter_map(|call| describe(call)));
-            drop(calls);
+            oldest.extend(
+                seen.filter_map(|it| Some((it.running()?.started_ns, it.thread.0.get(), it.path))),
+            );
             oldest.sort_by_key(|&(started_ns, ..)| started_ns);
             oldest.truncate(10);
-        }
+        });
     }
     oldest
 }
