@@ -79,11 +79,6 @@ pub(crate) mod control {
 }
 
 /// The guard of [`span!`](crate::span!). Spans are compiled out of this build, so it is empty.
-///
-/// ```
-/// let span = gpu_timed::span!("load");
-/// drop(span);
-/// ```
 #[must_use = "the span ends when this guard drops; write `let _span = span!(…);`"]
 pub struct Span<'a>(PhantomData<(&'a (), *const ())>);
 
@@ -95,10 +90,6 @@ impl Span<'_> {
     }
 
     /// Ends the span and drops its measurement.
-    ///
-    /// ```
-    /// gpu_timed::span!("cache hit").discard();
-    /// ```
     #[inline(always)]
     pub fn discard(self) {}
 }

@@ -139,9 +139,7 @@ pub(super) fn allocations(rig: &Rig) -> Answer {
 
 /// A span that fills the gap between two kernels loses as much idle time as the clocks disagree.
 pub(super) fn idle_time(rig: &Rig) -> Answer {
-    start(rig)?;
-    let stream = rig.lab.new_stream()?;
-    let stream = stream.as_ref();
+    let stream = rig.stream;
     rig.lab.spin(stream, MS).and_then(|()| stream.synchronize())?;
     rig.timed(&INNER, stream, false, || {
         thread::sleep(Duration::from_millis(30));

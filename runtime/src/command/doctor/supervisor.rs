@@ -141,12 +141,8 @@ impl Worker {
         Ok(Self { child, first, messages })
     }
 
-    /// The next finding.
-    fn next(
-        &mut self,
-        deadline: Instant,
-        machine: &mut Machine,
-    ) -> Result<Message, RecvTimeoutError> {
+    /// The next finding. A description of the machine that comes first goes to `machine`.
+    fn next(&self, deadline: Instant, machine: &mut Machine) -> Result<Message, RecvTimeoutError> {
         loop {
             match self.messages.recv_timeout(deadline.saturating_duration_since(Instant::now()))? {
                 Message::Machine(described) => *machine = described,
