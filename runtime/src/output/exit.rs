@@ -25,7 +25,7 @@ const NO_REPORT: &str = "no report at exit";
 static PROCESS: OnceLock<u32> = OnceLock::new();
 
 /// It may be installed many times: the first to run writes the report. In a library, `dlclose` runs it.
-pub(super) fn install_handler() {
+pub(super) fn install_exit_handler() {
     PROCESS.get_or_init(process::id);
     // SAFETY: the handler does not unwind.
     unsafe { libc::atexit(at_exit) };
@@ -53,10 +53,8 @@ extern "C" fn at_exit() {
         }
         // Without a signal, the program's allocator or `MemorySource` has called `exit`.
         (interrupted, _) => {
-            interrupted
-                .unwrap_or(Interrupted::OtherCode)
-                .attempt(write_what_can_be_read, NO_REPORT);
-            switch::turn_off(switch::Reason::Halted);
+            let interrupted = interrupted.unwrap_or(Interrupted::OtherCode);
+            interrupted.attempt(write_what_can_be_read, NO_REPORT);
         }
     });
     record::thread::halt();

@@ -3,11 +3,10 @@
 //! A child that was forked before the first annotated call inherits nothing of ours, and records as a
 //! process of its own. Daemons and pre-forking servers start that way.
 
-/// From now on the runtime has state that a child must not touch.
-#[cfg(unix)]
-pub(super) fn watch() {
-    use crate::record::switch;
+use crate::record::switch;
 
+/// From now on the runtime has state that a child must not touch.
+pub(super) fn watch() {
     extern "C" fn in_child() {
         switch::turn_off(switch::Reason::Halted);
     }
@@ -15,6 +14,3 @@ pub(super) fn watch() {
     // SAFETY: the handler only stores to an atomic.
     INSTALLED.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }
-
-#[cfg(not(unix))]
-pub(super) fn watch() {}

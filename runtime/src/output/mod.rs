@@ -1,6 +1,7 @@
 //! When reports are written: on request, at intervals, and at exit.
 
 mod exit;
+#[cfg(unix)]
 mod fork;
 mod interval;
 mod notes;
@@ -14,7 +15,7 @@ use std::sync::{
     atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use exit::install_handler as install_exit_handler;
+use exit::install_exit_handler;
 pub(crate) use snapshot::{Wait, measurement, snapshot_for_program};
 use targets::Reach;
 use writer::WRITER;
@@ -37,6 +38,7 @@ pub(crate) fn has_started() -> bool {
 /// Reads the environment and arranges the outputs. The first span calls it, so `main` need not.
 #[cold]
 pub(crate) fn start(_: &Inside) {
+    #[cfg(unix)]
     fork::watch();
     STARTED.call_once(|| {
         config().warnings.iter().for_each(|warning| console::warn(warning));

@@ -45,7 +45,7 @@ pub(super) fn write(rows: &[Function], circumstances: &Circumstances) -> Vec<Not
     notes.written
 }
 
-/// That work may have been lost on another thread, or is shared with one.
+/// Notes work that another thread may have launched outside spans, and threads that share a stream.
 pub(super) fn on_threads(report: &Report) -> Vec<Note> {
     let mut notes = Notes { rows: &report.functions, written: Vec::new() };
     let outside_ns = report.outside_spans.map_or(0, |work| work.kernel_ns);
@@ -53,10 +53,8 @@ pub(super) fn on_threads(report: &Report) -> Vec<Note> {
         notes.rows.iter().any(|row| row.name == *name && row.stream == Some(StreamChoice::Guessed))
     };
     let cause = if outside_ns > report.all_launched().kernel_ns / 2 {
-        Some(
-            "Most kernel time was launched outside spans (burn and cubecl need their adapter)"
-                .to_owned(),
-        )
+        let adapters = "burn and cubecl need their adapter";
+        Some(format!("Most kernel time was launched outside spans ({adapters})"))
     } else {
         let name = GUESSED_ROOT.get().map(|site| site.name()).filter(is_guessed);
         name.map(|name| format!("{name} ran outside every span on another thread"))
@@ -93,15 +91,15 @@ struct Notes<'a> {
 }
 
 impl Notes<'_> {
-    fn add(&mut self, kind: &str, text: String) {
-        self.written.push(Note { kind: kind.to_owned(), text });
+    fn add(&mut self, kind: &str, text: impl Into<String>) {
+        self.written.push(Note { kind: kind.to_owned(), text: text.into() });
     }
 
     fn count(&self, reason: Untimed) -> u64 {
         self.rows.iter().map(|row| row.untimed_for(reason)).sum()
     }
 
-    /// Adds "3 calls had no GPU time: `why`", if there were any.
+    /// Adds "No GPU time for 3 calls: `why`", if there were any.
     fn explain(&mut self, reason: Untimed, why: &str) {
         let count = self.count(reason);
         if count > 0 {
@@ -118,15 +116,13 @@ impl Notes<'_> {
                 let text = "Host times only: the thread had no CUDA context when these calls began, and no argument \
                             was on a GPU. If a function starts CUDA itself, as `main` does, annotate the functions that \
                             it calls afterwards.";
-                self.add("no_context", text.to_owned());
+                self.add("no_context", text);
             }
             Ok(()) => {
                 let why =
                     "the thread had no CUDA context at entry, or the arguments were not on a GPU";
-                self.add(
-                    "no_context",
-                    format!("Host time only for {}: {why}.", calls(without_device)),
-                );
+                let text = format!("Host time only for {}: {why}.", calls(without_device));
+                self.add("no_context", text);
             }
         }
 
@@ -239,11 +235,11 @@ impl Notes<'_> {
         if circumstances.incidents.pool_changed {
             let text = "The program changed a device's memory pool. Calls open at the time have no \
                         memory figures, and a few calls after it may show the old pool's.";
-            self.add("pool_changed", text.to_owned());
+            self.add("pool_changed", text);
         }
         if circumstances.incidents.source_panicked {
             let text = "The MemorySource panicked, so later calls have no memory figures.";
-            self.add("memory_source", text.to_owned());
+            self.add("memory_source", text);
         }
     }
 

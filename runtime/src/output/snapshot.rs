@@ -74,7 +74,7 @@ fn without_figures() -> Report {
     Report { notes: vec![note], ..Report::default() }
 }
 
-/// With the timeline, if one of the outputs shows it. During the exit, one that waits is the last.
+/// With the timeline, if one of the outputs shows it. During the exit, it is the last report.
 pub(super) fn snapshot_for_outputs(wait: Wait, inside: &Inside) -> Option<Snapshot> {
     snapshot(wait, config().keeps_timeline, switch::is_exiting(), inside)
 }
@@ -202,7 +202,7 @@ fn build(
     report
 }
 
-/// Zeros in every row mean an allocator that the kernels mode cannot see. Gives whether it found them.
+/// Zeros in every row mean an allocator that the kernels mode cannot see.
 fn drop_zeros_of_allocations(report: &mut Report) {
     let is_zero = |memory: &Memory| memory.source == "allocations" && memory.peak_bytes == 0;
     if report.functions.iter().filter_map(|row| row.memory.as_ref()).all(is_zero) {

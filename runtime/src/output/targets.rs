@@ -52,16 +52,13 @@ impl Targets {
                 Output::Stderr => targets.consoles.push(Console::Stderr),
                 Output::Stdout => targets.consoles.push(Console::Stdout),
                 Output::File(pattern, format) => {
-                    targets.add_file(fill_in(&of_this_copy(pattern, *format), &id), *format);
+                    let path = fill_in(&of_this_copy(pattern, *format), &id);
+                    let (path, format) = (path::absolute(&path).unwrap_or(path), *format);
+                    targets.files.push(File { path, format, has_failed: false, is_of_run: false });
                 }
             }
         }
         targets
-    }
-
-    pub fn add_file(&mut self, path: PathBuf, format: Format) {
-        let path = path::absolute(&path).unwrap_or(path);
-        self.files.push(File { path, format, has_failed: false, is_of_run: false });
     }
 
     #[cfg(feature = "run")]

@@ -9,15 +9,10 @@ use super::{
 use crate::{config::config, os::console, stats::store::Activity, sync::Mutex};
 
 /// Held for the whole of a report, so that an older one never replaces a newer.
-pub(super) static WRITER: LazyLock<Mutex<Writer>> = LazyLock::new(|| {
-    Mutex::new(Writer {
-        targets: Targets::from_config(),
-        reported: Activity::default(),
-        has_warned_of_interval: false,
-        has_interim_files: false,
-    })
-});
+pub(super) static WRITER: LazyLock<Mutex<Writer>> =
+    LazyLock::new(|| Mutex::new(Writer { targets: Targets::from_config(), ..Writer::default() }));
 
+#[derive(Default)]
 pub(super) struct Writer {
     pub targets: Targets,
     /// What the last report that went to every target had seen.

@@ -162,7 +162,7 @@ fn cancel_wrong_guesses(call: &OpenCall, open: &mut OpenCalls) {
     let ends_search = |outer: &mut OpenCall| {
         (outer.target.is_named() || outer.target.differs_from(&call.target)).then_some(outer.key)
     };
-    // A search is bounded, so each wrong guess starts another. No guess is found wrong twice.
+    // One search goes only so far, so the next starts above the wrong guess that it found.
     let mut next = call.parent;
     while let Some(key) = open.search(next, ends_search)
         && let Some(wrong) = open.get_mut(key).filter(|outer| !outer.target.is_named())

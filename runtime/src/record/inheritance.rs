@@ -27,7 +27,7 @@ pub(super) fn inherit(call: &mut OpenCall, parent: &OpenCall, open: &OpenCalls) 
     }
 }
 
-/// A lender that is running on this thread cannot end, and so its borrow cannot, until we return.
+/// A lent stream is sure to be alive only while the call that borrowed it is running on this thread.
 #[inline]
 pub(super) fn is_alive(loan: Loan, on: ThreadId, open: &OpenCalls) -> bool {
     let lends = |lender: &OpenCall| lender.target.loan == Loan::Own { lent_to: Some(on) };

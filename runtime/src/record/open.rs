@@ -33,7 +33,8 @@ pub(crate) enum Kind {
     Task,
 }
 
-/// A parent and the calls around it, which take its place as it returns. The root fills the rest.
+/// A scope's parent and then its callers, padded with the root. The first that is still open is the
+/// parent of the calls in the scope.
 pub(super) type Callers = [CallKey; 4];
 
 /// How a call stands to the scope of a [`Parent`](crate::Parent).
@@ -69,13 +70,14 @@ pub(super) struct OpenCall {
     pub skip: Option<Untimed>,
     pub own_skip: Option<Untimed>,
     pub nest: Nest,
-    /// These are set only if it is measured, and the last two only if it is weighed.
+    /// `weights` is set only if it is measured, and the two fields after it only if it is weighed.
     pub weights: Weights,
     pub known_path: usize,
     pub chances_before: f64,
     pub inner_host_ns: u64,
-    /// The calls in scopes that have stopped its self time, and the clock less `inner_host_ns` then.
+    /// The calls in scopes for which its self time now stands still.
     pub pauses: u32,
+    /// When its self time stopped, less the `inner_host_ns` of that moment.
     pub paused_at_ns: u64,
     pub handed: Handed,
     /// Set only if it is handed.

@@ -66,7 +66,7 @@ impl Origin {
     }
 }
 
-/// It ends at a task or an unmeasured call, whose caller's self time does not stand still for it.
+/// The list ends at a task or an unmeasured call, since its caller's self time keeps running.
 fn callers_from(innermost: &OpenCall, open: &OpenCalls) -> Callers {
     if innermost.handed == Handed::PassesOn && matches!(innermost.state, State::Filtered) {
         return innermost.callers;

@@ -144,7 +144,7 @@ impl Recorder {
     }
 
     /// Lets go of the lock while `work` calls the driver. `work` must own all that it uses: a
-    /// shutdown waits for it, but not for ever. The flag tells that one has come and gone.
+    /// shutdown waits for it, but not for ever. The flag tells whether there was one meanwhile.
     #[inline]
     pub fn unlocked<'r, T>(
         &'r self,

@@ -12,8 +12,8 @@ pub(crate) const COUNTING_NS: u64 = 75;
 
 const READINGS: usize = 9;
 
-/// The host's time for a timed call. An exit costs what an entry does, and a record as much here as
-/// on the device.
+/// The host's time for a timed call. It takes an exit to cost as much as an entry, and a record to
+/// cost the host as much as the device.
 pub(crate) fn on_host_ns() -> u64 {
     2 * (BEFORE_RECORD.ns() + RECORD.ns())
 }

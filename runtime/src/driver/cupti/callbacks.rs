@@ -24,7 +24,7 @@ pub(super) fn enable(api: &Api, subscriber: Handle) -> Result<(), CuptiError> {
         KINDS.get_or_init(|| (0..layout::MOST_DRIVER_CALLS).map(|id| kind_of(api, id)).collect());
     // SAFETY: the subscriber is ours.
     let enable = |domain, id| unsafe { api.cuptiEnableCallback(1, subscriber, domain, id) };
-    // An older driver may refuse what it does not have, and then that never happens either.
+    // An older driver may refuse a callback, but only for something that it cannot do.
     for id in RESOURCES {
         let _ = enable(layout::DOMAIN_RESOURCE, id);
     }
@@ -72,7 +72,7 @@ pub(super) unsafe extern "system" fn dispatch<L: Listener>(
             match (id, node_at(layout::GRAPH_NODE)) {
                 (layout::NODE_CREATED, Some(node)) => L::node_created(node),
                 (layout::NODE_CLONED, Some(node)) => {
-                    L::node_cloned(node, node_at(layout::GRAPH_ORIGINAL_NODE))
+                    node_at(layout::GRAPH_ORIGINAL_NODE).inspect(|&it| L::node_cloned(node, it));
                 }
                 _ => {}
             }

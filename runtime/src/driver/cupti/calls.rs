@@ -86,21 +86,9 @@ impl DriverCall {
 
     /// What a call that has succeeded allocated.
     pub fn allocated(&self) -> Option<Allocation> {
-        // SAFETY: the kind tells the parameters' types, and success that their pointers are valid.
-        let (address, bytes) = unsafe {
-            let bytes: u64 = match self.kind {
-                _ if !self.succeeded() => return None,
-                CallKind::Allocate | CallKind::AllocateFromPool => {
-                    self.parameter::<usize>(layout::ALLOC_BYTES)? as u64
-                }
-                CallKind::AllocatePitched => {
-                    let pitch = *self.parameter::<*const usize>(layout::PITCH_PITCH)?;
-                    pitch.saturating_mul(self.parameter(layout::PITCH_HEIGHT)?) as u64
-                }
-                _ => return None,
-            };
-            (*self.parameter::<*const u64>(layout::ALLOC_ADDRESS)?.as_ref()?, bytes)
-        };
+        let bytes = self.bytes().filter(|_| self.succeeded())?;
+        // SAFETY: each call that allocates starts with this pointer, and success shows it to be valid.
+        let address = unsafe { *self.parameter::<*const u64>(layout::ALLOC_ADDRESS)?.as_ref()? };
         let (context, device) = self.context_and_device()?;
         let context = (self.kind != CallKind::AllocateFromPool).then_some(context);
         Some(Allocation { address, bytes, device, context })
@@ -109,21 +97,30 @@ impl DriverCall {
     /// The device and the bytes of an allocation that failed for want of memory.
     pub fn refused(&self) -> Option<(u32, u64)> {
         const OUT_OF_MEMORY: c_int = 2;
-        // SAFETY: the kind tells the parameters' types.
+        let bytes = self.bytes().filter(|_| self.result() == Some(OUT_OF_MEMORY))?;
+        Some((self.context_and_device()?.1, bytes))
+    }
+
+    /// What an allocation got, or asked for if it failed. `None` for any other call.
+    #[inline]
+    fn bytes(&self) -> Option<u64> {
+        // SAFETY: the kind tells the parameters' types, and success that their pointers are valid.
         let bytes: usize = unsafe {
             match self.kind {
-                _ if self.result() != Some(OUT_OF_MEMORY) => return None,
                 CallKind::Allocate | CallKind::AllocateFromPool => {
                     self.parameter(layout::ALLOC_BYTES)?
                 }
                 CallKind::AllocatePitched => {
-                    let width: usize = self.parameter(layout::PITCH_WIDTH)?;
-                    width.saturating_mul(self.parameter(layout::PITCH_HEIGHT)?)
+                    let row = match self.succeeded() {
+                        true => *self.parameter::<*const usize>(layout::PITCH_PITCH)?,
+                        false => self.parameter(layout::PITCH_WIDTH)?,
+                    };
+                    row.saturating_mul(self.parameter(layout::PITCH_HEIGHT)?)
                 }
                 _ => return None,
             }
         };
-        Some((self.context_and_device()?.1, bytes as u64))
+        Some(bytes as u64)
     }
 
     fn context_and_device(&self) -> Option<(Handle, u32)> {

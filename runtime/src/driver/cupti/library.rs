@@ -74,7 +74,7 @@ fn python_roots() -> Vec<PathBuf> {
     let folders = env::split_paths(&path).filter(|folder| folder.is_absolute());
     let mut pythons = folders.flat_map(|folder| ["python3", "python"].map(|it| folder.join(it)));
     let Some(python) = pythons.find(|python| python.is_file()) else { return Vec::new() };
-    // In an environment it is a link, and has packages at both ends.
+    // In a virtual environment it is a link, and packages can be beside it or beside its target.
     let ends = [Some(python.clone()), python.canonicalize().ok()].into_iter().flatten();
     let of_user = env::var_os("HOME").map(|home| Path::new(&home).join(".local"));
     let own = ends.filter_map(|python| Some(python.parent()?.parent()?.to_owned()));

@@ -14,7 +14,7 @@ pub(crate) trait Listener {
     fn call_entered(call: &DriverCall);
     fn call_exited(call: &DriverCall);
     fn node_created(node: u64);
-    fn node_cloned(node: u64, original: Option<u64>);
+    fn node_cloned(node: u64, original: u64);
     fn context_destroyed(context: usize);
     /// Follows each loan, with the number of buffers that CUPTI then has.
     fn buffer_lent(open: usize);

@@ -1,8 +1,10 @@
-//! Where each device's time went, from its work in order of start and the spans that were innermost.
+//! Splits each device's time into computing, communicating, copying and idle, and the idle time
+//! among the spans that were innermost then. It must be given the work in order of start.
 
 use super::{
     clocks::Clocks,
     spans::{Spans, Stretch},
+    union::Union,
     window::{Interval, Part},
 };
 use crate::{
@@ -10,7 +12,7 @@ use crate::{
     stats::grown_to,
 };
 
-/// A doubt about less than one part in this many of the idle time gets no note.
+/// A share's error gets a note only if it is over one part in this many of the idle time.
 const SMALLEST_DOUBT: u64 = 100;
 
 #[derive(Clone, Default)]
@@ -24,25 +26,30 @@ pub(super) struct Account {
 
 #[derive(Clone, Default)]
 struct Device {
-    /// Computing, computing or communicating, all work, and communicating.
-    covered: [Covered; 4],
+    compute: Union,
+    communication: Union,
+    /// Kernels of both kinds, and then those with the copies and fills.
+    kernels: Union,
+    busy: Union,
     idle_ns: u64,
     /// The work that came after its time had been counted.
     late_ns: u64,
-    /// The end of its unrecorded work. A gap that has any of that is no part of the window.
+    /// When its [`Part::Unrecorded`] work ended. A gap with such work in it does not count as idle.
     unrecorded_until_ns: u64,
-    /// The gaps since the account was settled: the start, the end, and the length of those before.
-    gaps: Vec<[u64; 3]>,
-    /// These two are indexed as [`Spans::stretches`] is.
+    /// Those since the account was last settled.
+    gaps: Vec<Gap>,
+    /// The idle time in any span, and then in each row.
     idle: Vec<Share>,
-    /// The time since its last work, which is idle only if more work follows.
+    /// The same for the time since its last work, which is idle only if more work follows.
     trailing: Vec<Share>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Covered {
-    total_ns: u64,
-    until_ns: u64,
+#[derive(Clone, Copy)]
+struct Gap {
+    start_ns: u64,
+    end_ns: u64,
+    /// The total length of the gaps before it in its list.
+    before_ns: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,23 +69,26 @@ impl Account {
         }
         self.latest_ns = self.latest_ns.max(start_ns);
         device.late_ns += self.latest_ns.min(end_ns) - start_ns;
-        let (start_ns, busy_until_ns) = (self.latest_ns, device.covered[2].until_ns);
+        let (start_ns, busy_until_ns) = (self.latest_ns, device.busy.end_ns);
         if end_ns < start_ns {
             return;
         }
         if device.unrecorded_until_ns < busy_until_ns && busy_until_ns < start_ns {
             device.idle_ns += start_ns - busy_until_ns;
-            let before_ns = device.gaps.last().map_or(0, |[start, end, ns]| ns + (end - start));
-            device.gaps.push([busy_until_ns.max(self.settled_ns), start_ns, before_ns]);
+            let before_ns = idle_before(device.gaps.last(), start_ns);
+            let since_ns = busy_until_ns.max(self.settled_ns);
+            device.gaps.push(Gap { start_ns: since_ns, end_ns: start_ns, before_ns });
             for (index, share) in device.trailing.drain(..).enumerate() {
                 grown_to(&mut device.idle, index).add(share);
             }
         }
-        let unions = [0..3, 1..4, 2..3][part as usize].clone();
-        for covered in &mut device.covered[unions] {
-            covered.total_ns += end_ns.saturating_sub(start_ns.max(covered.until_ns));
-            covered.until_ns = covered.until_ns.max(end_ns);
+        device.busy.add(start_ns, end_ns);
+        match part {
+            Part::Compute => device.compute.add(start_ns, end_ns),
+            Part::Communication => device.communication.add(start_ns, end_ns),
+            Part::Copy | Part::Unrecorded => return,
         }
+        device.kernels.add(start_ns, end_ns);
     }
 
     /// Shares out the idle time so far, after which the spans before it are no longer needed.
@@ -86,32 +96,28 @@ impl Account {
         for device in &mut self.devices {
             share_out(&device.gaps, spans, clocks, &mut device.idle);
             device.gaps.clear();
-            let busy_until_ns = device.covered[2].until_ns;
-            let since_ns = busy_until_ns.max(self.settled_ns);
-            if device.unrecorded_until_ns < busy_until_ns && since_ns < self.latest_ns {
-                share_out(&[[since_ns, self.latest_ns, 0]], spans, clocks, &mut device.trailing);
+            let (start_ns, end_ns) = (device.busy.end_ns.max(self.settled_ns), self.latest_ns);
+            if device.unrecorded_until_ns < device.busy.end_ns && start_ns < end_ns {
+                let gap = Gap { start_ns, end_ns, before_ns: 0 };
+                share_out(&[gap], spans, clocks, &mut device.trailing);
             }
         }
         self.settled_ns = self.latest_ns;
     }
 
-    /// Once it is settled. The rows have the store's numbers.
+    /// Call [`settle`](Self::settle) first. The rows have the store's numbers.
     pub fn export(&self, notes: &mut Vec<Note>) -> Vec<Gpu> {
         let mut gpus: Vec<Gpu> = Vec::new();
-        for (number, device) in
-            (0..).zip(&self.devices).filter(|(_, it)| it.covered[2].until_ns > 0)
-        {
-            let Device { idle_ns, late_ns, ref idle, .. } = *device;
-            let [compute_ns, kernels_ns, busy_ns, communication_ns] =
-                device.covered.map(|it| it.total_ns);
+        for (number, device) in (0..).zip(&self.devices).filter(|(_, it)| it.busy.end_ns > 0) {
+            let Device { compute, kernels, busy, idle_ns, late_ns, ref idle, .. } = *device;
             let rows = idle.iter().skip(1).enumerate().filter(|(_, it)| it.ns > 0);
             gpus.push(Gpu {
                 device: number,
-                window_ns: busy_ns + idle_ns,
-                compute_ns,
-                communication_ns,
-                exposed_communication_ns: kernels_ns - compute_ns,
-                exposed_copy_ns: busy_ns - kernels_ns,
+                window_ns: busy.total_ns + idle_ns,
+                compute_ns: compute.total_ns,
+                communication_ns: device.communication.total_ns,
+                exposed_communication_ns: kernels.total_ns - compute.total_ns,
+                exposed_copy_ns: busy.total_ns - kernels.total_ns,
                 idle_ns,
                 idle_outside_ns: idle_ns.saturating_sub(idle.first().map_or(0, |it| it.ns)),
                 idle_during: rows
@@ -147,21 +153,23 @@ impl Share {
     }
 }
 
+/// The idle time before a moment, given the last gap that starts before it.
+fn idle_before(last: Option<&Gap>, at_ns: u64) -> u64 {
+    last.map_or(0, |gap| gap.before_ns + (gap.end_ns.min(at_ns) - gap.start_ns))
+}
+
 /// Adds to each row the part of `gaps` in which it was innermost.
-fn share_out(gaps: &[[u64; 3]], spans: &Spans, clocks: &Clocks, shares: &mut Vec<Share>) {
-    let Some(&[_, last_ns, _]) = gaps.last() else { return };
-    let idle_before = |at_ns: u64| {
-        let gap = gaps[..gaps.partition_point(|gap| gap[0] < at_ns)].last();
-        gap.map_or(0, |&[start_ns, end_ns, before_ns]| before_ns + (end_ns.min(at_ns) - start_ns))
-    };
+fn share_out(gaps: &[Gap], spans: &Spans, clocks: &Clocks, shares: &mut Vec<Share>) {
+    let Some(&Gap { end_ns: last_ns, .. }) = gaps.last() else { return };
+    let before = |ns| idle_before(gaps[..gaps.partition_point(|it| it.start_ns < ns)].last(), ns);
     for (index, stretches) in spans.stretches().enumerate() {
         for Stretch { start_ns, end_ns, holes_ns } in stretches {
             let [start_ns, end_ns] = [start_ns, end_ns].map(|ns| clocks.to_cupti(ns));
             if start_ns >= last_ns {
                 break;
             }
-            let idle_ns = idle_before(end_ns).saturating_sub(idle_before(start_ns));
-            // Nothing says where the holes were, so they get their share of the idle time.
+            let idle_ns = before(end_ns).saturating_sub(before(start_ns));
+            // A joined stretch has holes at unknown places, so they take idle time by their length.
             let length_ns = end_ns.saturating_sub(start_ns).max(holes_ns);
             let ns = idle_ns - (idle_ns as f64 * (holes_ns as f64 / length_ns as f64)) as u64;
             let doubt_ns = idle_ns.min(length_ns - idle_ns).min(holes_ns).min(length_ns - holes_ns);

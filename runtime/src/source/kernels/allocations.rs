@@ -32,10 +32,9 @@ pub(super) type Held = (Allocation, Stack);
 #[derive(Default)]
 struct Live {
     by_address: FxHashMap<u64, Held>,
-    by_device: Vec<Usage>,
+    devices: Vec<(Usage, Holders)>,
     on_all_devices: Usage,
-    holders: Vec<Holders>,
-    /// Each with its place, and the bytes outside the pool at that time.
+    /// Each with the spans that it was in, and the device's [`Usage::direct`] at that time.
     refusals: Vec<(Stack, u64, FailedAllocation)>,
 }
 
@@ -43,6 +42,7 @@ struct Live {
 #[derive(Clone, Copy, Default)]
 struct Usage {
     pooled: u64,
+    /// Those that are not from a pool.
     direct: u64,
     /// The highest sum of the two, and the lowest `direct`, since the last restart.
     peak: u64,
@@ -75,21 +75,15 @@ impl Usage {
 }
 
 impl Live {
-    fn usage(&mut self, device: Option<u32>) -> &mut Usage {
-        match device {
-            Some(device) => grown_to(&mut self.by_device, device as usize),
-            None => &mut self.on_all_devices,
-        }
-    }
-
-    fn holders(&mut self, device: u32) -> &mut Holders {
-        grown_to(&mut self.holders, device as usize)
+    fn device(&mut self, device: u32) -> &mut (Usage, Holders) {
+        grown_to(&mut self.devices, device as usize)
     }
 
     fn change(&mut self, (allocation, stack): &Held, apply: fn(u64, u64) -> u64) {
-        self.holders(allocation.device).change(*stack, |held| apply(held, allocation.bytes));
-        self.usage(Some(allocation.device)).change(allocation, apply);
-        self.usage(None).change(allocation, apply);
+        let (usage, holders) = self.device(allocation.device);
+        holders.change(*stack, |held| apply(held, allocation.bytes));
+        usage.change(allocation, apply);
+        self.on_all_devices.change(allocation, apply);
     }
 }
 
@@ -104,7 +98,8 @@ pub(super) fn allocated(allocation: Held) {
 
 pub(super) fn refused(device: u32, bytes: u64, stack: Stack) {
     let mut live = lock(&LIVE);
-    let (direct, in_use_bytes) = (live.usage(Some(device)).direct, live.holders(device).in_use());
+    let (usage, holders) = live.device(device);
+    let (direct, in_use_bytes) = (usage.direct, holders.in_use());
     let refusals = &mut live.refusals;
     if let Some((.., known)) = refusals.iter_mut().find(|it| (it.0, it.2.device) == (stack, device))
     {
@@ -136,13 +131,11 @@ pub(super) fn begin_free(address: u64) -> Option<Held> {
 
 pub(super) fn end_free(allocation: Option<Held>, is_freed: bool) {
     let mut live = lock(&LIVE);
-    let Some(allocation) = allocation else {
-        return live.holders.iter_mut().for_each(|it| it.knows_earlier &= !is_freed);
-    };
-    if is_freed {
-        live.change(&allocation, u64::saturating_sub);
-    } else {
-        live.by_address.insert(allocation.0.address, allocation);
+    match (allocation, is_freed) {
+        (Some(allocation), true) => live.change(&allocation, u64::saturating_sub),
+        (Some(allocation), false) => _ = live.by_address.insert(allocation.0.address, allocation),
+        (None, true) => live.devices.iter_mut().for_each(|(_, it)| it.knows_earlier = false),
+        (None, false) => {}
     }
 }
 
@@ -164,7 +157,10 @@ pub(crate) fn read(
     restart: bool,
 ) -> MemoryReading {
     let mut live = lock(&LIVE);
-    let usage = live.usage(device);
+    let usage = match device {
+        Some(device) => &mut live.device(device).0,
+        None => &mut live.on_all_devices,
+    };
     // Once CUPTI has failed, only the pool knows what it holds.
     if cupti::failure().is_some() && pool.is_some() {
         usage.pooled = 0;
@@ -175,7 +171,7 @@ pub(crate) fn read(
         usage.restart();
     }
     if let Some((device, unseen)) = device.zip(usage.unseen).filter(|_| pool.is_some()) {
-        live.holders(device).read_earlier(unseen);
+        live.device(device).1.read_earlier(unseen);
     }
     reading
 }
@@ -183,18 +179,19 @@ pub(crate) fn read(
 pub(super) fn reset() {
     let Some(mut live) = lock_within(&LIVE, LOCK_LIMIT) else { return };
     live.refusals.clear();
-    live.holders.iter_mut().for_each(|holders| holders.raise_peak(0));
+    live.devices.iter_mut().for_each(|(_, holders)| holders.raise_peak(0));
 }
 
-/// The holders and the refusals, with the store's rows. Reserved are only the bytes outside the pools.
+/// The holders and the refusals, with the store's rows. The caller must add what each pool has
+/// reserved to its device's `reserved_bytes`.
 pub(crate) fn accounts(limit: Duration) -> Option<Accounts> {
     let live = lock_within(&LIVE, limit)?;
-    let (holders, usage, refusals) =
-        (live.holders.clone(), live.by_device.clone(), live.refusals.clone());
+    let (devices, refusals) = (live.devices.clone(), live.refusals.clone());
     drop(live);
     let frames = lock_within(&CALLS, limit)?.stacks.frames.clone();
     let mut accounts = Accounts::default();
-    for ((device, holders), usage) in (0..).zip(holders).zip(usage) {
+    // Once CUPTI has failed, frees are no longer seen.
+    for (device, (usage, holders)) in (0..).zip(devices).filter(|_| cupti::failure().is_none()) {
         let Some(mut memory) = holders.export(device, &frames) else { continue };
         memory.reserved_bytes = Some(usage.direct);
         accounts.memory.push(memory);
@@ -205,7 +202,5 @@ pub(crate) fn accounts(limit: Duration) -> Option<Accounts> {
         refusal.function = refusal.path.last().copied();
         accounts.failed_allocations.push(refusal);
     }
-    // The frees since a failure were not seen.
-    accounts.memory.retain(|_| cupti::failure().is_none());
     Some(accounts)
 }

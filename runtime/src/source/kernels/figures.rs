@@ -56,8 +56,8 @@ impl Figures {
             }
         }
 
-        let (busy_ns, replays) = (overlaps.busy_ns(), sums.replays.by_row.clone());
-        let mut figures = Self { busy_ns, replays, ..Self::default() };
+        let busy_ns = overlaps.busy_by_row.iter().map(|union| union.total_ns).collect();
+        let mut figures = Self { busy_ns, replays: sums.replays.by_row.clone(), ..Self::default() };
         for (stack, work) in frames.stacks().zip(by_stack).filter(|(_, work)| !work.is_empty()) {
             if stack == Stack::EMPTY {
                 figures.outside_spans = work;
@@ -109,7 +109,7 @@ impl Figures {
             function.launched = Some(work.with_callees);
             function.self_launched = Some(work.own);
             function.busy_ns = Some(self.busy_ns.get(row).copied().unwrap_or(0));
-            // One thread's calls follow each other, but on different streams their work need not.
+            // Calls that did not overlap on the host may still have overlapped on different streams.
             let calls = self.calls.get(row).copied().unwrap_or_default();
             let sum_ns = work.with_callees.kernel_ns.plus(&work.with_callees.transfer_ns());
             function.concurrent =

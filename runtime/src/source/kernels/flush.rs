@@ -8,9 +8,10 @@ use crate::driver::cupti;
 /// More than the threads of a server keep in use.
 const MANY_BUFFERS: usize = 512;
 
-/// Flushes on a thread of its own, since no callback may, unless that is under way or few buffers are
-/// `open`.
+/// Flushes on a new thread, since a callback may not. It does nothing while such a flush is under way,
+/// or if it is given the number of `open` buffers and that is small.
 pub(super) fn flush_soon(open: Option<usize>) {
+    /// The number of open buffers that is worth a flush, or `usize::MAX` during one.
     static FLUSH_AT: AtomicUsize = AtomicUsize::new(MANY_BUFFERS);
     let (Some(caller), Some(Ok(session))) = (CALLER.get(), SESSION.get()) else { return };
     let flush = || {

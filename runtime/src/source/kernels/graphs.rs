@@ -7,7 +7,7 @@ use crate::stats::grown_to;
 
 /// This many fit a hash table of 17 MB.
 pub(super) const MOST_NODES: usize = 900_000;
-/// A replay counts once in a row, unless this many others are counted between two of its records.
+/// A replay has many records and counts once, unless this many others come between two of them.
 const RECENT_REPLAYS: usize = 50_000;
 
 /// By CUPTI's node id, which is never used twice. It has at least the [`MOST_NODES`] that were last
@@ -43,8 +43,8 @@ pub(super) struct Replays {
 }
 
 impl Replays {
-    /// Counts a launch in the rows that a node was captured in. A row that is also around the launch
-    /// has a call to show for the work.
+    /// Counts a replay in the rows that a node was captured in, except those that are open at the
+    /// launch too: they already count a call.
     pub fn add(&mut self, launch: u32, captured_in: Stack, launched_in: Stack, frames: &Frames) {
         let [young, old] = &mut self.counted;
         for row in frames.walk(captured_in).map(|frame| frame.row) {

@@ -11,7 +11,7 @@ pub(super) struct Holders {
     /// The bytes of the allocations that we saw, and those that the pool had before.
     seen: u64,
     earlier: Option<u64>,
-    /// Not until the pool has been read, since the start or since a free of unknown size.
+    /// False at the start and after a free of unknown size, until the pool is next read.
     pub knows_earlier: bool,
     peak: u64,
     peak_lacks_earlier: bool,
@@ -19,7 +19,8 @@ pub(super) struct Holders {
     peaks: u64,
 }
 
-/// A new peak visits no holder. One that has not changed since then still has its bytes of that time.
+/// So that a new peak need not visit every holder, `at_peak` is set only at the holder's next change.
+/// `peaks` says which peak it is for.
 #[derive(Clone, Copy, Default)]
 struct Holding {
     bytes: u64,
@@ -41,7 +42,7 @@ impl Holders {
         self.raise_peak(self.peak + 1);
     }
 
-    /// Takes what the pool holds beyond the allocations that we saw. That can only fall.
+    /// Takes the bytes that the pool holds beyond the allocations that we saw, which can only fall.
     pub fn read_earlier(&mut self, bytes: u64) {
         if !std::mem::replace(&mut self.knows_earlier, true) {
             let earlier = *self.earlier.insert(self.earlier.map_or(bytes, |it| it.min(bytes)));

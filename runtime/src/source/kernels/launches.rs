@@ -15,18 +15,19 @@ use crate::{
 const RECENT: u32 = 1 << 15;
 /// The launches that are kept beyond what CUPTI's buffers can hold, since some get no record.
 const MOST_UNRECORDED: usize = 250_000;
-/// Stands for the buffers that are lent when a call returns, while it may yet fail or be captured.
+/// A launch's `buffers_lent` until its call returns. Until then it may still fail or be captured.
 const IN_CALL: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
 pub(super) struct Launch {
     pub id: u32,
     pub place: Place,
-    /// Not if recording was off, or if there has been a reset since. No reset touches a measurement.
+    /// False if recording was off, or after a reset. It still counts in its measurement.
     pub is_since_reset: bool,
     pub thread: u32,
-    /// Exact for a timeline. Otherwise it is the time of the latest turn before it.
+    /// Exact only for a timeline. Otherwise it is when some thread last changed its innermost span.
     pub at_ns: u64,
+    /// The buffers ever lent as its call returned. Its records can be only in one of those.
     pub buffers_lent: u32,
     /// Whether it has had no record, and has not been counted as lost.
     pub is_waiting: bool,
@@ -42,7 +43,7 @@ impl Launch {
     }
 
     /// Whether its call has returned, and these buffers may hold records that are worth a wait.
-    /// Nothing says which record is a replay's last.
+    /// A graph's replay is always worth one, since no record says that it is the last.
     pub fn is_pending_in(&self, loans: &Loans) -> bool {
         self.buffers_lent != IN_CALL && self.may_get_record_from(loans)
     }

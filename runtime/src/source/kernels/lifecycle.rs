@@ -70,7 +70,7 @@ pub(crate) fn why_unavailable() -> Option<Note> {
 }
 
 impl Place {
-    /// A measurement has a higher number than those around it.
+    /// The place that encloses both. Of two nested measurements, the outer has the lower number.
     pub fn common(self, other: Self) -> Self {
         let stack = lock(&CALLS).stacks.frames.common(self.stack, other.stack);
         Self { stack, measurement: self.measurement.min(other.measurement) }
@@ -123,7 +123,7 @@ pub(crate) fn collect(
     };
     let (lacks, late) = match flush {
         Flush::LastUntil(_) => (Lacks { unended: sums.lacks.unended + late, ..sums.lacks }, 0),
-        // Of the replays that have some of their records, the latest may lack the rest.
+        // A replay that has some of its records may lack others, so it counts as one late launch.
         _ => (sums.lacks, late.max(has_pending.into())),
     };
 
@@ -159,7 +159,7 @@ fn pending<'a>(
 /// A flush holds back each buffer whose work has not all ended. A thread that keeps launching always
 /// has such work in its buffer, so a wait for that buffer would last until it is full.
 fn receive(session: &Session, flush: Flush, measurement: Option<MeasurementId>) -> Option<()> {
-    /// The buffers before this one have had their wait. One may hold a kernel that never ends.
+    /// Earlier buffers are not waited for a second time, since one may hold a kernel that never ends.
     static WAITED_FOR: AtomicU32 = AtomicU32::new(0);
     // A flush takes the locks, so it must not begin if this very thread holds one.
     let last_earlier = totals::current()?.launches.latest_id;
@@ -176,7 +176,8 @@ fn receive(session: &Session, flush: Flush, measurement: Option<MeasurementId>) 
         let is_new = |launch: &&Launch| new_ids.contains(&launch.id.wrapping_sub(last_earlier));
         let new = totals.launches.by_id.values().filter(is_new);
         let busy: FxHashSet<u32> = new.map(|launch| launch.thread).collect();
-        // Beside a busy thread, the exit still waits for the quiet ones, and a snapshot for its own.
+        // If some threads keep launching, the exit waits only for the others, and a snapshot only for
+        // the thread that takes it.
         let is_awaited = |Launch { thread, .. }: &Launch| {
             let is_chosen = if is_last { !busy.contains(thread) } else { *thread == this_thread };
             measurement.is_some() || busy.is_empty() || loans.are_per_thread && is_chosen

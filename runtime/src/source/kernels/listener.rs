@@ -22,7 +22,7 @@ use crate::{
 
 /// If no record comes for this long, a launching thread empties the log itself.
 const LONGEST_LOG: usize = 1 << 15;
-/// Fewer than the window keeps, so that a quiet thread's records come before their time has left it.
+/// Fewer than the window keeps, so that a quiet thread's records come in time to be put in order.
 const RECORDS_FOR_A_FLUSH: usize = 25_000;
 
 thread_local! {
@@ -111,10 +111,8 @@ impl Listener for Attribution {
         }
     }
 
-    fn node_cloned(node: u64, original: Option<u64>) {
-        if let Some(original) = original {
-            log(Change::NodeCloned { node, original });
-        }
+    fn node_cloned(node: u64, original: u64) {
+        log(Change::NodeCloned { node, original });
     }
 
     fn context_destroyed(context: usize) {
@@ -148,7 +146,7 @@ impl Listener for Attribution {
         let readings = (0..3).filter_map(read_both).min();
         let Some(mut totals) = totals::current() else { return };
         totals.ledgers.since_reset.lacks.dropped += dropped;
-        // Nothing says whose the records were.
+        // CUPTI does not say which launches they were of, so every measurement may lack them.
         for (_, sums) in totals.ledgers.measurements.values_mut() {
             sums.lacks.dropped += dropped;
         }

@@ -24,6 +24,7 @@ mod state;
 mod sums;
 mod timeline;
 mod totals;
+mod union;
 mod window;
 
 pub(crate) use figures::Figures;

@@ -54,12 +54,6 @@ impl Names {
     }
 }
 
-/// Whether a kernel's name starts with `nccl`, mangled or not.
-pub(super) fn is_communication(mangled: &[u8]) -> bool {
-    let is_prefix = |byte: &&u8| mangled.starts_with(b"_Z") && b"_ZNL0123456789".contains(byte);
-    mangled[mangled.iter().take_while(is_prefix).count()..].starts_with(b"nccl")
-}
-
 fn demangle(mangled: &[u8]) -> String {
     // Without the prefix, a C name such as `f` would be read as the type `float`.
     let demangled = mangled

@@ -38,7 +38,7 @@ pub(super) struct RowCalls {
 
 #[derive(Default)]
 pub(super) struct Spans {
-    /// The time of the latest turn.
+    /// When a thread last changed its innermost span.
     pub latest_ns: u64,
     pub calls: Vec<RowCalls>,
     /// The innermost row of each thread that is in a span.
@@ -67,11 +67,8 @@ impl Spans {
             let track = &mut self.tracks[index];
             track.threads -= 1;
             if track.threads == 0 {
-                track.ended.push(Stretch {
-                    start_ns: track.since_ns,
-                    end_ns: self.latest_ns,
-                    holes_ns: 0,
-                });
+                let (start_ns, end_ns) = (track.since_ns, self.latest_ns);
+                track.ended.push(Stretch { start_ns, end_ns, holes_ns: 0 });
                 self.added += 1;
             }
         }
@@ -92,13 +89,13 @@ impl Spans {
         }
     }
 
-    /// A recursive call overlaps nothing, so it has none.
+    /// `None` for a recursive call, which does not count as overlapping its caller.
     fn calls_of(&mut self, stack: Stack, frames: &Frames) -> Option<&mut RowCalls> {
         let frame = frames.innermost(stack).filter(|frame| frame.is_first_of_row)?;
         Some(grown_to(&mut self.calls, frame.row as usize))
     }
 
-    /// First those in which any span was open, and then each row's. Each list is in order.
+    /// The stretches in which any span was open, and then those of each row. Each list is in order.
     pub fn stretches(&self) -> impl Iterator<Item = impl Iterator<Item = Stretch>> {
         self.tracks.iter().map(|track| {
             let open = Stretch { start_ns: track.since_ns, end_ns: FAR_OFF_NS, holes_ns: 0 };

@@ -51,7 +51,7 @@ impl Frames {
     }
 
     /// From the innermost span outwards.
-    pub fn walk(&self, stack: Stack) -> impl Iterator<Item = &Frame> + Clone {
+    pub fn walk(&self, stack: Stack) -> impl Iterator<Item = &Frame> {
         std::iter::successors(self.innermost(stack), |frame| self.innermost(frame.callers))
     }
 
@@ -88,11 +88,8 @@ pub(super) struct Stacks {
 
 impl Stacks {
     pub fn push(&mut self, callers: Stack, path: CallPath) -> Stack {
-        self.push_frame(
-            callers,
-            path.row,
-            Some(path.node).filter(|&node| node != CallPath::OFF_TREE),
-        )
+        let node = (path.node != CallPath::OFF_TREE).then_some(path.node);
+        self.push_frame(callers, path.row, node)
     }
 
     fn push_frame(&mut self, mut callers: Stack, row: u32, node: Option<u16>) -> Stack {
@@ -109,10 +106,9 @@ impl Stacks {
             self.has_lost_callers = true;
             return self.push_frame(Stack::EMPTY, row, node);
         }
-        let mut outer = self.frames.walk(callers);
-        let is_first_of_row = outer.clone().all(|frame| frame.row != row);
-        let is_first_of_node = node.is_some() && outer.all(|frame| frame.node != node);
-        drop(outer);
+        let outer = || self.frames.walk(callers);
+        let is_first_of_row = outer().all(|frame| frame.row != row);
+        let is_first_of_node = node.is_some() && outer().all(|frame| frame.node != node);
         self.frames.0.push(Frame { row, node, is_first_of_row, is_first_of_node, callers });
         let stack = Stack(self.frames.0.len() as u32);
         self.pushed.insert((callers, row, node), stack);

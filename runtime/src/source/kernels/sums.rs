@@ -21,7 +21,7 @@ const MOST_KERNELS: usize = 16_384;
 
 #[derive(Default)]
 pub(super) struct Sums {
-    /// Here and in the next, each kernel has its whole length. A report takes the waits off.
+    /// Here and in `by_kernel` a kernel has its whole length. A report takes off [`Overlaps::waited_ns`].
     pub by_stack: Vec<Launched>,
     /// By name and innermost row.
     pub by_kernel: FxHashMap<(NameId, Option<u32>), KernelTotal>,
@@ -74,13 +74,12 @@ impl Sums {
 
     #[inline]
     pub fn put_in_order(&mut self, interval: Interval, buffers: usize, frames: &Frames) {
-        self.window.push(interval, buffers, |oldest| self.overlaps.add(oldest, frames));
+        self.window.push(interval, buffers, |oldest| self.overlaps.add(&oldest, frames));
     }
 
     /// Takes from the window the work that started before a time, since all of that has come.
     pub fn complete_until(&mut self, ns: u64, frames: &Frames) {
-        let count = |all: &[Interval]| all.partition_point(|it| it.start_ns < ns);
-        self.window.move_on(count, |oldest| self.overlaps.add(oldest, frames));
+        self.window.take_started_before(ns).for_each(|it| self.overlaps.add(&it, frames));
         self.overlaps.account.latest_ns = self.overlaps.account.latest_ns.max(ns);
     }
 
@@ -103,7 +102,8 @@ pub(super) struct Ledgers {
 }
 
 impl Ledgers {
-    /// Visits each of the sums that a driver call counts in, with the spans that are outside those.
+    /// Visits each of the sums that a driver call counts in. A measurement's come with the spans
+    /// around it, which it leaves out.
     pub fn visit(
         &mut self,
         place: Place,

@@ -34,11 +34,6 @@ impl WorkTimeline {
         self.dropped += push_and_drop_oldest(&mut self.entries, entry);
     }
 
-    pub fn clear(&mut self) {
-        self.entries.clear();
-        self.dropped = 0;
-    }
-
     /// The entries as a report has them, but with the store's row numbers.
     pub fn export(&self, names: &Names, frames: &Frames, clocks: &Clocks) -> Vec<DeviceWork> {
         let transfers: [Arc<str>; 4] =

@@ -16,7 +16,7 @@ use super::{
     flush::flush_soon,
     graphs::Graphs,
     launches::Launches,
-    names::{self, NameId, Names},
+    names::{NameId, Names},
     spans::Spans,
     stacks::{Frames, MOST_STACKS, Stack},
     state::{CALLS, Calls, Change},
@@ -46,10 +46,10 @@ pub(super) struct Totals {
     pub timeline: WorkTimeline,
     /// Whether the last flush has begun, which gives up on the work that has not ended.
     pub is_ending: bool,
-    /// The records since a flush was last asked for on their account.
+    /// The records that have come since their number last caused a flush.
     pub unflushed: usize,
     graphs: Graphs,
-    /// Empty between uses, and kept for its room.
+    /// Empty between uses. It is kept to save allocating.
     changes: Vec<Change>,
 }
 
@@ -85,7 +85,7 @@ impl KnownStacks {
 /// a lock is stuck. The exit comes through here, also by way of a flush, so no wait is endless.
 pub(super) fn current() -> Option<MutexGuard<'static, Totals>> {
     static TOTALS: LazyLock<Mutex<Totals>> = LazyLock::new(Mutex::default);
-    /// Spares each of a flush's buffers the same wait.
+    /// After one wait in vain, the next callers do not wait: a flush comes here once for each buffer.
     static IS_STUCK: AtomicBool = AtomicBool::new(false);
     let limit = if IS_STUCK.load(Relaxed) { Duration::ZERO } else { LOCK_LIMIT };
     let totals = lock_within(&TOTALS, limit).and_then(|mut totals| {
@@ -97,7 +97,7 @@ pub(super) fn current() -> Option<MutexGuard<'static, Totals>> {
 }
 
 impl Totals {
-    /// Takes over what the program's threads have logged. That has each launch before its record exists.
+    /// Applies what the program's threads have logged. A launch is logged before its record can exist.
     fn catch_up(&mut self, mut calls: MutexGuard<'_, Calls>) -> Option<()> {
         let Self { stacks, launches, ledgers, graphs, spans, changes, .. } = self;
         std::mem::swap(&mut calls.log, changes);
@@ -181,10 +181,7 @@ impl Totals {
             capture.flatten().map_or(place.stack, |it| stacks.join(place.stack, it, Stack::EMPTY));
 
         let (part, name, transfer) = match record.kind {
-            WorkKind::Kernel { mangled_name: it } if names::is_communication(it) => {
-                (Part::Communication, self.names.id(it), None)
-            }
-            WorkKind::Kernel { mangled_name } => (Part::Compute, self.names.id(mangled_name), None),
+            WorkKind::Kernel { mangled_name: it } => (Part::of_kernel(it), self.names.id(it), None),
             WorkKind::Transfer { transfer, bytes, .. } => {
                 (Part::Copy, NameId::OTHERS, Some((transfer, bytes)))
             }
@@ -218,6 +215,6 @@ impl Totals {
         }
         self.ledgers.since_reset = Sums::default();
         self.spans.reset();
-        self.timeline.clear();
+        self.timeline = WorkTimeline::default();
     }
 }

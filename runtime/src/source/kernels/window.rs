@@ -5,7 +5,7 @@
 
 use super::{names::NameId, stacks::Stack};
 
-/// The intervals that stay behind: this many, or for each buffer about as many as it has kernels.
+/// The window keeps this many intervals, or a buffer's worth for each buffer if that is more.
 const LEAST_KEPT: usize = 1 << 15;
 const KEPT_FOR_A_BUFFER: usize = 5_000;
 
@@ -39,6 +39,15 @@ pub(super) enum Part {
     Unrecorded,
 }
 
+impl Part {
+    /// A kernel communicates if its name, mangled or not, starts with `nccl`.
+    pub fn of_kernel(name: &[u8]) -> Self {
+        let is_prefix = |byte: &&u8| name.starts_with(b"_Z") && b"_ZNL0123456789".contains(byte);
+        let rest = &name[name.iter().take_while(is_prefix).count()..];
+        if rest.starts_with(b"nccl") { Self::Communication } else { Self::Compute }
+    }
+}
+
 impl Interval {
     pub fn kernel(&self) -> Option<NameId> {
         matches!(self.part, Part::Compute | Part::Communication).then_some(self.name)
@@ -54,22 +63,20 @@ pub(super) struct Window {
 
 impl Window {
     /// Adds an interval that came with this many `buffers` out, and gives those that move on.
-    pub fn push(&mut self, interval: Interval, buffers: usize, moves_on: impl FnMut(&Interval)) {
+    pub fn push(&mut self, interval: Interval, buffers: usize, moves_on: impl FnMut(Interval)) {
         self.intervals.push(interval);
         self.buffers = self.buffers.max(buffers);
         let kept = LEAST_KEPT.max(self.buffers * KEPT_FOR_A_BUFFER);
         if self.intervals.len() >= 2 * kept {
-            let count = self.intervals.len() - kept;
-            self.move_on(|_| count, moves_on);
+            let count = self.in_order().len() - kept;
+            self.intervals.drain(..count).for_each(moves_on);
             self.buffers = 0;
         }
     }
 
-    /// Gives the oldest intervals, as many as `count` finds.
-    pub fn move_on(&mut self, count: impl Fn(&[Interval]) -> usize, to: impl FnMut(&Interval)) {
-        let count = count(self.in_order());
-        self.intervals[..count].iter().for_each(to);
-        self.intervals.drain(..count);
+    pub fn take_started_before(&mut self, ns: u64) -> impl Iterator<Item = Interval> {
+        let count = self.in_order().partition_point(|it| it.start_ns < ns);
+        self.intervals.drain(..count)
     }
 
     pub fn in_order(&mut self) -> &[Interval] {

@@ -45,7 +45,7 @@ struct State {
     peaks: Peaks,
     /// The entries that found an unrelated call open.
     overlaps: u32,
-    /// As the latest call ended.
+    /// The use at the end of the latest call.
     used_bytes: Option<u64>,
 }
 
@@ -202,7 +202,9 @@ pub(crate) fn accounts(may_ask: bool, limit: Duration) -> Accounts {
         kernels::is_on().then(|| allocations::accounts(limit)).flatten().unwrap_or_default();
     let has_own_source =
         lock_within(&DEVICES, limit).is_none_or(|devices| devices.custom.is_some());
-    accounts.memory.retain(|_| config().memory == MemoryMode::Pool && !has_own_source);
+    if has_own_source || config().memory != MemoryMode::Pool {
+        accounts.memory.clear();
+    }
     for memory in &mut accounts.memory {
         let pool = levels.extract_if(.., |it| it.device == memory.device).next();
         let pooled = pool.map_or(Some(0), |it| it.reserved_bytes);

@@ -72,13 +72,12 @@ impl Reader {
             }
             Self::Custom { has_panicked: true, .. } => None,
             Self::Custom { source, has_panicked } => {
-                catch_unwind(AssertUnwindSafe(|| source.read(context.device()))).unwrap_or_else(
-                    |_| {
-                        incidents::update(|incidents| incidents.source_panicked = true);
-                        *has_panicked = true;
-                        None
-                    },
-                )
+                let read = catch_unwind(AssertUnwindSafe(|| source.read(context.device())));
+                if read.is_err() {
+                    incidents::update(|incidents| incidents.source_panicked = true);
+                    *has_panicked = true;
+                }
+                read.ok().flatten()
             }
         }
     }
