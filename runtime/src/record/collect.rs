@@ -154,17 +154,22 @@ fn in_parts(
 }
 
 /// The ten oldest calls that the store counts as open, each with its start and its thread. A call
-/// that is not measured has no start.
+/// that `every` or a warm-up left out has no start, since it reads no clock.
 pub(crate) fn oldest_open_calls(_: &Inside) -> Vec<(u64, u64, CallPath)> {
     let (mut oldest, resets, limit) = (Vec::new(), store::resets(), Duration::from_millis(100));
     for recorder in recorder::all() {
         let Some(calls) = lock_within(&recorder.calls, limit) else { continue };
+        oldest.extend(calls.tallies.still_open());
         in_parts(recorder, calls, limit, |part, _| {
-            let seen =
-                part.iter_mut().flatten().filter(|it| it.was_seen_open && it.path.resets == resets);
-            oldest.extend(
-                seen.filter_map(|it| Some((it.running()?.started_ns, it.thread.0.get(), it.path))),
-            );
+            for call in part.iter_mut().flatten().filter(|it| it.was_seen_open) {
+                let started_ns = call.running().map(|it| it.started_ns);
+                oldest.push((
+                    started_ns.unwrap_or(call.offered_ns),
+                    call.thread.0.get(),
+                    call.path,
+                ));
+            }
+            oldest.retain(|&(started_ns, _, path)| started_ns > 0 && path.resets == resets);
             oldest.sort_by_key(|&(started_ns, ..)| started_ns);
             oldest.truncate(10);
         });

@@ -43,6 +43,7 @@ pub(super) struct Frame {
     pub skip: Option<Untimed>,
     pub own_skip: Option<Untimed>,
     pub nest: Nest,
+    pub offered_ns: u64,
     pub tally: Option<Tally>,
     /// It is weak, since a shutdown could not take it away. The next call will likely have the same.
     pub owner: Option<Weak<dyn StreamObject>>,
@@ -52,8 +53,8 @@ impl Default for Frame {
     fn default() -> Self {
         let (key, kind, path) = (CallKey::ROOT, Kind::Function, CallPath::ROOT);
         let (target, nest) = (Target::NO_DEVICE, Nest::NONE);
-        let (guess, skip, own_skip, tally, owner) = Default::default();
-        Self { key, kind, path, target, guess, skip, own_skip, nest, tally, owner }
+        let (guess, skip, own_skip, offered_ns, tally, owner) = Default::default();
+        Self { key, kind, path, target, guess, skip, own_skip, nest, offered_ns, tally, owner }
     }
 }
 
@@ -73,6 +74,7 @@ impl Frame {
         (call.kind, call.thread, call.path, call.nest) = (self.kind, thread, self.path, self.nest);
         (call.skip, call.own_skip, call.was_seen_open) = (self.skip, self.own_skip, true);
         (call.state, call.began_in_panic) = (State::Skipped(Untimed::SampledOut), false);
+        call.offered_ns = self.offered_ns;
         if self.target.choice == Some(StreamChoice::Inherited) {
             inheritance::inherit(&mut call, open.innermost(top), open);
         } else {

@@ -70,6 +70,8 @@ pub(super) struct OpenCall {
     pub skip: Option<Untimed>,
     pub own_skip: Option<Untimed>,
     pub nest: Nest,
+    /// When the budget was asked about it, or 0. It is the only start of a call that was left out.
+    pub offered_ns: u64,
     /// `weights` is set only if it is measured, and the two fields after it only if it is weighed.
     pub weights: Weights,
     pub known_path: usize,
@@ -121,6 +123,7 @@ impl OpenCall {
             skip: None,
             own_skip: None,
             nest: Nest::NONE,
+            offered_ns: 0,
             weights: Weights::NONE,
             known_path: 0,
             chances_before: 0.0,
@@ -142,7 +145,7 @@ impl OpenCall {
         self.skip = parent.skip;
         self.own_skip = None;
         self.nest = parent.nest;
-        self.inner_host_ns = 0;
+        (self.offered_ns, self.inner_host_ns) = (0, 0);
         (self.pauses, self.handed) = (0, Handed::No);
         if parent.handed == Handed::PassesOn {
             (self.handed, self.callers) = (Handed::PassesOn, parent.callers);

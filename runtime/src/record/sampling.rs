@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 use super::{
     budget::{
         self,
-        sampler::{Lottery, Nest, Random, Sampler},
+        sampler::{Lottery, Random, Sampler},
     },
+    frames::Frame,
     open::{OpenCall, OpenCalls},
     tally::Tally,
 };
@@ -109,6 +110,7 @@ impl Planner {
         let sampler = self.sampler.get_or_insert_with(|| Sampler::new(seed()));
         let (row, nest, now_ns) = (call.path.row, &mut call.nest, clock::now());
         let lottery = &mut self.known[known].lottery;
+        call.offered_ns = now_ns;
         let weight = match picked {
             None => sampler.offer((site.id(), row), lottery, nest, now_ns, budget::terms)?,
             Some(own) => sampler.weigh_picked(row, own, nest, now_ns),
@@ -132,7 +134,7 @@ impl Planner {
     }
 
     /// Does as [`plan`](Self::plan) would for a call on a `known` path, if it is sure to be sampled
-    /// out, and gives its own reason to skip the calls inside. It leaves any other call as it was.
+    /// out, and notes that in its frame. It leaves any other call as it was, and gives `false`.
     #[inline(always)]
     pub fn passes_over(
         &mut self,
@@ -140,15 +142,17 @@ impl Planner {
         row: RowKey,
         options: &Options,
         from: &CallPath,
-        nest: &mut Nest,
-    ) -> Option<Option<Untimed>> {
+        frame: &mut Frame,
+    ) -> bool {
         let KnownPath { path, lottery, .. } = &mut self.known[known];
         if let Some(every) = every_of(options, from) {
-            let is_left_out = every > 1 && !path.repeats_row && row.site.turns.passes_over(every);
-            return is_left_out.then_some(Some(Untimed::SampledOut));
+            frame.own_skip = Some(Untimed::SampledOut);
+            return every > 1 && !path.repeats_row && row.site.turns.passes_over(every);
         }
-        let (sampler, _, _) = (self.sampler.as_mut()?, row.device?, budget::share()?);
-        sampler.passes_over(lottery, nest, clock::now()).then_some(None)
+        let is_under_budget = row.device.is_some() && budget::share().is_some();
+        let Some(sampler) = self.sampler.as_mut().filter(|_| is_under_budget) else { return false };
+        frame.offered_ns = clock::now();
+        sampler.passes_over(lottery, &mut frame.nest, frame.offered_ns)
     }
 
     /// Gives the path of `row` inside `node`, and its index in `known`.

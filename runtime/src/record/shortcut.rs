@@ -56,16 +56,15 @@ pub(crate) fn enter(
         drop(local);
         return renew_tally(thread, index, choice);
     };
-    (frame.path, frame.nest) = (known.path, outer.nest);
-    frame.own_skip = match outer.skip {
-        Some(_) => None,
-        None => planner.passes_over(index, row, options, &outer.path, &mut frame.nest)?,
-    };
+    (frame.path, frame.nest, frame.own_skip, frame.offered_ns) = (known.path, outer.nest, None, 0);
+    if outer.skip.is_none() && !planner.passes_over(index, row, options, &outer.path, frame) {
+        return None;
+    }
     frames.top += 1;
     frames.ever += 1;
     (frame.key, frame.kind) = (CallKey(frames.ever << INDEX_BITS | NO_SLOT), kind);
     (frame.skip, frame.tally) = (outer.skip.or(frame.own_skip), Some(tally));
-    tally.enter();
+    tally.enter(frame.offered_ns);
     Some(CallHandle { recorder, key: frame.key })
 }
 
@@ -134,7 +133,9 @@ fn begin_frames(thread: &ThreadState) -> Option<()> {
     let CallHandle { recorder, key: top } = thread.top();
     // A task that began on another thread is counted by that thread's recorder.
     ptr::eq(recorder, thread.recorder()).then_some(())?;
-    let (first, open) = (&mut thread.local()?.frames.all[0], &mut recorder.lock().open);
+    let (first, id) = (&mut thread.local()?.frames.all[0], thread.id());
+    let Calls { open, tallies, .. } = &mut *recorder.lock();
+    tallies.thread = id.0.get();
     let call = open.innermost(top);
     let is_warm_up = [call.skip, call.own_skip].contains(&Some(Untimed::Warmup));
     if is_warm_up || call.path.measurement.is_some() || open.are_too_many() {

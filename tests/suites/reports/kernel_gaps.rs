@@ -33,6 +33,16 @@ fn with_more_than_a_few_records_missing_nothing_is_concluded_or_compared() {
 }
 
 #[apply(case)]
+fn a_row_of_which_too_few_calls_were_timed_is_not_said_to_be_busy() {
+    let mut sampled = saturated(1_000);
+    let row = &mut sampled["functions"][0];
+    row["gpu"]["count"] = json!(2);
+    row["untimed"] = json!({ "sampled_out": 998 });
+    let text = Desk::new().save("sampled.json", &sampled).stdout("show sampled.json");
+    assert!(text.contains("±?") && !text.contains("busy"), "{text}");
+}
+
+#[apply(case)]
 fn a_plain_run_in_a_merge_leaves_the_kernel_figures_as_they_are() {
     let desk = Desk::new();
     desk.save("mixed/traced.json", &saturated(1_000)).save("traced.json", &saturated(1_000));

@@ -1,7 +1,9 @@
 //! A report names the oldest calls that have not returned.
 
 use std::{
+    pin::pin,
     sync::mpsc,
+    task::{Context, Waker},
     thread,
     time::{Duration, Instant},
 };
@@ -48,10 +50,17 @@ fn gets_stuck() {
     thread::sleep(STUCK_FOR);
     let report = peek();
     assert_eq!(paths(&report).last().unwrap(), "step > wait_for_peer");
+    assert_ages(&report, began, 2);
+}
+
+fn assert_ages(report: &Report, began: Instant, thread: u64) {
     for call in &report.open_calls {
         // The two clocks may differ a little.
         let ages = STUCK_FOR.mul_f64(0.99)..began.elapsed().mul_f64(1.01);
-        assert!(ages.contains(&Duration::from_nanos(call.age_ns)) && call.thread == 2, "{call:?}");
+        assert!(
+            ages.contains(&Duration::from_nanos(call.age_ns)) && call.thread == thread,
+            "{call:?}"
+        );
     }
 }
 
@@ -72,10 +81,42 @@ fn a_stuck_call_is_named_with_its_path_and_its_age() {
 }
 
 #[apply(case)]
-fn under_a_budget_a_stuck_call_that_is_timed_has_the_callers_that_were_left_out() {
+fn under_a_budget_a_stuck_call_has_the_callers_that_were_left_out() {
     let outcome = Scenario::new(gets_stuck).env("GPU_TIMED_BUDGET", "0.0001%").run();
     assert!(outcome.row("step").untimed["sampled_out"] > 4_000);
+    assert_eq!(paths(&outcome.report()), ["step", "step > wait_for_peer"]);
     assert_named(&outcome.stderr);
+}
+
+#[apply(case)]
+fn a_stuck_call_that_the_budget_left_out_is_named_too() {
+    #[gpu_timed(stream = gpu.stream)]
+    async fn request(gpu: &Gpu, is_stuck: bool) {
+        if is_stuck {
+            std::future::pending::<()>().await;
+        }
+    }
+
+    Scenario::new(|| {
+        let (gpu, mut context) = (Gpu::new(), Context::from_waker(Waker::noop()));
+        let hot = || span!("hot", stream = gpu.stream);
+        for _ in 0..20_000 {
+            assert!(pin!(request(&gpu, false)).poll(&mut context).is_ready());
+            drop(hot());
+        }
+        let began = Instant::now();
+        let mut stuck = pin!(request(&gpu, true));
+        assert!(stuck.as_mut().poll(&mut context).is_pending());
+        let hot = hot();
+        thread::sleep(STUCK_FOR);
+        let report = peek();
+        assert_eq!(paths(&report), ["request", "hot"]);
+        assert_ages(&report, began, 1);
+        drop(hot);
+        assert_eq!(paths(&peek()), ["request"]);
+    })
+    .env("GPU_TIMED_BUDGET", "0.0001%")
+    .run();
 }
 
 #[apply(case)]

@@ -139,11 +139,12 @@ impl Figure {
 }
 
 /// The share of a row's time for which its work was running. Captured calls have none, since their
-/// work ran in replays, and nor have calls that overlap each other.
+/// work ran in replays, and nor have calls that overlap each other or whose time is not known.
 fn busy(row: &Function) -> Option<f64> {
     let (busy_ns, elapsed_ns) = (row.busy_ns?, row.traced()?.elapsed_ns);
-    let applies =
-        !row.launched?.is_empty() && !row.concurrent && row.untimed_for(Untimed::Captured) == 0;
+    let is_known = Basis::clock_of(row).error(row) != Some(Error::Unknown);
+    let is_captured = row.untimed_for(Untimed::Captured) > 0;
+    let applies = is_known && !is_captured && !row.concurrent && !row.launched?.is_empty();
     (applies && elapsed_ns > 0).then(|| busy_ns as f64 / elapsed_ns.max(busy_ns) as f64)
 }
 
