@@ -1,7 +1,5 @@
 //! Adding gpu-timed to a program changes nothing else about its build.
 
-use std::fs;
-
 use gpu_timed_tests::{Driver, Rows, Scenario};
 use serde_json::Value;
 
@@ -116,15 +114,4 @@ fn stream_of_gives_host_times_on_an_older_candle_without_cuda() {
     for name in ["load", "total"] {
         assert_eq!(outcome.row(name).untimed["no_device"], 1);
     }
-}
-
-/// When this fails, lift the cap on inventory in `runtime/Cargo.toml`.
-#[test]
-#[ignore = "depends on the newest release of inventory, and on the compiler's list of targets"]
-fn inventory_is_capped_because_newer_releases_warn_in_the_users_crate() {
-    let _turn = take_turn();
-    let folder = repository().join("tests/consumers/newest_inventory");
-    let _absent_at_first = fs::remove_file(folder.join("Cargo.lock"));
-    let warnings = warnings(&mut cargo_in(&folder, "check --message-format json"));
-    assert!(warnings.iter().any(|(_, lint)| lint == "unexpected_cfgs"), "{warnings:?}");
 }
