@@ -18,18 +18,22 @@ use crate::{
     support::{Figures, empty},
 };
 
+static HAS_STALLED: AtomicBool = AtomicBool::new(false);
+static GATE: Mutex<()> = Mutex::new(());
+
+/// Holds up each reading for as long as the gate is locked.
+struct Stalling;
+
+impl MemorySource for Stalling {
+    fn read(&self, _: u32) -> Option<MemoryReading> {
+        HAS_STALLED.store(true, SeqCst);
+        drop(GATE.lock());
+        None
+    }
+}
+
 #[apply(case)]
 fn a_shutdown_leaves_a_stalled_thread_its_stream() {
-    static HAS_STALLED: AtomicBool = AtomicBool::new(false);
-    static GATE: Mutex<()> = Mutex::new(());
-    struct Stalling;
-    impl MemorySource for Stalling {
-        fn read(&self, _: u32) -> Option<MemoryReading> {
-            HAS_STALLED.store(true, SeqCst);
-            drop(GATE.lock());
-            None
-        }
-    }
     let outcome = Scenario::new(|| {
         gpu_timed::set_memory_source(Stalling);
         let (gpu, gate) = (Gpu::new(), GATE.lock());
@@ -134,16 +138,6 @@ fn a_replaced_memory_source_may_use_the_runtime_as_it_drops() {
 
 #[apply(case)]
 fn a_span_that_waits_to_read_all_devices_keeps_no_report_waiting() {
-    static HAS_STALLED: AtomicBool = AtomicBool::new(false);
-    static GATE: Mutex<()> = Mutex::new(());
-    struct Stalling;
-    impl MemorySource for Stalling {
-        fn read(&self, _: u32) -> Option<MemoryReading> {
-            HAS_STALLED.store(true, SeqCst);
-            drop(GATE.lock());
-            None
-        }
-    }
     Scenario::new(|| {
         gpu_timed::set_memory_source(Stalling);
         let (gpu, gate) = (Gpu::new(), GATE.lock());
