@@ -7,9 +7,8 @@ use rustc_hash::FxHashMap;
 use super::{
     budget::{
         self,
-        sampler::{Lottery, Random, Sampler},
+        sampler::{Lottery, Nest, Random, Sampler},
     },
-    frames::Frame,
     open::{OpenCall, OpenCalls},
     tally::Tally,
 };
@@ -134,7 +133,7 @@ impl Planner {
     }
 
     /// Does as [`plan`](Self::plan) would for a call on a `known` path, if it is sure to be sampled
-    /// out, and notes that in its frame. It leaves any other call as it was, and gives `false`.
+    /// out, and gives its `own_skip` and `offered_ns`. It leaves any other call as it was.
     #[inline(always)]
     pub fn passes_over(
         &mut self,
@@ -142,17 +141,16 @@ impl Planner {
         row: RowKey,
         options: &Options,
         from: &CallPath,
-        frame: &mut Frame,
-    ) -> bool {
+        nest: &mut Nest,
+    ) -> Option<(Option<Untimed>, u64)> {
         let KnownPath { path, lottery, .. } = &mut self.known[known];
         if let Some(every) = every_of(options, from) {
-            frame.own_skip = Some(Untimed::SampledOut);
-            return every > 1 && !path.repeats_row && row.site.turns.passes_over(every);
+            let is_left_out = every > 1 && !path.repeats_row && row.site.turns.passes_over(every);
+            return is_left_out.then_some((Some(Untimed::SampledOut), 0));
         }
-        let is_under_budget = row.device.is_some() && budget::share().is_some();
-        let Some(sampler) = self.sampler.as_mut().filter(|_| is_under_budget) else { return false };
-        frame.offered_ns = clock::now();
-        sampler.passes_over(lottery, &mut frame.nest, frame.offered_ns)
+        let (sampler, _, _) = (self.sampler.as_mut()?, row.device?, budget::share()?);
+        let now_ns = clock::now();
+        sampler.passes_over(lottery, nest, now_ns).then_some((None, now_ns))
     }
 
     /// Gives the path of `row` inside `node`, and its index in `known`.

@@ -56,10 +56,11 @@ pub(crate) fn enter(
         drop(local);
         return renew_tally(thread, index, choice);
     };
-    (frame.path, frame.nest, frame.own_skip, frame.offered_ns) = (known.path, outer.nest, None, 0);
-    if outer.skip.is_none() && !planner.passes_over(index, row, options, &outer.path, frame) {
-        return None;
-    }
+    (frame.path, frame.nest) = (known.path, outer.nest);
+    (frame.own_skip, frame.offered_ns) = match outer.skip {
+        Some(_) => (None, 0),
+        None => planner.passes_over(index, row, options, &outer.path, &mut frame.nest)?,
+    };
     frames.top += 1;
     frames.ever += 1;
     (frame.key, frame.kind) = (CallKey(frames.ever << INDEX_BITS | NO_SLOT), kind);
