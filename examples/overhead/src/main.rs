@@ -22,6 +22,8 @@ mod host;
 mod launches;
 #[cfg(target_os = "linux")]
 mod parts;
+#[cfg(target_os = "linux")]
+mod peek;
 #[cfg(all(target_os = "linux", feature = "peers"))]
 mod peers;
 #[cfg(target_os = "linux")]
