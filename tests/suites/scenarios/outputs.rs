@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::process::ExitStatusExt, path::Path, thread, time::Duration};
 
-use gpu_timed_tests::{Gpu, Rows, Scenario, apply, case, tables};
+use gpu_timed_tests::{Gpu, Rows, Scenario, Setting, apply, case, tables};
 
 use crate::support::{Figures, kernel, try_report};
 
@@ -65,8 +65,10 @@ fn the_process_id_rank_and_host_are_filled_in() {
 
 #[apply(case)]
 fn the_json_describes_the_machine_and_lists_sites_that_never_ran() {
-    let outcome = Scenario::new(one_call).simulated().run();
+    let h100 = Setting::MemoryBus { khz: 2_619_000, bits: 5_120 };
+    let outcome = Scenario::new(one_call).set(h100).run();
     let report = outcome.report();
+    assert_eq!(report.machine.devices[0].peak_bytes_per_s, Some(3_352_320_000_000));
     assert_eq!(report.machine.driver.as_deref(), Some("13.2"));
     assert_eq!(report.machine.devices[0].name, "CUDA simulator");
     let row = report.row("kernel");

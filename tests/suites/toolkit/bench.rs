@@ -254,11 +254,9 @@ fn a_rate_is_shown_as_a_share_of_the_devices_peak() {
         assert!(over.contains("small enough for the cache can pass 100%"), "{over}");
         let on_host = Bench::new("host").bytes(8).warm_up(MS).time_limit(MS).run(|| busy(MS));
         assert!(!on_host.unwrap().to_string().contains("of peak"));
-        drop(gpu_timed::span!("any"));
     };
     let h100 = Setting::MemoryBus { khz: 2_619_000, bits: 5_120 };
-    let report = Scenario::new(program).set(h100).run().report();
-    assert_eq!(report.machine.devices[0].peak_bytes_per_s, Some(3_352_320_000_000));
+    Scenario::new(program).set(h100).run();
 }
 
 #[apply(case)]
