@@ -148,8 +148,13 @@ fn each_list_of_holders_adds_up_to_the_devices_figure_and_a_refusal_comes_first(
         assert!(unwrapped(&text).contains(&line), "{line}\n{text}");
     }
 
+    let unheld = json!({ "memory": [{ "device": 0, "peak_bytes": MIB }] });
+    assert!(!with_account([1, 0, 0, 0], &[]).with(unheld).text().contains("Held at the peak"));
+
     let desk = Desk::new();
-    let metrics = desk.save("r.json", &report).stdout("show r.json --format prom");
+    let page = desk.save("r.json", &report).stdout("show r.json --format html");
+    assert!(page.find("Where the time went").unwrap() < page.find("Held at the peak").unwrap());
+    let metrics = desk.stdout("show r.json --format prom");
     for line in [
         "gpu_timed_memory_in_use_bytes{device=\"0\"} 110100480\n",
         "gpu_timed_memory_reserved_bytes{device=\"0\"} 167772160\n",

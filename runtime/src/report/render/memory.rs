@@ -66,7 +66,9 @@ pub(super) fn findings(view: &View) -> Vec<Finding> {
         _ => format!(" on {}", device_name(member, memory.device, &members)),
     };
     // With several devices, each line is about the one that has most.
-    if let Some(it @ (_, memory)) = devices.iter().max_by_key(|(_, memory)| memory.peak_bytes) {
+    if let Some(it @ (_, memory)) = devices.iter().max_by_key(|(_, memory)| memory.peak_bytes)
+        && memory.holders.iter().any(|holder| holder.held_at_peak_bytes > 0)
+    {
         let list = held(view, memory, memory.peak_bytes.unwrap_or(0), |it| it.held_at_peak_bytes);
         lines.push(Finding::new(format!("Held at the peak{}", place(it)), list));
     }

@@ -38,8 +38,8 @@ pub(super) fn render(view: &View) -> String {
     if !bars.is_empty() {
         bars += &std::mem::take(&mut above);
     }
+    above += &section("account", "Where the time went", bars);
     let sections = [
-        section("account", "Where the time went", bars),
         section("flame", "Flame graph", flame::render(fitted)),
         section("functions", "Functions", functions::render(by_site, view)),
         section("kernels", "Kernels, waits and copies", kernels::render(fitted)),
