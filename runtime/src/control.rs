@@ -31,8 +31,9 @@ pub fn snapshot() -> Report {
     control::snapshot()
 }
 
-/// Everything that has finished so far. It never waits for the GPU and stalls no span, so a server
-/// can call it as often as it likes. Calls that are open or on the GPU count as `unfinished`.
+/// Everything that has finished so far. It never waits for the GPU and holds up a span only
+/// briefly, so a server can call it at any time. Calls that are open or on the GPU count as
+/// `unfinished`.
 ///
 /// ```
 /// let earlier = gpu_timed::peek();
