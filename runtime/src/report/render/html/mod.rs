@@ -33,12 +33,11 @@ pub(super) fn render(view: &View) -> String {
     let by_site = by_site.as_ref().unwrap_or(view);
     let fitted = fitted.as_ref().unwrap_or(view);
     let line = |it: &Finding| paragraph("finding", it.subject.trim(), &it.text);
-    let mut above = String::from_iter(findings::above(fitted, false).iter().map(line));
-    let mut bars = account::render(view);
-    if !bars.is_empty() {
-        bars += &std::mem::take(&mut above);
-    }
-    above += &section("account", "Where the time went", bars);
+    let lines = String::from_iter(findings::above(fitted, false).iter().map(line));
+    let above = match account::render(view) {
+        bars if bars.is_empty() => lines,
+        bars => section("account", "Where the time went", bars + &lines),
+    };
     let sections = [
         section("flame", "Flame graph", flame::render(fitted)),
         section("functions", "Functions", functions::render(by_site, view)),
