@@ -5,12 +5,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::rounds::median;
+use crate::rounds::Timing;
 
 const PEEKS: usize = 201;
 
-/// The median, over many peeks, of the longest that `span` took during one.
-pub fn longest_span_ns(span: impl Fn()) -> f64 {
+/// Each round is the longest that `span` took during one peek.
+pub fn longest_span(span: impl Fn()) -> Timing {
     let during_one_peek = |_| {
         thread::scope(|scope| {
             let peek = scope.spawn(gpu_timed::peek);
@@ -23,5 +23,9 @@ pub fn longest_span_ns(span: impl Fn()) -> f64 {
             longest.as_nanos() as f64
         })
     };
-    median((0..PEEKS).map(during_one_peek).collect())
+    Timing {
+        name: "the longest span during another thread's peek()",
+        rounds: (0..PEEKS).map(during_one_peek).collect(),
+        driver_calls: None,
+    }
 }

@@ -23,7 +23,7 @@ impl<'a> Contender<'a> {
 pub struct Timing {
     pub name: &'static str,
     /// The nanoseconds for a call, in each round.
-    rounds: Vec<f64>,
+    pub rounds: Vec<f64>,
     /// Known on the simulator only.
     pub driver_calls: Option<f64>,
 }

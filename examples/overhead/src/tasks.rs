@@ -17,7 +17,7 @@ use gpu_timed_tests::Gpu;
 use crate::{
     calls::assert_all_timed,
     events::Floor,
-    peek::longest_span_ns,
+    peek::longest_span,
     rounds::{Contender, Timing, heading, race, row_of_ratio},
 };
 
@@ -84,15 +84,14 @@ pub fn run() {
     // The few come first, so that they inherit no cost from the many. The two cannot take turns, so
     // each takes turns with the floor.
     let [floor_among_few, among_few @ ..] = among(FEW);
-    let stall_among_few_ns = longest_span_ns(|| plain(&gpu.stream));
+    let stall_among_few = longest_span(|| plain(&gpu.stream));
     let [floor_among_many, among_many @ ..] = among(MANY);
     heading("Among 20,000 open async spans", "× among 10");
     for (few, many) in among_few.iter().zip(&among_many) {
         row_of_ratio(many, many.over(&floor_among_many) / few.over(&floor_among_few), Some(2.0));
     }
-    let stall_ns = longest_span_ns(|| plain(&gpu.stream));
-    let name = "the longest span during another thread's peek()";
-    println!("  {name:<56} {stall_ns:>11.1} {:>11.3}", stall_ns / stall_among_few_ns);
+    let stall = longest_span(|| plain(&gpu.stream));
+    row_of_ratio(&stall, stall.ns() / stall_among_few.ns(), None);
     (0..MANY).for_each(|_| requests.borrow_mut().end_oldest());
     assert_all_timed();
 }
