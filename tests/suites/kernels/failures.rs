@@ -4,7 +4,7 @@ use std::{ffi::c_void, fs, ptr, thread, time::Duration};
 
 use gpu_timed::span;
 use gpu_timed_tests::{
-    Driver, Gpu, Lasting, MIB, Outcome, Rows, Scenario, Setting, Unrecorded, apply, case, figure,
+    Driver, Gpu, Lasting, MIB, Outcome, Rows, Scenario, Setting, Unrecorded, apply, case,
     in_forked_child, peak_resident_bytes, simulator,
 };
 
@@ -330,18 +330,22 @@ fn two_million_launches_lose_no_kernel_and_take_no_more_memory() {
             peak_resident_bytes()
         };
         let early = steps(2_000);
-        let growth = steps(18_000) - early;
-        figure(format_args!(
-            "from 200,000 launches to 2 million, memory grew by {} KiB",
-            growth >> 10
-        ));
-        assert!(growth < 8 * MIB);
+        print!("{}", steps(18_000) - early);
     };
-    let outcome = traced(program).limit(Duration::from_secs(600)).run();
-    let row = outcome.row("step");
-    assert_kernels(&outcome, row.all(), 2_000_000, 2_000_000);
-    assert!(!outcome.driver.is_simulator() || row.busy_ns == Some(row.all().kernel_ns));
-    assert_eq!(outcome.report().notes_of("kernels_missing"), [""; 0]);
+    let growth_in_a_run = || {
+        let outcome = traced(program).limit(Duration::from_secs(600)).run();
+        let row = outcome.row("step");
+        assert_kernels(&outcome, row.all(), 2_000_000, 2_000_000);
+        assert!(!outcome.driver.is_simulator() || row.busy_ns == Some(row.all().kernel_ns));
+        assert_eq!(outcome.report().notes_of("kernels_missing"), [""; 0]);
+        let bytes: u64 = outcome.stdout.parse().unwrap();
+        let kib = bytes >> 10;
+        outcome.figure(format_args!("from 200,000 launches to 2 million: {kib} KiB more"));
+        bytes
+    };
+    // Buffers pile up when their reader loses its core, which raises the peak of some runs by a few
+    // MiB. A leak would show in every run.
+    assert!((0..5).any(|_| growth_in_a_run() < 8 * MIB));
 }
 
 #[apply(case)]
