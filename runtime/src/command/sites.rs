@@ -4,7 +4,9 @@
 //! `impl`, and then by their order in the source. If the reports differ in how many there are, that
 //! order means nothing, and only their file and line can match them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
 
 use crate::report::Report;
 use crate::report::derived::Site;
@@ -27,11 +29,11 @@ enum Position<'a> {
 pub(super) fn keys<'a>(reports: &[&'a Report]) -> Vec<Vec<SiteKey<'a>>> {
     let namesakes = Namesakes::among(reports);
     let groups = Vec::from_iter(reports.iter().map(|report| namesakes.groups_in(report)));
-    let mut sizes: HashMap<Group, BTreeSet<usize>> = HashMap::new();
+    let mut sizes: FxHashMap<Group, BTreeSet<usize>> = FxHashMap::default();
     for (&group, sites) in groups.iter().flatten() {
         sizes.entry(group).or_default().insert(sites.len());
     }
-    let keys_in = |(report, groups): (&&'a Report, &HashMap<Group<'a>, Vec<Site<'a>>>)| {
+    let keys_in = |(report, groups): (&&'a Report, &FxHashMap<Group<'a>, Vec<Site<'a>>>)| {
         let key = |site: Site<'a>| {
             let group = namesakes.group_of(site);
             let position = match groups.get(&group) {
@@ -50,13 +52,13 @@ pub(super) fn keys<'a>(reports: &[&'a Report]) -> Vec<Vec<SiteKey<'a>>> {
 type Group<'a> = (&'a str, Option<&'a str>);
 
 /// The names that several sites of some report share, and whether all their sites give an `impl`.
-struct Namesakes<'a>(HashMap<&'a str, bool>);
+struct Namesakes<'a>(FxHashMap<&'a str, bool>);
 
 impl<'a> Namesakes<'a> {
     fn among(reports: &[&'a Report]) -> Self {
-        let mut shared: HashMap<&str, bool> = HashMap::new();
+        let mut shared: FxHashMap<&str, bool> = FxHashMap::default();
         for report in reports {
-            let mut first: HashMap<&str, Site> = HashMap::with_capacity(report.functions.len());
+            let mut first: FxHashMap<&str, Site> = FxHashMap::default();
             for site in report.functions.iter().map(|row| row.site()) {
                 if *first.entry(site.name).or_insert(site) != site {
                     shared.insert(site.name, true);
@@ -76,9 +78,9 @@ impl<'a> Namesakes<'a> {
     }
 
     /// The sites with a shared name, in the order of the source.
-    fn groups_in(&self, report: &'a Report) -> HashMap<Group<'a>, Vec<Site<'a>>> {
+    fn groups_in(&self, report: &'a Report) -> FxHashMap<Group<'a>, Vec<Site<'a>>> {
         let sites = report.functions.iter().map(|row| row.site());
-        let mut groups: HashMap<Group, Vec<Site>> = HashMap::new();
+        let mut groups: FxHashMap<Group, Vec<Site>> = FxHashMap::default();
         for site in BTreeSet::from_iter(sites.filter(|site| self.0.contains_key(site.name))) {
             groups.entry(self.group_of(site)).or_default().push(site);
         }

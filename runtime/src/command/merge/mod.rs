@@ -3,7 +3,9 @@
 pub(super) mod copies;
 mod notes;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
 
 use super::sites::{self, SiteKey};
 use crate::report::accounts::Accounts;
@@ -18,9 +20,9 @@ type Contribution = (Member, Vec<(usize, Part)>);
 
 pub(super) fn merge(reports: &[&Report]) -> Report {
     let keys = sites::keys(reports);
-    let mut groups: HashMap<(SiteKey, Option<&str>), Vec<&Function>> = HashMap::new();
+    let mut groups: FxHashMap<(SiteKey, Option<&str>), Vec<&Function>> = FxHashMap::default();
     // All rows of a site get one place in the source, though its line may differ between builds.
-    let mut sources: HashMap<SiteKey, Site> = HashMap::new();
+    let mut sources: FxHashMap<SiteKey, Site> = FxHashMap::default();
     for (row, &key) in reports.iter().flat_map(|it| &it.functions).zip(keys.iter().flatten()) {
         groups.entry((key, row.label.as_deref())).or_default().push(row);
         sources.entry(key).and_modify(|site| *site = row.site().min(*site)).or_insert(row.site());
@@ -31,7 +33,7 @@ pub(super) fn merge(reports: &[&Report]) -> Report {
         (key, Function { file, line, in_impl, ..Function::sum(&rows) })
     }));
     rows.sort_by(|(a_key, a), (b_key, b)| (order_of(a), a_key).cmp(&(order_of(b), b_key)));
-    let numbers: HashMap<_, usize> = rows.iter().map(|(key, _)| *key).zip(0..).collect();
+    let numbers: FxHashMap<_, usize> = rows.iter().map(|(key, _)| *key).zip(0..).collect();
 
     let (mut sum, mut contributions) = (ReportSum::default(), Vec::<Contribution>::new());
     for (report, keys) in reports.iter().zip(keys) {

@@ -108,9 +108,9 @@ impl Function {
         let needs_estimates = Basis::CLOCKS.map(|clock| {
             rows.iter().any(|row| clock.estimate(row).is_some_and(|it| it.is_recorded))
         });
-        let mut parts = Vec::from_iter(rows.iter().map(|row| row.made_whole(needs_estimates)));
         // A sum of floats depends on its order.
-        parts.sort_by_key(|row| [row.flops, row.bytes].map(|it| Some(it?.amount.to_bits())));
+        let mut parts = rows.to_vec();
+        parts.sort_by_key(|row| row.whole_work().map(|it| Some(it?.amount.to_bits())));
 
         let Some(first) = rows.iter().min_by_key(|row| row.site()) else { return Self::default() };
         let mut devices = rows.iter().filter_map(|row| row.device);
@@ -123,7 +123,9 @@ impl Function {
             device: devices.next().filter(|&first| devices.all(|device| device == first)),
             ..Self::default()
         };
-        let mut sum = parts.iter().fold(blank, |sum, row| sum.plus(row));
+        // Each row is checked and added in one visit, as a thousand rows do not fit in the cache.
+        let mut sum =
+            parts.iter().fold(blank, |sum, row| sum.plus(&row.made_whole(needs_estimates)));
         let is_mixed =
             rows.iter().any(|row| row.traced.is_some() || row.ran() && row.launched.is_none());
         sum.traced =
@@ -144,12 +146,19 @@ impl Function {
             let (clock, is_needed) = (Basis::CLOCKS[at], needs_estimates[at]);
             Some(clock.times(self)?.made_whole(clock.estimate(self).filter(|_| is_needed)))
         });
-        let from_rate = |rate: Option<f64>| {
-            let ns = self.gpu.as_ref()?.total_ns;
-            Some(Work { amount: rate? * ns as f64 / 1e9, ns })
-        };
-        let flops = self.flops.or_else(|| from_rate(self.flops_per_s));
-        let bytes = self.bytes.or_else(|| from_rate(self.bytes_per_s));
+        let [flops, bytes] = self.whole_work();
         Cow::Owned(Self { gpu, host, flops, bytes, ..self.clone() })
+    }
+
+    /// Its flops and its bytes, from their rates if a file has only those.
+    fn whole_work(&self) -> [Option<Work>; 2] {
+        let from_rate = |rate: Option<f64>| {
+            let (rate, ns) = (rate?, self.gpu.as_ref()?.total_ns);
+            Some(Work { amount: rate * ns as f64 / 1e9, ns })
+        };
+        [
+            self.flops.or_else(|| from_rate(self.flops_per_s)),
+            self.bytes.or_else(|| from_rate(self.bytes_per_s)),
+        ]
     }
 }

@@ -81,15 +81,15 @@ impl Sum for Histogram {
         let (Self(mut sum), mut next) = (self, 0);
         for &(bucket, count) in &other.0 {
             let bucket = bucket.min(Self::BUCKETS as u16 - 1);
-            // Like processes fill like buckets, so the next one is usually the right one.
+            // Both are in order, so one walk finds them all. Only an edited file sends it back.
+            if sum.get(next).is_some_and(|found| found.0 > bucket) {
+                next = 0;
+            }
+            next += sum[next..].iter().take_while(|found| found.0 < bucket).count();
             if sum.get(next).is_none_or(|found| found.0 != bucket) {
-                next = sum.binary_search_by_key(&bucket, |found| found.0).unwrap_or_else(|at| {
-                    sum.insert(at, (bucket, 0));
-                    at
-                });
+                sum.insert(next, (bucket, 0));
             }
             sum[next].1 = sum[next].1.combine(op, &count);
-            next += 1;
         }
         sum.retain(|&(_, count)| count > 0);
         Self(sum)
@@ -165,4 +165,18 @@ fn sketch(&Times { count, min_ns, max_ns, p50_ns, p95_ns, p99_ns, .. }: &Times) 
         placed += calls;
         (Histogram::bucket_of(ns.max(min_ns).min(max_ns)) as u16, calls as u64)
     })))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buckets_add_up_even_if_they_repeat_or_are_out_of_order() {
+        let sum = Histogram(vec![(3, 1), (5, 1), (9, 1)]);
+        let other = Histogram(vec![(5, 2), (5, 1), (12, 1), (1, 4), (9, 2), (4, 1)]);
+        let both = sum.clone().plus(&other);
+        assert_eq!(both.0, [(1, 4), (3, 1), (4, 1), (5, 4), (9, 3), (12, 1)]);
+        assert_eq!(both.minus(&other).0, sum.0);
+    }
 }
