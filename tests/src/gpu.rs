@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use cudarc::{
     driver::{
-        CudaContext, CudaFunction, CudaSlice, CudaStream, DriverError, LaunchConfig, PushKernelArg,
-        sys,
+        CudaContext, CudaFunction, CudaSlice, CudaStream, DevicePtr, DriverError, LaunchConfig,
+        PushKernelArg, result, sys,
     },
     nvrtc::Ptx,
 };
@@ -45,7 +45,7 @@ impl Gpu {
 
     /// In a new context on device 0 that is not the primary one, and is destroyed with its owners.
     pub fn in_created_context() -> Self {
-        cudarc::driver::result::init().expect("CUDA starts");
+        result::init().expect("CUDA starts");
         // SAFETY: the signature is the driver's, and cudarc becomes the context's only owner. Its
         // own constructor exists for some CUDA versions only.
         let context = unsafe {
@@ -97,12 +97,22 @@ impl Gpu {
 
     /// Queues a kernel that runs this long. `u64::MAX` never ends.
     pub fn try_spin_us(&self, us: u64) -> Result<(), DriverError> {
+        self.launch_spin(us, ONE_THREAD)
+    }
+
+    /// As [`Gpu::spin_us`], with this many blocks and threads in each.
+    pub fn spin_shaped_us(&self, us: u64, grid: [u32; 3], block: [u32; 3]) {
+        let shape = LaunchConfig { grid_dim: grid.into(), block_dim: block.into(), ..ONE_THREAD };
+        self.launch_spin(us, shape).expect("the launch");
+    }
+
+    fn launch_spin(&self, us: u64, shape: LaunchConfig) -> Result<(), DriverError> {
         if us > LONGEST_HARMLESS_US {
             require_leave_to_harm();
         }
         let ns = us.saturating_mul(1_000);
         // SAFETY: `spin` takes one `u64` and touches no memory.
-        unsafe { self.stream.launch_builder(&self.spin).arg(&ns).launch(ONE_THREAD) }.map(drop)
+        unsafe { self.stream.launch_builder(&self.spin).arg(&ns).launch(shape) }.map(drop)
     }
 
     pub fn spin_us(&self, us: u64) {
@@ -151,6 +161,26 @@ impl Gpu {
     pub fn alloc_mib(&self, mib: u64) -> CudaSlice<u8> {
         // SAFETY: nothing reads the buffer.
         unsafe { self.stream.alloc((mib * MIB) as usize) }.expect("the allocation")
+    }
+
+    /// Copies this much to pageable memory, and so blocks until the stream has done it.
+    pub fn read_back(&self, bytes: usize) {
+        // SAFETY: any bytes will do.
+        let source = unsafe { self.stream.alloc::<u8>(bytes) }.expect("the allocation");
+        self.stream.clone_dtoh(&source).expect("the copy");
+    }
+
+    /// Copies this much to pinned memory, and waits for the stream.
+    pub fn read_back_pinned(&self, bytes: usize) {
+        // SAFETY: both buffers have that size, and outlive the copy.
+        unsafe {
+            let source = self.stream.alloc::<u8>(bytes).expect("the allocation");
+            let target = result::malloc_host(bytes, 0).expect("pinned memory");
+            let (from, stream) = (source.device_ptr(&self.stream).0, self.stream.cu_stream());
+            sys::cuMemcpyDtoHAsync_v2(target, from, bytes, stream).result().expect("the copy");
+            self.synchronize();
+            result::free_host(target).expect("the free");
+        }
     }
 
     pub fn synchronize(&self) {

@@ -33,6 +33,12 @@ impl Graph {
         }
     }
 
+    /// Gives back what graphs have reserved on this device and no longer use.
+    pub fn trim_memory(gpu: &Gpu) {
+        // SAFETY: it takes no pointer.
+        unsafe { sys::cuDeviceGraphMemTrim(gpu.context().cu_device()) }.result().unwrap();
+    }
+
     pub fn launch(&self, gpu: &Gpu) {
         gpu.context().bind_to_thread().unwrap();
         // SAFETY: the graph and the stream are alive.

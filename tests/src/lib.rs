@@ -25,9 +25,11 @@
 
 #![cfg(target_os = "linux")]
 
+pub mod cupti;
 mod driver;
 mod gpu;
 mod graph;
+mod memory;
 mod outcome;
 mod process;
 mod program;
@@ -41,6 +43,7 @@ pub use driver::{Driver, annotated_plugin, cupti_stand_in, installed_gpu};
 pub use gpu::{Gpu, Hold, MIB, SPIN_PTX};
 pub use graph::Graph;
 pub use macro_rules_attribute::apply;
+pub use memory::{Mapped, Pool, Pooled};
 pub use outcome::{Outcome, Rows, Unrecorded, figure, tables};
 pub use process::{in_forked_child, peak_resident_bytes, resident_kib};
 pub use program::run_if_asked;

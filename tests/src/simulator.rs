@@ -12,6 +12,10 @@ use std::{
 use libloading::Library;
 use serde::{Deserialize, Serialize};
 
+#[path = "../simulator/src/device_memory.rs"]
+mod device_memory;
+pub use device_memory::DeviceMemory;
+
 /// How long an injected failure lasts.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Lasting {
@@ -57,6 +61,8 @@ pub enum Setting {
         khz: u32,
         bits: u32,
     },
+    /// Whether the devices say that they share the host's memory.
+    Integrated(bool),
     /// The length of each stream's queue, or `None` for no limit.
     Queue(Option<usize>),
     /// The time that an event's record takes on the device.
@@ -64,13 +70,20 @@ pub enum Setting {
     ReuseHandles(bool),
     /// The time between a kernel and the work before it.
     KernelGap(Duration),
-    /// The least time from a call to the start of its work.
+    /// The least time from the end of a call to the start of its work.
     Latency(Duration),
-    /// Whether calls take the time that they take on a GPU, on the host and on the device. It
+    /// Whether calls take the time that they take on an H100, on the host and on the device. It
     /// replaces the three times above.
     Costs(bool),
-    /// Calls take the host time that is published for an RTX 4090, and none on the device.
-    Rtx4090HostCosts,
+    /// Multiplies the host's part of those costs.
+    HostScale(f64),
+    /// The host's time for loading a module, with or without costs.
+    LoadTime(Duration),
+    /// Another process has this device for so long, from the end of the work that is queued on it
+    /// now. What is queued later waits.
+    Occupy(usize, Duration),
+    /// CUPTI's record of the next kernel, copy or fill has both its times this much too early.
+    StampEarly(Duration),
     Flaw(Flaw),
     /// While on, no new work starts on any device.
     Stall(bool),
@@ -118,7 +131,11 @@ impl fmt::Display for Setting {
             Self::RecordTime(time) => write!(f, "record_ns={}", time.as_nanos()),
             Self::KernelGap(time) => write!(f, "gap_ns={}", time.as_nanos()),
             Self::Latency(time) => write!(f, "latency_ns={}", time.as_nanos()),
-            Self::Rtx4090HostCosts => write!(f, "costs=rtx4090"),
+            Self::Integrated(on) => write!(f, "integrated={}", switch(on)),
+            Self::HostScale(factor) => write!(f, "host_scale={factor}"),
+            Self::LoadTime(time) => write!(f, "load_ns={}", time.as_nanos()),
+            Self::Occupy(device, time) => write!(f, "occupy={device}:{}", time.as_nanos()),
+            Self::StampEarly(time) => write!(f, "early_ns={}", time.as_nanos()),
             Self::ReuseHandles(on) => write!(f, "reuse_handles={}", switch(on)),
             Self::Costs(on) => write!(f, "costs={}", switch(on)),
             Self::Flaw(Flaw::SlowClock) => write!(f, "flaw=slow_clock"),
@@ -143,9 +160,10 @@ impl fmt::Display for Setting {
 }
 
 /// The simulator's counters, indexed by a driver call's name or by a total's: `calls`,
-/// `synchronisations`, `full_queue_waits`, `live_events`, `peak_events`, `live_streams`,
-/// `live_contexts`, `contexts_created`, `captured_timing_events`, `broken_captures` and
-/// `injected_failures`. Subtract two readings for what happened between them.
+/// `synchronisations`, `full_queue_waits`, `stuck_threads`, `waits_for_stuck_threads`,
+/// `live_events`, `peak_events`, `live_streams`, `live_contexts`, `contexts_created`,
+/// `captured_timing_events`, `broken_captures` and `injected_failures`.
+/// Subtract two readings for what happened between them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Counters(BTreeMap<String, i64>);
 
@@ -185,6 +203,7 @@ impl Sub for Counters {
 struct Controls {
     set: unsafe extern "C" fn(*const c_char) -> bool,
     counters: unsafe extern "C" fn(*mut u8, usize) -> usize,
+    device_memory: extern "C" fn(usize) -> DeviceMemory,
     shield: extern "C" fn(bool) -> bool,
     context_depth: extern "C" fn() -> usize,
 }
@@ -195,6 +214,7 @@ static CONTROLS: LazyLock<Option<Controls>> = LazyLock::new(|| unsafe {
     Some(Controls {
         set: *library.get("cuSimSet").ok()?,
         counters: *library.get("cuSimCounters").ok()?,
+        device_memory: *library.get("cuSimDeviceMemory").ok()?,
         shield: *library.get("cuSimShield").ok()?,
         context_depth: *library.get("cuSimContextDepth").ok()?,
     })
@@ -228,6 +248,18 @@ pub fn counters() -> Counters {
     // SAFETY: the buffer has the length that goes with it.
     let len = unsafe { (controls().counters)(buffer.as_mut_ptr(), buffer.len()) };
     Counters::parse(std::str::from_utf8(&buffer[..len]).expect("counters are text"))
+}
+
+/// Returns once a counter has reached `count`, as `stuck_threads` does when a thread blocks.
+pub fn wait_for(counter: &str, count: i64) {
+    while counters()[counter] < count {
+        std::thread::sleep(Duration::from_micros(200));
+    }
+}
+
+/// The truth about a device's memory.
+pub fn device_memory(device: usize) -> DeviceMemory {
+    (controls().device_memory)(device)
 }
 
 /// What the counters rose by during `work`.

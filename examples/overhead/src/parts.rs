@@ -56,7 +56,7 @@ impl Charging {
         match self {
             _ if !driver.is_simulator() => installed_gpu().expect("the driver has a GPU"),
             Self::All => "the simulator, with costs=on",
-            Self::Rtx4090Host => "the simulator, charging an RTX 4090's published host costs",
+            Self::Rtx4090Host => "the simulator, with costs=on",
         }
     }
 
@@ -66,7 +66,7 @@ impl Charging {
         let program = match self {
             _ if !driver.is_simulator() => program,
             Self::All => program.set(Setting::Costs(true)),
-            Self::Rtx4090Host => program.set(Setting::Rtx4090HostCosts),
+            Self::Rtx4090Host => program.set(Setting::Costs(true)),
         };
         program.run().stdout.clone()
     }

@@ -13,9 +13,9 @@ use crate::{
     callbacks,
     delivery::{self, Buffer, Completed},
     process::{self, DRIVER, SUCCESS, Status, lock, require_started, violation},
-    record::{self, MEMSET, Record},
+    record::{self, CONCURRENT_KERNEL, MEMSET, Record},
     settings::SETTINGS,
-    tool_interface::Queued,
+    tool_interface::{Callback, Kept, Queued, Tracing},
 };
 
 const SERIALISED_KERNEL: u32 = 3;
@@ -37,11 +37,16 @@ static IS_PER_THREAD: LazyLock<AtomicBool> =
 /// By thread, or one for all. A buffer that is not filled comes back only at a flush.
 static FILLING: Mutex<BTreeMap<u64, Buffer>> = Mutex::new(BTreeMap::new());
 
-pub fn add(work: Queued, correlation: u32) {
+pub fn enabled_kinds() -> u64 {
+    ENABLED.load(Relaxed)
+}
+
+/// Makes the work's record, if its kind was on as its call began.
+pub fn add(work: Queued, &Kept { correlation, kinds, .. }: &Kept) {
     static MADE: AtomicU64 = AtomicU64::new(1);
     let mut record = Record { work, correlation, has_times: true };
     let is_unrecorded = SETTINGS.silent || SETTINGS.unrecorded_fills && record.kind() == MEMSET;
-    if ENABLED.load(Relaxed) >> record.kind() & 1 == 0 || is_unrecorded {
+    if kinds >> record.kind() & 1 == 0 || is_unrecorded || IS_FINALIZED.load(Relaxed) {
         return;
     }
     let number = MADE.fetch_add(1, Relaxed);
@@ -93,7 +98,9 @@ fn request_buffer() -> Buffer {
     };
     let (mut memory, mut size, mut most_records) = (ptr::null_mut(), 0, 0);
     // SAFETY: the three pointers are valid.
-    process::call_back(|| unsafe { requested(&mut memory, &mut size, &mut most_records) });
+    process::call_back(Callback::Other, || unsafe {
+        requested(&mut memory, &mut size, &mut most_records)
+    });
     if memory.is_null() {
         violation("declining a buffer can crash CUPTI");
     }
@@ -134,7 +141,7 @@ extern "C" fn cuptiActivityEnable(kind: u32) -> Status {
         _ if record::size(kind).is_none() => process::INVALID_KIND,
         (_, Some(code)) => code,
         (_, None) => {
-            ENABLED.fetch_or(1 << kind, Relaxed);
+            switch(kind, true);
             SUCCESS
         }
     }
@@ -143,8 +150,19 @@ extern "C" fn cuptiActivityEnable(kind: u32) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn cuptiActivityDisable(kind: u32) -> Status {
     require_started("cuptiActivityDisable");
-    ENABLED.fetch_and(!1_u64.checked_shl(kind).unwrap_or(0), Relaxed);
+    switch(kind, false);
     SUCCESS
+}
+
+fn switch(kind: u32, is_on: bool) {
+    let bit = 1_u64.checked_shl(kind).unwrap_or(0);
+    if (enabled_kinds() & bit != 0) == is_on {
+        return;
+    }
+    if kind == CONCURRENT_KERNEL {
+        (DRIVER.set_tracing)(if is_on { Tracing::Recording } else { Tracing::HasRecorded });
+    }
+    ENABLED.fetch_xor(bit, Relaxed);
 }
 
 #[unsafe(no_mangle)]

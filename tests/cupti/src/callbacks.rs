@@ -1,11 +1,10 @@
 //! The one subscriber, and its callbacks for driver calls and for resources.
 
 use std::{
-    cell::Cell,
     ffi::{c_char, c_void},
     ptr,
     sync::{
-        LazyLock, RwLock,
+        LazyLock, Once, RwLock,
         atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
     },
 };
@@ -14,8 +13,9 @@ use crate::{
     activity,
     ids::DRIVER_CALLS,
     process::{self, DRIVER, INVALID_PARAMETER, MULTIPLE_SUBSCRIBERS, Phase, SUCCESS, Status},
+    record::FILLER,
     settings::SETTINGS,
-    tool_interface::{ApiCall, Notice, Tool},
+    tool_interface::{ApiCall, Callback as Site, Notice, Tool, Tracing},
 };
 
 const DOMAIN_DRIVER: u32 = 1;
@@ -44,15 +44,10 @@ static ENABLED_FATAL_ERROR: AtomicBool = AtomicBool::new(false);
 static TOOL: Tool = Tool { entered, exited, notice };
 
 /// The id and the name of each of the simulator's calls.
-static IDS: LazyLock<Vec<Option<(u32, &std::ffi::CStr)>>> = LazyLock::new(|| {
+static IDS: LazyLock<Vec<(u32, &std::ffi::CStr)>> = LazyLock::new(|| {
     let find = |name: &&str| DRIVER_CALLS.iter().copied().find(|(_, it)| it.to_str() == Ok(name));
-    (DRIVER.call_names)().iter().map(find).collect()
+    (DRIVER.call_names)().iter().map(|name| find(name).expect(name)).collect()
 });
-
-thread_local! {
-    static CORRELATION: Cell<u32> = const { Cell::new(0) };
-    static CORRELATION_DATA: Cell<u64> = const { Cell::new(0) };
-}
 
 /// `CUpti_CallbackData`
 #[repr(C)]
@@ -125,16 +120,25 @@ fn disable_all() {
 
 fn invoke<T>(domain: u32, id: u32, data: &T) {
     if switch(domain, id).is_some_and(|switch| switch.load(Relaxed)) {
-        let Some((callback, user_data)) = SUBSCRIBER.read().ok().and_then(|it| *it) else { return };
-        // SAFETY: the data is what the headers give this domain and id.
-        process::call_back(|| unsafe {
-            callback(user_data, domain, id, ptr::from_ref(data).cast())
-        });
+        call_subscriber(Site::Other, domain, id, data);
     }
 }
 
-fn invoke_for_call(call: &ApiCall, result: Option<&i32>) {
-    let Some((id, name)) = IDS[call.index] else { return };
+fn call_subscriber<T>(site: Site, domain: u32, id: u32, data: &T) {
+    let Some((callback, user_data)) = SUBSCRIBER.read().ok().and_then(|it| *it) else { return };
+    // SAFETY: the data is what the headers give this domain and id.
+    process::call_back(site, || unsafe {
+        callback(user_data, domain, id, ptr::from_ref(data).cast())
+    });
+}
+
+/// Each of a call's two callbacks is made if it is enabled by then, so one can come without the other.
+fn invoke_for_call(call: &mut ApiCall, result: Option<&i32>) {
+    let (id, name) = IDS[call.index];
+    if !ENABLED_CALLS[id as usize].load(Relaxed) {
+        return;
+    }
+    call.kept.has_callbacks = true;
     let data = CallbackData {
         site: result.is_some().into(),
         function_name: name.as_ptr(),
@@ -142,28 +146,32 @@ fn invoke_for_call(call: &ApiCall, result: Option<&i32>) {
         function_return_value: result.map_or(ptr::null(), ptr::from_ref),
         symbol_name: ptr::null(),
         context: call.context,
-        context_uid: 1,
-        correlation_data: CORRELATION_DATA.with(Cell::as_ptr),
-        correlation_id: CORRELATION.get(),
+        context_uid: (DRIVER.device_and_id)(call.context).map_or(0, |(_, id)| id),
+        correlation_data: &raw mut call.kept.correlation_data,
+        correlation_id: call.kept.correlation,
     };
-    invoke(DOMAIN_DRIVER, id, &data);
+    let site = if result.is_some() { Site::Exit } else { Site::Other };
+    call_subscriber(site, DOMAIN_DRIVER, id, &data);
 }
 
-fn entered(call: &ApiCall) {
+fn entered(call: &mut ApiCall) {
     // Every call takes an id, asked for or not. They start near the end, so that they wrap around.
     static NEXT: AtomicU32 = AtomicU32::new(u32::MAX - 1_000);
-    CORRELATION.set(NEXT.fetch_add(1, Relaxed));
+    call.kept.correlation = NEXT.fetch_add(1, Relaxed);
+    // CUPTI's headers do not say what it holds before the subscriber writes to it.
+    call.kept.correlation_data = u64::from_ne_bytes([FILLER; 8]);
     invoke_for_call(call, None);
+    call.kept.kinds = activity::enabled_kinds();
 }
 
-fn exited(call: &ApiCall, result: i32) {
+fn exited(call: &mut ApiCall, result: i32) {
     invoke_for_call(call, Some(&result));
 }
 
-fn notice(notice: &Notice) {
+fn notice(call: &ApiCall, notice: &Notice) {
     let (id, node, original) = match *notice {
         Notice::Queued(work) => {
-            activity::add(work, CORRELATION.get());
+            activity::add(work, &call.kept);
             if work.node == 0 || !SETTINGS.announce_replays {
                 return;
             }
@@ -202,6 +210,8 @@ extern "C" fn cuptiSubscribe(
     if !(DRIVER.attach)(&TOOL) {
         process::violation("cuptiSubscribe before cuInit has succeeded");
     }
+    static FIRST: Once = Once::new();
+    FIRST.call_once(|| (DRIVER.set_tracing)(Tracing::Subscribed));
     process::enter(Phase::Started);
     *subscriber = Some((callback, data));
     process::answer(handle, Some(SUBSCRIBER_HANDLE), SUCCESS)

@@ -13,6 +13,7 @@ use crate::{
     process::{self, DRIVER, lock},
     record::Record,
     settings::SETTINGS,
+    tool_interface::Callback,
 };
 
 /// The worker leaves a full buffer alone until another has joined it.
@@ -77,7 +78,7 @@ impl Buffer {
             file.and_then(|mut file| file.write_all(bytes)).expect("the dump is written");
         }
         // SAFETY: it is the client's own buffer, which we do not touch again.
-        process::call_back(|| unsafe {
+        process::call_back(Callback::Other, || unsafe {
             (self.completed)(0, 0, memory, self.size, self.valid_bytes)
         });
     }

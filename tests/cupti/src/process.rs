@@ -9,16 +9,21 @@ use std::{
     time::SystemTime,
 };
 
-use crate::{settings::SETTINGS, tool_interface::Driver};
+use crate::{
+    settings::SETTINGS,
+    tool_interface::{Callback, Driver},
+};
 
 pub type Status = i32;
 pub const SUCCESS: Status = 0;
 pub const INVALID_PARAMETER: Status = 1;
 pub const INVALID_DEVICE: Status = 2;
+pub const INVALID_CONTEXT: Status = 3;
 pub const INVALID_OPERATION: Status = 7;
 pub const OUT_OF_MEMORY: Status = 8;
 pub const MAX_LIMIT_REACHED: Status = 12;
 pub const NOT_INITIALIZED: Status = 15;
+pub const INVALID_STREAM: Status = 20;
 pub const INVALID_KIND: Status = 21;
 pub const MULTIPLE_SUBSCRIBERS: Status = 39;
 
@@ -80,17 +85,17 @@ pub fn require_started(call: &str) {
     violation(&format!("{call} {cause}"));
 }
 
-/// Runs one of the client's callbacks, in which it may not call CUDA or flush.
-pub fn call_back(callback: impl FnOnce()) {
-    let before = (DRIVER.set_in_callback)(true);
+/// Runs one of the client's callbacks, in which it may not flush.
+pub fn call_back(kind: Callback, callback: impl FnOnce()) {
+    let before = (DRIVER.set_callback)(Some(kind));
     callback();
-    (DRIVER.set_in_callback)(before);
+    (DRIVER.set_callback)(before);
 }
 
 pub fn is_in_callback() -> bool {
-    let is_set = (DRIVER.set_in_callback)(false);
-    (DRIVER.set_in_callback)(is_set);
-    is_set
+    let callback = (DRIVER.set_callback)(None);
+    (DRIVER.set_callback)(callback);
+    callback.is_some()
 }
 
 /// Writes a call's result, or gives `failure` if there is none.
@@ -121,7 +126,26 @@ extern "C" fn cuptiGetTimestamp(ns: Option<&mut u64>) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn cuptiGetDeviceId(context: u64, device: Option<&mut u32>) -> Status {
     require_started("cuptiGetDeviceId");
-    answer(device, (DRIVER.device_of)(context), INVALID_DEVICE)
+    answer(device, (DRIVER.device_and_id)(context).map(|(device, _)| device), INVALID_DEVICE)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuptiGetContextId(context: u64, id: Option<&mut u32>) -> Status {
+    require_started("cuptiGetContextId");
+    answer(id, (DRIVER.device_and_id)(context).map(|(_, id)| id), INVALID_CONTEXT)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuptiGetStreamIdEx(
+    context: u64,
+    stream: u64,
+    is_per_thread: u8,
+    id: Option<&mut u32>,
+) -> Status {
+    const PER_THREAD: u64 = 2;
+    require_started("cuptiGetStreamIdEx");
+    let stream = if stream == 0 && is_per_thread != 0 { PER_THREAD } else { stream };
+    answer(id, (DRIVER.stream_id)(context, stream), INVALID_STREAM)
 }
 
 #[unsafe(no_mangle)]

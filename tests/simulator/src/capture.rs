@@ -14,7 +14,8 @@ use crate::{
     },
     stream::{Ordering, Work},
     table::Handle,
-    thread::Thread,
+    thread::{THREAD, Thread},
+    tool::FragileCall,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -101,7 +102,9 @@ impl State {
     pub fn capture_work(&mut self, stream: Handle, work: Work) -> Status<bool> {
         let Some(capture) = self.capture_of(stream)? else { return Ok(false) };
         let capture = self.captures.get(capture);
-        capture.graph.add(work);
+        // Any call is a capture's call for the moment in which it adds a node.
+        drop(FragileCall::begin(THREAD.with(|thread| thread.call.get())));
+        capture.graph.add(work, capture.streams.iter().position(|&it| it == stream).unwrap_or(0));
         if stream != capture.streams[0] && !capture.unjoined.contains(&stream) {
             capture.unjoined.push(stream);
         }

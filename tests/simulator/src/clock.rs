@@ -12,12 +12,14 @@ pub struct Clock {
     pub stalled: bool,
     /// The host's time, if the call in progress has read it.
     pub host_ns: Option<u64>,
+    /// The host's time at which the call in progress may return, or 0.
+    pub busy_until: u64,
     latest: u64,
 }
 
 impl Clock {
     pub const fn new() -> Self {
-        Self { jumped_ns: 0, stalled: false, host_ns: None, latest: 0 }
+        Self { jumped_ns: 0, stalled: false, host_ns: None, busy_until: 0, latest: 0 }
     }
 
     pub fn now(&mut self) -> u64 {
@@ -31,8 +33,13 @@ impl Clock {
         time <= self.latest || (time < AFTER_STALL && time <= self.now())
     }
 
+    pub fn keep_busy(&mut self, ns: u64) {
+        self.busy_until = self.busy_until.max(*self.host_ns.get_or_insert_with(host_ns)) + ns;
+    }
+
+    /// When the call in progress hands its work to the device.
     pub fn earliest_start(&mut self) -> u64 {
-        if self.stalled { AFTER_STALL } else { self.now() }
+        if self.stalled { AFTER_STALL } else { self.now().max(self.busy_until + self.jumped_ns) }
     }
 }
 

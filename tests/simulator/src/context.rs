@@ -29,7 +29,9 @@ pub struct Context {
     pub tail: u64,
     /// When the work that was queued last starts. In one hardware queue, nothing can overtake it.
     pub last_start: u64,
-    pub streams_made: u32,
+    streams_numbered: u32,
+    /// The numbers of the hidden streams that a graph's later branches run on.
+    branch_numbers: Vec<u32>,
     /// From this time on, every call gives this error.
     fault: Option<(u64, Stop)>,
 }
@@ -37,6 +39,19 @@ pub struct Context {
 impl Context {
     pub fn inactive(device: usize) -> Self {
         Self { device, ..Self::default() }
+    }
+
+    pub fn new_stream_number(&mut self) -> u32 {
+        self.streams_numbered += 1;
+        self.streams_numbered
+    }
+
+    pub fn branch_number(&mut self, branch: usize) -> u32 {
+        while self.branch_numbers.len() < branch {
+            let number = self.new_stream_number();
+            self.branch_numbers.push(number);
+        }
+        self.branch_numbers[branch - 1]
     }
 
     pub fn fault_at(&mut self, time: u64, error: Stop) {
@@ -100,7 +115,7 @@ impl State {
         self.modules.remove_where(false, |each| each.context == handle);
         self.functions.remove_where(false, |each| each.context == handle);
         self.captures.remove_where(false, |each| each.context == handle);
-        self.memory.free_context(handle);
+        self.free_context(handle);
         self.settle_frees(|free| free.context == handle);
     }
 

@@ -4,6 +4,7 @@ use std::ffi::c_char;
 
 use crate::{
     call::Call,
+    device_memory::DeviceMemory,
     ffi::{In, Out},
     state::{self, State},
     thread::THREAD,
@@ -19,6 +20,8 @@ impl State {
             ("calls", counters.calls.iter().sum()),
             ("synchronisations", waits.map(|(_, count)| count).sum()),
             ("full_queue_waits", counters.full_queue_waits),
+            ("stuck_threads", self.stuck.threads as u64),
+            ("waits_for_stuck_threads", counters.waits_for_stuck_threads),
             ("live_events", self.events.len() as u64),
             ("peak_events", counters.peak_events),
             ("live_streams", self.streams.values().filter(|stream| stream.created).count() as u64),
@@ -47,6 +50,13 @@ unsafe extern "C" fn cuSimCounters(buffer: Out<u8>, capacity: usize) -> usize {
         let _ = buffer.set_all(text.as_bytes());
     }
     text.len()
+}
+
+/// What is in use on a device. It is all zeros if there is no such device.
+#[unsafe(no_mangle)]
+extern "C" fn cuSimDeviceMemory(device: usize) -> DeviceMemory {
+    let mut state = state::lock();
+    if device < state.devices.len() { state.in_use(device) } else { DeviceMemory::default() }
 }
 
 /// Sets whether injected failures pass this thread's calls by, and returns the old setting.

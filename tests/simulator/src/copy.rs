@@ -4,7 +4,7 @@ use crate::{
     call::entry_points,
     ffi::{In, Out},
     state::State,
-    status::Status,
+    status::{Status, Stop},
     stream::{LEGACY, Work},
     table::Handle,
     thread::Thread,
@@ -14,15 +14,25 @@ use crate::{
 const START_NS: u64 = 1_500;
 /// 89% of the peak that the default clock and bus give, which is about what a real copy reaches.
 const DEVICE_BYTES_PER_NS: u64 = 900;
-const BUS_BYTES_PER_NS: u64 = 25;
 
 impl State {
-    fn transfer(&mut self, thread: &Thread, stream: Handle, operation: Operation) -> Status {
-        let stream = self.resolve(thread, stream)?;
+    /// Gives the transfer's end, unless a capture took it.
+    fn transfer(
+        &mut self,
+        thread: &Thread,
+        on: Handle,
+        operation: Operation,
+    ) -> Status<Option<u64>> {
+        let stream = self.resolve(thread, on)?;
+        let costs = &self.settings.device_costs;
         let moving_ns = match operation {
-            Operation::Upload { bytes }
-            | Operation::Download { bytes }
-            | Operation::PeerCopy { bytes } => bytes / BUS_BYTES_PER_NS,
+            Operation::Upload { bytes, is_pinned: false }
+            | Operation::Download { bytes, is_pinned: false } => {
+                bytes / costs.pageable_bytes_per_ns
+            }
+            Operation::Upload { bytes, .. }
+            | Operation::Download { bytes, .. }
+            | Operation::PeerCopy { bytes } => bytes / costs.pinned_bytes_per_ns,
             Operation::Copy { bytes } | Operation::Batch { bytes, .. } => {
                 2 * bytes / DEVICE_BYTES_PER_NS
             }
@@ -31,7 +41,7 @@ impl State {
         };
         let length_ns = thread.work_ns.get().unwrap_or(START_NS + moving_ns);
         let work = Work::lasting(length_ns).doing(operation);
-        self.submit(stream, Work { starts_at: thread.work_at_ns.get(), ..work }).map(drop)
+        self.submit(stream, Work { starts_at: thread.work_at_ns.get(), ..work })
     }
 
     fn read(&mut self, address: u64, len: usize) -> Status<Vec<u8>> {
@@ -85,25 +95,43 @@ impl State {
     }
 
     fn upload(&mut self, thread: &Thread, on: Handle, to: u64, from: In<u8>, len: usize) -> Status {
-        self.transfer(thread, on, Operation::Upload { bytes: len as u64 })?;
+        let is_pinned = self.memory.is_pinned(from.address());
+        self.transfer(thread, on, Operation::Upload { bytes: len as u64, is_pinned })?;
         self.write(to, from.slice(len)?)
     }
 
-    /// Waits for the stream even when asked not to, as a copy into pageable memory does.
+    /// Returns before the copy's end only if it is asked to, by naming a stream, and the target is
+    /// pinned. A replay's copy, whose start is given, never waits.
     fn download(
         &mut self,
         thread: &Thread,
-        on: Handle,
+        on: Option<Handle>,
         to: Out<u8>,
         from: u64,
         len: usize,
     ) -> Status {
-        let stream = self.resolve(thread, on)?;
-        if thread.work_at_ns.get().is_none() {
-            self.wait_for_stream(thread, stream)?;
+        let queued = thread.awaited_copy.take();
+        let stream = self.resolve(thread, on.unwrap_or(LEGACY))?;
+        let is_pinned = self.memory.is_pinned(to.address());
+        let end = if let Some(end) = queued {
+            end
+        } else {
+            let waits = (on.is_none() || !is_pinned) && thread.work_at_ns.get().is_none();
+            if waits {
+                self.idle_at(thread, stream)?;
+            }
+            let operation = Operation::Download { bytes: len as u64, is_pinned };
+            let end = self.transfer(thread, stream, operation)?;
+            to.set_all(&self.read(from, len)?)?;
+            let Some(end) = end.filter(|_| waits) else { return Ok(()) };
+            self.moment(end)
+        };
+        let until = self.time_of(end);
+        if self.clock.has_passed(until) {
+            return self.finish_wait(stream);
         }
-        self.transfer(thread, on, Operation::Download { bytes: len as u64 })?;
-        to.set_all(&self.read(from, len)?)
+        thread.awaited_copy.set(Some(end));
+        Err(if is_pinned { Stop::Wait(until) } else { Stop::Stuck(until) })
     }
 
     fn copy(&mut self, thread: &Thread, on: Handle, to: u64, from: u64, len: usize) -> Status {
@@ -148,11 +176,11 @@ entry_points! {
     }
 
     fn cuMemcpyDtoH_v2(to: Out<u8>, from: u64, len: usize) {
-        state.download(thread, LEGACY, to, from, len)
+        state.download(thread, None, to, from, len)
     }
 
     fn cuMemcpyDtoHAsync_v2(to: Out<u8>, from: u64, len: usize, stream: Handle) {
-        state.download(thread, stream, to, from, len)
+        state.download(thread, Some(stream), to, from, len)
     }
 
     fn cuMemcpyDtoD_v2(to: u64, from: u64, len: usize) {
@@ -179,7 +207,7 @@ entry_points! {
         let queued = lens.slice(count).and_then(|lens| {
             lens.chunks(4).try_for_each(|lens| {
                 let (bytes, copies) = (lens.iter().sum::<usize>() as u64, lens.len() as u64);
-                state.transfer(thread, stream, Operation::Batch { bytes, copies })
+                state.transfer(thread, stream, Operation::Batch { bytes, copies }).map(drop)
             })
         });
         state.settings.queue = queue;

@@ -2,6 +2,7 @@
 
 use crate::{
     call::entry_points,
+    costs::TIMING_RECORD_NS,
     ffi::Out,
     settings::Flaw,
     state::State,
@@ -9,13 +10,12 @@ use crate::{
         CAPTURED_EVENT, INVALID_HANDLE, INVALID_VALUE, NOT_READY, STREAM_CAPTURE_ISOLATION, Status,
         Stop, require,
     },
-    stream::Work,
+    stream::{Content, Work},
     table::Handle,
     thread::Thread,
 };
 
 const DISABLE_TIMING: u32 = 2;
-const RESOLUTION_NS: u64 = 512;
 
 #[derive(Clone, Copy)]
 enum Record {
@@ -48,7 +48,10 @@ impl State {
     /// When the event completes, if it was recorded. Asking breaks a capture that holds it.
     fn completion(&mut self, thread: &Thread, event: Event) -> Status<Option<u64>> {
         match event.record {
-            Record::Captured { capture, .. } => Err(self.break_capture(capture, CAPTURED_EVENT)),
+            Record::Captured { capture, .. } if self.captures.find(capture).is_some() => {
+                Err(self.break_capture(capture, CAPTURED_EVENT))
+            }
+            Record::Captured { .. } => Err(INVALID_VALUE),
             Record::Never => self.check_capture_mode(thread).map(|()| None),
             Record::Queued { time, .. } => self.check_capture_mode(thread).map(|()| Some(time)),
         }
@@ -60,13 +63,14 @@ impl State {
         require(start.timing && end.timing && start.context == end.context, INVALID_HANDLE)?;
         let (start, end) = times.ok_or(INVALID_HANDLE)?;
         require(self.clock.has_passed(start.max(end)), NOT_READY)?;
-        let ticks = (end / RESOLUTION_NS) as i64 - (start / RESOLUTION_NS) as i64;
+        let step_ns = self.settings.device_costs.step_ns;
+        let ticks = (end / step_ns) as i64 - (start / step_ns) as i64;
         let scale = match self.settings.flaw {
             Some(Flaw::SlowClock) => 0.5e-6,
             Some(Flaw::BackwardsClock) => -1e-6,
             _ => 1e-6,
         };
-        Ok((ticks as f64 * RESOLUTION_NS as f64 * scale) as f32)
+        Ok((ticks as f64 * step_ns as f64 * scale) as f32)
     }
 }
 
@@ -99,8 +103,13 @@ entry_points! {
                 Record::Captured { stream, capture }
             }
             None => {
-                let record_ns = if timing { state.settings.device_costs.record_ns } else { 0 };
- let time = state.submit(stream, Work::lasting(record_ns))?;
+                let mut work = Work::default();
+                if timing {
+                    state.charge(TIMING_RECORD_NS);
+                    work.duration_ns = state.settings.device_costs.record_ns;
+                    work.content = Content::TimingRecord;
+                }
+                let time = state.submit(stream, work)?;
                 Record::Queued { stream, time: time.expect("the stream is not capturing") }
             }
         };

@@ -1,13 +1,27 @@
 //! The pointers that callers pass. Only a C caller makes one, and it vouches for the memory.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, c_char, c_void};
 
 use crate::status::{INVALID_VALUE, Status, require};
 
 /// Where a call puts a result.
 #[repr(transparent)]
-#[derive(Clone, Copy)]
 pub struct Out<T>(*mut T);
+
+impl<T> Clone for Out<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Out<T> {}
+
+impl Out<c_void> {
+    /// For a result whose type depends on another argument.
+    pub fn cast<T>(self) -> Out<T> {
+        Out(self.0.cast())
+    }
+}
 
 impl<T: Copy> Out<T> {
     pub fn set(self, value: T) -> Status {
@@ -29,6 +43,10 @@ impl<T: Copy> Out<T> {
     pub fn is_null(self) -> bool {
         self.0.is_null()
     }
+
+    pub fn address(self) -> usize {
+        self.0.addr()
+    }
 }
 
 /// What a call reads.
@@ -39,6 +57,10 @@ pub struct In<T>(*const T);
 impl<T: Copy> In<T> {
     pub fn get(self) -> Status<T> {
         Ok(self.slice(1)?[0])
+    }
+
+    pub fn address(self) -> usize {
+        self.0.addr()
     }
 
     pub fn slice(&self, len: usize) -> Status<&[T]> {

@@ -92,21 +92,25 @@ impl State {
         let [grid, block] = sides.map(volume);
         require(grid > 0 && (1..=1024).contains(&block), INVALID_VALUE)?;
         let work = match function.behaviour {
-            Behaviour::Spin => Work::lasting(arguments.get()?.get()?),
+            Behaviour::Spin => {
+                let asked_ns: u64 = arguments.get()?.get()?;
+                Work::lasting(asked_ns.saturating_add(self.settings.device_costs.empty_kernel_ns))
+            }
             Behaviour::Fault => Work { fault: Some(ILLEGAL_ADDRESS), ..Work::lasting(LAUNCH_NS) },
             Behaviour::Modelled => {
                 let modelled_ns = LAUNCH_NS + grid.saturating_mul(block) / THREADS_PER_NS;
                 Work::lasting(thread.work_ns.get().unwrap_or(modelled_ns))
             }
         };
-        let work = work.doing(Operation::Kernel { name: function.name });
-        let gap_ns = if is_dependent { 0 } else { self.settings.device_costs.gap_ns };
+        let [grid, block] = sides;
+        let work = work.doing(Operation::Kernel { name: function.name, grid, block });
         let starts_at = thread.work_at_ns.get();
-        self.submit(stream, Work { gap_ns, is_dependent, starts_at, ..work }).map(drop)
+        self.submit(stream, Work { is_dependent, starts_at, ..work }).map(drop)
     }
 
     fn load_module(&mut self, thread: &Thread, image: &str) -> Status<Handle> {
         let context = self.current(thread)?;
+        self.clock.keep_busy(self.settings.load_ns);
         let cubin_or_fatbin = image.starts_with("\x7fELF") || image.starts_with("P\u{fffd}U");
         if cubin_or_fatbin {
             return Ok(self.modules.insert(Module { context, entries: None }));

@@ -2,6 +2,7 @@
 
 use crate::{
     call::entry_points,
+    costs::{FIRST_ALLOCATION_NS, resizing_ns},
     ffi::{In, Out},
     settings::Flaw,
     state::State,
@@ -11,6 +12,8 @@ use crate::{
 };
 
 const CHUNK_BYTES: u64 = 32 << 20;
+/// The most that one allocation can add to a pool of the host's memory.
+const HOST_BYTES: u64 = 64 << 30;
 
 const RELEASE_THRESHOLD: i32 = 4;
 const RESERVED: i32 = 5;
@@ -27,17 +30,19 @@ pub struct Unsettled {
 
 #[derive(Default)]
 pub struct Pool {
-    pub device: usize,
+    /// `None` for a pool of the host's memory.
+    pub device: Option<usize>,
     pub reserved: u64,
     reserved_high: u64,
-    used: u64,
+    pub used: u64,
     used_high: u64,
     release_threshold: u64,
+    has_allocated: bool,
     unsettled: Vec<Unsettled>,
 }
 
 impl Pool {
-    pub fn new(device: usize) -> Self {
+    pub fn new(device: Option<usize>) -> Self {
         Self { device, ..Self::default() }
     }
 
@@ -49,9 +54,12 @@ impl Pool {
         self.used + if late_free { self.unsettled_bytes() } else { 0 }
     }
 
-    fn trim_to(&mut self, keep: u64) {
+    /// Gives the time that this takes on an H100.
+    fn trim_to(&mut self, keep: u64) -> u64 {
         let keep = keep.min(self.reserved).max(self.used + self.unsettled_bytes());
-        self.reserved = self.reserved.min(keep.next_multiple_of(CHUNK_BYTES));
+        let released = self.reserved.saturating_sub(keep.next_multiple_of(CHUNK_BYTES));
+        self.reserved -= released;
+        if released > 0 { resizing_ns(released) } else { 0 }
     }
 
     pub fn free(&mut self, context: Handle, stream: Handle, bytes: u64) {
@@ -65,10 +73,15 @@ impl Pool {
 
 impl State {
     pub fn allocate_from(&mut self, pool: Handle, stream: Handle, bytes: u64) -> Status {
-        let device = self.pools.get(pool).device;
-        let available = self.free_bytes(device);
+        let &mut Pool { device, reserved, used, has_allocated, .. } = self.pools.get(pool);
+        if let lacking @ 1.. = bytes.saturating_sub(reserved - used) {
+            let available = device.map_or(HOST_BYTES, |device| self.free_bytes(device));
+            require(lacking <= available, OUT_OF_MEMORY)?;
+            self.charge(resizing_ns(lacking.next_multiple_of(CHUNK_BYTES)));
+            self.charge(if has_allocated { 0 } else { FIRST_ALLOCATION_NS });
+        }
         let pool = self.pools.get(pool);
-        require(bytes <= available + pool.reserved - pool.used, OUT_OF_MEMORY)?;
+        pool.has_allocated = true;
         // A stream reuses what it has freed without waiting.
         if let Some(free) = pool.unsettled.iter_mut().find(|free| free.stream == stream) {
             free.bytes = free.bytes.saturating_sub(bytes);
@@ -82,10 +95,12 @@ impl State {
 
     /// The host has waited for these frees, so the pools give back what is over their thresholds.
     pub fn settle_frees(&mut self, waited_for: impl Fn(&Unsettled) -> bool) {
+        let mut trimming_ns: u64 = 0;
         for pool in self.pools.values() {
             pool.unsettled.retain(|free| !waited_for(free));
-            pool.trim_to(pool.release_threshold);
+            trimming_ns += pool.trim_to(pool.release_threshold);
         }
+        self.charge(trimming_ns);
     }
 
     pub fn require_pools(&self) -> Status {
@@ -116,23 +131,20 @@ entry_points! {
 
     fn cuDeviceSetMemPool(device: i32, pool: Handle) {
         state.require_pools()?;
-        require(pool != 0 && state.pools.get(pool).device == device as usize, INVALID_VALUE)?;
+        require(pool != 0 && state.pools.get(pool).device == Some(device as usize), INVALID_VALUE)?;
         state.device(device)?.current_pool = pool;
         Ok(())
     }
 
-    // `CUmemPoolProps` starts with the allocation's type, the handle types and the location.
     fn cuMemPoolCreate(pool: Out<Handle>, properties: In<[i32; 4]>) {
         state.require_pools()?;
-        let [1, _, 1, device] = properties.get()? else { return Err(INVALID_VALUE) };
-        state.device(device)?;
-        pool.set(state.pools.insert(Pool::new(device as usize)))
+        let device = state.location(properties.get()?)?;
+        pool.set(state.pools.insert(Pool::new(device)))
     }
 
     fn cuMemPoolDestroy(pool: Handle) {
-        let device = &mut state.devices[state.pools.get(pool).device];
-        require(device.default_pool != pool, INVALID_VALUE)?;
-        if device.current_pool == pool {
+        require(state.devices.iter().all(|device| device.default_pool != pool), INVALID_VALUE)?;
+        for device in state.devices.iter_mut().filter(|device| device.current_pool == pool) {
             device.current_pool = device.default_pool;
         }
         state.pools.remove(pool, false);
@@ -166,6 +178,8 @@ entry_points! {
     }
 
     fn cuMemPoolTrimTo(pool: Handle, keep: u64) {
-        state.pool_for_attribute(thread, pool).map(|pool| pool.trim_to(keep))
+        let trimming_ns = state.pool_for_attribute(thread, pool)?.trim_to(keep);
+        state.charge(trimming_ns);
+        Ok(())
     }
 }

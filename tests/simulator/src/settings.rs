@@ -2,12 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{
-    call::Call,
-    costs::{Costs, DeviceCosts},
-    failure::Failure,
-    state::State,
-};
+use crate::{call::Call, costs::DeviceCosts, failure::Failure, state::State};
 
 /// A way in which the simulator breaks CUDA's rules on purpose, to test a self-check.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,7 +32,15 @@ pub struct Settings {
     pub capability: i32,
     pub memory_khz: i32,
     pub bus_bits: i32,
+    pub is_integrated: bool,
     pub queue: usize,
+    /// Whether calls take an H100's time on the host, and how many times that.
+    pub has_costs: bool,
+    pub host_scale: f64,
+    /// The host's time for loading a module.
+    pub load_ns: u64,
+    /// By how much the times of the next piece of work are too early in a tool's record.
+    pub early_ns: u64,
     pub device_costs: DeviceCosts,
     pub reuse_handles: bool,
     pub flaw: Option<Flaw>,
@@ -60,7 +63,12 @@ impl Settings {
         capability: 89,
         memory_khz: 10_501_000,
         bus_bits: 384,
-        queue: 1024,
+        is_integrated: false,
+        queue: 1022,
+        has_costs: false,
+        host_scale: 1.0,
+        load_ns: 0,
+        early_ns: 0,
         device_costs: DeviceCosts::FREE,
         reuse_handles: true,
         flaw: None,
@@ -68,11 +76,6 @@ impl Settings {
         delay: None,
         has_one_queue: false,
     };
-
-    fn charge(&mut self, costs: Costs) {
-        costs.charge_on_the_host();
-        self.device_costs = costs.on_the_device();
-    }
 }
 
 fn switch(value: &str) -> Option<bool> {
@@ -99,9 +102,14 @@ impl State {
             ("capability", _) => settings.capability = value.parse().ok()?,
             ("memory_khz", _) => settings.memory_khz = value.parse().ok()?,
             ("bus_bits", _) => settings.bus_bits = value.parse().ok()?,
+            ("integrated", _) => settings.is_integrated = switch(value)?,
             ("queue", "unlimited") => settings.queue = usize::MAX,
             ("queue", _) => settings.queue = value.parse().ok().filter(|&length| length > 0)?,
-            ("record_ns", _) => settings.device_costs.record_ns = value.parse().ok()?,
+            ("record_ns", _) => {
+                let costs = &mut settings.device_costs;
+                costs.record_ns = value.parse().ok()?;
+                costs.first_record_ns = costs.record_ns;
+            }
             ("gap_ns", _) => settings.device_costs.gap_ns = value.parse().ok()?,
             ("latency_ns", _) => settings.device_costs.latency_ns = value.parse().ok()?,
             ("reuse_handles", _) => settings.reuse_handles = switch(value)?,
@@ -116,9 +124,22 @@ impl State {
             ("flaw", "no_high_mark") => settings.flaw = Some(Flaw::NoHighMark),
             ("flaw", "no_relaxed_mode") => settings.flaw = Some(Flaw::NoRelaxedMode),
             ("flaw", "early_shutdown") => settings.flaw = Some(Flaw::EarlyShutdown),
-            ("costs", "off") => settings.charge(Costs::Free),
-            ("costs", "rtx4090") => settings.charge(Costs::Rtx4090),
-            ("costs", "on") => settings.charge(Costs::All),
+            ("costs", _) => {
+                settings.has_costs = switch(value)?;
+                settings.device_costs =
+                    if settings.has_costs { DeviceCosts::H100 } else { DeviceCosts::FREE };
+                self.price_calls();
+            }
+            ("host_scale", _) => {
+                settings.host_scale = value.parse().ok().filter(|it| (0.0..1e6).contains(it))?;
+                self.price_calls();
+            }
+            ("load_ns", _) => settings.load_ns = value.parse().ok()?,
+            ("early_ns", _) => settings.early_ns = value.parse().ok()?,
+            ("occupy", _) => {
+                let (device, ns) = value.split_once(':')?;
+                self.occupy(device.parse().ok()?, ns.parse().ok()?)?;
+            }
             ("stall", "on") => self.clock.stalled = true,
             ("stall", "off") => self.release(),
             ("jump_ns", _) => self.clock.jumped_ns += value.parse::<u64>().ok()?,

@@ -8,7 +8,7 @@ use std::{
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 use crate::{
-    call::Call,
+    call::{Call, Stuck},
     capture::Capture,
     clock::{AFTER_STALL, Clock, NEVER},
     context::Context,
@@ -17,11 +17,13 @@ use crate::{
     failure::Failure,
     graph::Graph,
     kernel::{Function, Module},
+    mapping::Block,
     memory::Memory,
     pool::Pool,
     settings::Settings,
     stream::Stream,
     table::{Kind, Table},
+    tool_interface::{Moment, Tracing},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +41,7 @@ pub struct Counters {
     pub broken_captures: u64,
     pub injected_failures: u64,
     pub full_queue_waits: u64,
+    pub waits_for_stuck_threads: u64,
 }
 
 pub struct State {
@@ -47,6 +50,9 @@ pub struct State {
     pub failures: Vec<Failure>,
     pub counters: Counters,
     pub clock: Clock,
+    pub stuck: Stuck,
+    pub tracing: Tracing,
+    pub streams_made: u64,
     /// For each stall that has ended, when the work queued during it started.
     pub releases: Vec<u64>,
     pub devices: Vec<Device>,
@@ -55,12 +61,15 @@ pub struct State {
     pub streams: Table<Stream>,
     pub events: Table<Event>,
     pub pools: Table<Pool>,
+    pub blocks: Table<Block>,
     pub modules: Table<Module>,
     pub functions: Table<Function>,
     pub captures: Table<Capture>,
     pub graphs: Table<Graph>,
     pub executables: Table<Graph>,
 }
+
+pub type Locked = SpinMutexGuard<'static, State>;
 
 static STATE: SpinMutex<State> = SpinMutex::new(State {
     phase: Phase::Loaded,
@@ -74,8 +83,12 @@ static STATE: SpinMutex<State> = SpinMutex::new(State {
         broken_captures: 0,
         injected_failures: 0,
         full_queue_waits: 0,
+        waits_for_stuck_threads: 0,
     },
     clock: Clock::new(),
+    stuck: Stuck { threads: 0, times_clear: 0 },
+    tracing: Tracing::Never,
+    streams_made: 0,
     releases: Vec::new(),
     devices: Vec::new(),
     memory: Memory::new(),
@@ -83,6 +96,7 @@ static STATE: SpinMutex<State> = SpinMutex::new(State {
     streams: Table::new(Kind::Stream),
     events: Table::new(Kind::Event),
     pools: Table::new(Kind::Pool),
+    blocks: Table::new(Kind::Block),
     modules: Table::new(Kind::Module),
     functions: Table::new(Kind::Function),
     captures: Table::new(Kind::Capture),
@@ -92,14 +106,14 @@ static STATE: SpinMutex<State> = SpinMutex::new(State {
 
 /// A spin lock costs one atomic operation where a mutex costs two, and is held for nanoseconds.
 #[inline]
-pub fn lock() -> SpinMutexGuard<'static, State> {
+pub fn lock() -> Locked {
     let mut state = STATE.try_lock().unwrap_or_else(lock_contended);
     state.clock.host_ns = None;
     state
 }
 
 /// For exit handlers: a signal handler may have called `exit` in the middle of a driver call.
-pub fn lock_unless_stuck() -> Option<SpinMutexGuard<'static, State>> {
+pub fn lock_unless_stuck() -> Option<Locked> {
     static IS_STUCK: AtomicBool = AtomicBool::new(false);
     let start = Instant::now();
     while !IS_STUCK.load(Relaxed) && start.elapsed() < Duration::from_secs(2) {
@@ -113,7 +127,7 @@ pub fn lock_unless_stuck() -> Option<SpinMutexGuard<'static, State>> {
 }
 
 #[cold]
-fn lock_contended() -> SpinMutexGuard<'static, State> {
+fn lock_contended() -> Locked {
     let start = Instant::now();
     loop {
         for _ in 0..200 {
@@ -145,9 +159,22 @@ impl State {
         self.clock.stalled = false;
     }
 
+    /// A time on the GPU's clock, in a form that outlasts the end of a stall.
+    pub fn moment(&self, ns: u64) -> Moment {
+        Moment { ns, stalls: self.releases.len() }
+    }
+
+    pub fn time_of(&self, Moment { ns, stalls }: Moment) -> u64 {
+        match self.releases.get(stalls) {
+            Some(release) if (AFTER_STALL..NEVER).contains(&ns) => ns - AFTER_STALL + release,
+            _ => ns,
+        }
+    }
+
     fn for_each_end(&mut self, mut visit: impl FnMut(&mut u64)) {
         self.streams.values().flat_map(Stream::times).for_each(&mut visit);
         self.contexts.values().flat_map(Context::times).for_each(&mut visit);
+        self.devices.iter_mut().flat_map(Device::times).for_each(&mut visit);
         self.events.values().filter_map(Event::time).for_each(&mut visit);
     }
 }

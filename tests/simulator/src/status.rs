@@ -10,6 +10,8 @@ pub enum Stop {
     Error(i32),
     /// The call blocks until this time on the GPU's clock, and then starts again.
     Wait(u64),
+    /// The same, and other threads cannot create events or streams meanwhile.
+    Stuck(u64),
 }
 
 pub type Status<T = ()> = Result<T, Stop>;

@@ -6,18 +6,19 @@ use crate::{
     call::entry_points,
     clock::{AFTER_STALL, NEVER},
     ffi::Out,
+    graph_memory::MemoryNode,
     state::State,
     status::{
         INVALID_HANDLE, INVALID_VALUE, NOT_READY, STREAM_CAPTURE_UNSUPPORTED, Status, Stop, require,
     },
     table::Handle,
     thread::Thread,
-    tool,
+    tool::{self, Place},
     tool_interface::Operation,
 };
 
 pub const LEGACY: Handle = 1;
-const PER_THREAD: Handle = 2;
+pub const PER_THREAD: Handle = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ordering {
@@ -43,7 +44,8 @@ pub struct Stream {
     tail: u64,
     /// How long before that a dependent kernel may start.
     lead_ns: u64,
-    /// When each piece of work that may be unfinished ends.
+    ends_in_record: bool,
+    /// When each launch and timing record that may be unfinished ends.
     queue: VecDeque<u64>,
     blocked: bool,
 }
@@ -58,8 +60,6 @@ impl Stream {
 #[derive(Clone, Copy, Default)]
 pub struct Work {
     pub duration_ns: u64,
-    /// The least time between the work before it and its start.
-    pub gap_ns: u64,
     pub not_before: u64,
     /// A recorded start, which overrides every rule.
     pub starts_at: Option<u64>,
@@ -70,11 +70,14 @@ pub struct Work {
     pub content: Content,
 }
 
-/// What a tool sees of some work.
 #[derive(Clone, Copy, Default)]
 pub enum Content {
+    /// A wait for an event, or a record without timing. It takes no room in the queue.
     #[default]
     Nothing,
+    TimingRecord,
+    /// Only in a graph.
+    Memory(MemoryNode),
     Operation(Operation),
     Graph(Handle),
 }
@@ -101,11 +104,10 @@ impl Work {
 
 impl State {
     pub fn add_stream(&mut self, context: Handle, ordering: Ordering, created: bool) -> Handle {
-        // The count of calls never repeats, and no call adds two streams.
-        let id = self.counters.calls.iter().sum();
-        let streams_made = &mut self.contexts.get(context).streams_made;
-        *streams_made += 1;
-        let number = *streams_made;
+        self.streams_made += 1;
+        // Far from its number, since on a GPU the two are equal only by chance.
+        let id = 1_000_000 + self.streams_made;
+        let number = self.contexts.get(context).new_stream_number();
         self.streams.insert(Stream {
             context,
             ordering,
@@ -116,6 +118,7 @@ impl State {
             priority: 0,
             tail: 0,
             lead_ns: 0,
+            ends_in_record: false,
             queue: VecDeque::new(),
             blocked: false,
         })
@@ -129,16 +132,22 @@ impl State {
             return self.check_fault(context).map(|()| handle);
         }
         let current = self.current(thread)?;
+        Ok(self.default_stream(thread, current, handle))
+    }
+
+    /// The legacy stream of an active context, or this thread's own there.
+    #[inline]
+    pub fn default_stream(&mut self, thread: &Thread, current: Handle, handle: Handle) -> Handle {
         let context = self.contexts.get(current);
         if handle != PER_THREAD {
-            return Ok(context.legacy_stream);
+            return context.legacy_stream;
         }
         if let Some(&stream) = context.per_thread_streams.get(&thread.id()) {
-            return Ok(stream);
+            return stream;
         }
         let stream = self.add_stream(current, Ordering::Blocking, false);
         self.contexts.get(current).per_thread_streams.insert(thread.id(), stream);
-        Ok(stream)
+        stream
     }
 
     /// When the work ends that new work on this stream has to wait for.
@@ -152,28 +161,48 @@ impl State {
         })
     }
 
+    /// The least time between the work before it and its start.
+    fn gap_ns(&mut self, stream: Handle, work: &Work) -> u64 {
+        let follows_record = self.streams.get(stream).ends_in_record;
+        let costs = &self.settings.device_costs;
+        match work.content {
+            Content::TimingRecord if !follows_record => costs.first_record_ns - costs.record_ns,
+            // A record between two dependent kernels ends their overlap.
+            Content::Operation(Operation::Kernel { .. })
+                if follows_record || !work.is_dependent =>
+            {
+                costs.gap_ns + self.traced_gap_ns()
+            }
+            _ => 0,
+        }
+    }
+
     /// Queues work and returns when it will end, or `None` if a capture took it instead.
     pub fn submit(&mut self, handle: Handle, work: Work) -> Status<Option<u64>> {
         if self.capture_work(handle, work)? {
             return Ok(None);
         }
-        self.wait_for_room(handle)?;
-        let mut arrival = self.clock.earliest_start() + self.settings.device_costs.latency_ns;
-        if self.settings.has_one_queue {
-            arrival = arrival.max(self.contexts.get(self.streams.get(handle).context).last_start);
+        let takes_room = !matches!(work.content, Content::Nothing);
+        if takes_room {
+            self.wait_for_room(handle)?;
         }
-        let start =
-            self.ready_at(handle).saturating_add(work.gap_ns).max(work.not_before).max(arrival);
-        let start = work.starts_at.unwrap_or(start);
+        let mut arrival = self.clock.earliest_start() + self.settings.device_costs.latency_ns;
+        let context = self.contexts.get(self.streams.get(handle).context);
+        arrival = arrival.max(self.devices[context.device].occupied_until);
+        if self.settings.has_one_queue {
+            arrival = arrival.max(context.last_start);
+        }
+        let ready = self.ready_at(handle).saturating_add(self.gap_ns(handle, &work));
+        let start = work.starts_at.unwrap_or(ready.max(work.not_before).max(arrival));
         let end = if work.is_endless() { NEVER } else { start.saturating_add(work.duration_ns) };
         match work.content {
             _ if !tool::is_attached() => {}
-            Content::Nothing => {}
+            Content::Nothing | Content::TimingRecord | Content::Memory(_) => {}
             Content::Operation(operation) => {
                 let &mut Stream { tail, lead_ns, .. } = self.streams.get(handle);
                 let is_early = work.is_dependent && start == tail && start != NEVER;
                 let start = if is_early { arrival.max(start - lead_ns) } else { start };
-                self.notify_queued(handle, operation, [start, end], 0);
+                self.notify_queued(handle, operation, [start, end], Place::default());
             }
             Content::Graph(executable) => self.notify_replay(handle, executable, start),
         }
@@ -183,7 +212,10 @@ impl State {
             stream.lead_ns = work.lead_ns();
         }
         stream.tail = stream.tail.max(end);
-        stream.queue.push_back(end);
+        if takes_room {
+            stream.queue.push_back(end);
+            stream.ends_in_record = matches!(work.content, Content::TimingRecord);
+        }
         let context = self.contexts.get(stream.context);
         context.tail = context.tail.max(end);
         context.last_start = start;
@@ -205,11 +237,11 @@ impl State {
         let full = stream.queue.len() >= self.settings.queue;
         self.counters.full_queue_waits += u64::from(full && !stream.blocked);
         stream.blocked = full;
-        if full { Err(Stop::Wait(stream.queue[0])) } else { Ok(()) }
+        if full { Err(Stop::Stuck(stream.queue[0])) } else { Ok(()) }
     }
 
     /// When the stream will be idle. A capture forbids the question.
-    fn idle_at(&mut self, thread: &Thread, stream: Handle) -> Status<u64> {
+    pub fn idle_at(&mut self, thread: &Thread, stream: Handle) -> Status<u64> {
         self.check_legacy_use(stream)?;
         self.break_captures(STREAM_CAPTURE_UNSUPPORTED, |each| each.streams.contains(&stream))?;
         self.check_capture_mode(thread)?;
@@ -222,6 +254,10 @@ impl State {
     pub fn wait_for_stream(&mut self, thread: &Thread, stream: Handle) -> Status {
         let idle_at = self.idle_at(thread, stream)?;
         require(self.clock.has_passed(idle_at), Stop::Wait(idle_at))?;
+        self.finish_wait(stream)
+    }
+
+    pub fn finish_wait(&mut self, stream: Handle) -> Status {
         let context = self.streams.get(stream).context;
         self.check_fault(context)?;
         self.settle_frees(|free| free.stream == stream);

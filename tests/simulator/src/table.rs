@@ -18,6 +18,7 @@ pub enum Kind {
     Capture,
     Graph,
     GraphExec,
+    Block,
 }
 
 pub struct Table<T> {

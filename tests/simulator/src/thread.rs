@@ -6,7 +6,12 @@ use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use crate::{call::Call, capture::Mode, table::Handle, tool_interface::Notice};
+use crate::{
+    call::Call,
+    capture::Mode,
+    table::Handle,
+    tool_interface::{Callback, Moment, Notice},
+};
 
 pub struct Thread {
     id: Cell<u64>,
@@ -22,7 +27,9 @@ pub struct Thread {
     pub work_at_ns: Cell<Option<u64>>,
     /// The call in progress, for a violation's message.
     pub call: Cell<Call>,
-    pub in_callback: Cell<bool>,
+    /// The end of the copy that the call in progress has queued, and waits for.
+    pub awaited_copy: Cell<Option<Moment>>,
+    pub callback: Cell<Option<Callback>>,
     pub notices: Notices,
 }
 
@@ -50,7 +57,8 @@ thread_local! {
             work_ns: Cell::new(None),
             work_at_ns: Cell::new(None),
             call: Cell::new(Call::cuInit),
-            in_callback: Cell::new(false),
+            awaited_copy: Cell::new(None),
+            callback: Cell::new(None),
             notices: Notices(RefCell::new(ManuallyDrop::new(Vec::new()))),
         }
     };

@@ -2,28 +2,52 @@
 //!
 //! The CUPTI stand-in includes this file. Both are built by one compiler, so they share Rust types.
 
-use std::ffi::CStr;
+use std::{ffi::CStr, time::Duration};
 
 /// The tool's functions. They run on the thread of the driver call, with no lock held.
 pub struct Tool {
-    pub entered: fn(&ApiCall),
-    pub exited: fn(&ApiCall, result: i32),
-    pub notice: fn(&Notice),
+    pub entered: fn(&mut ApiCall),
+    pub notice: fn(&ApiCall, &Notice),
+    pub exited: fn(&mut ApiCall, result: i32),
 }
 
 /// The simulator's functions, which `cuSimTools` returns.
 pub struct Driver {
     /// Fails unless CUDA has started.
     pub attach: fn(&'static Tool) -> bool,
+    pub set_tracing: fn(Tracing),
+    /// Waits this long, and names a call that overlapped the wait: one on a graph or a capture, or
+    /// a launch that began after records were first on.
+    pub overlapping_call: fn(Duration) -> Option<&'static str>,
     pub call_names: fn() -> &'static [&'static str],
-    pub device_of: fn(context: u64) -> Option<u32>,
+    /// A context's device, and the id that its records carry.
+    pub device_and_id: fn(context: u64) -> Option<(u32, u32)>,
+    /// The id that a stream's records carry. The context may be 0.
+    pub stream_id: fn(context: u64, stream: u64) -> Option<u32>,
     /// The GPU's clock, or `None` once the driver has shut down.
     pub now_ns: fn() -> Option<u64>,
     /// Where a moment lies on that clock, or `None` while a stall holds it up.
     pub resolve: fn(Moment) -> Option<u64>,
-    /// Sets whether this thread is in a callback, where it may not call CUDA. Gives the old value.
-    pub set_in_callback: fn(bool) -> bool,
+    /// Sets which callback this thread is in, and gives the old value.
+    pub set_callback: fn(Option<Callback>) -> Option<Callback>,
     pub violation: fn(&str) -> !,
+}
+
+/// How far the tool has gone, which decides what it costs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tracing {
+    Never,
+    Subscribed,
+    Recording,
+    HasRecorded,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Callback {
+    /// After a driver call. It may make the driver's queries.
+    Exit,
+    /// It may not call CUDA at all.
+    Other,
 }
 
 pub struct ApiCall {
@@ -31,7 +55,20 @@ pub struct ApiCall {
     pub index: usize,
     /// The arguments, as a C struct.
     pub parameters: *const u8,
+    /// The thread's current context, or 0, whichever context the call works in.
     pub context: u64,
+    pub kept: Kept,
+}
+
+/// What the tool keeps from a call's entry to its exit.
+#[derive(Default)]
+pub struct Kept {
+    pub correlation: u32,
+    /// The subscriber's own.
+    pub correlation_data: u64,
+    pub has_callbacks: bool,
+    /// A bit for each kind of record that was on as the call began.
+    pub kinds: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -45,12 +82,16 @@ pub struct Moment {
 pub enum Operation {
     Kernel {
         name: &'static CStr,
+        grid: [u32; 3],
+        block: [u32; 3],
     },
     Upload {
         bytes: u64,
+        is_pinned: bool,
     },
     Download {
         bytes: u64,
+        is_pinned: bool,
     },
     Copy {
         bytes: u64,
@@ -73,6 +114,8 @@ pub struct Queued {
     pub operation: Operation,
     pub start: Moment,
     pub end: Moment,
+    /// By how much its record's times are too early.
+    pub early_ns: u64,
     pub device: u32,
     pub context: u32,
     pub stream: u32,

@@ -113,7 +113,7 @@ fn a_kernel_that_never_ends_delays_the_exit_by_ten_seconds() {
     let (report, seconds) = (outcome.report(), outcome.elapsed.as_secs_f64());
     assert_eq!(report.row("stuck").counts(), (0, vec![("unfinished", 1)]));
     assert_eq!(report.row("kernel").counts(), (1, vec![]));
-    assert_eq!(report.row("empty").counts(), (0, vec![("unfinished", 512)]));
+    assert_eq!(report.row("empty").counts(), (0, vec![("unfinished", 511)]));
     assert_eq!((report.notes_of("unfinished").len(), tables(&outcome.stderr)), (1, 1));
     // Under 20 s shows that the two exit handlers share one limit.
     assert!((10.0..19.0).contains(&seconds), "{seconds} s");

@@ -81,7 +81,7 @@ fn a_full_queue_blocks_the_next_launch() {
     let program = || {
         let gpu = Gpu::new();
         let hold = gpu.hold();
-        (0..1024).for_each(|_| gpu.spin_us(1));
+        (0..1022).for_each(|_| gpu.spin_us(1));
         assert_eq!(simulator::counters()["full_queue_waits"], 0);
         let launcher = thread::spawn(move || gpu.spin_us(1));
         while simulator::counters()["full_queue_waits"] == 0 {
@@ -130,7 +130,7 @@ fn a_capture_takes_work_and_events_and_forbids_the_legacy_stream() {
         let captured = mark(&gpu);
         assert_eq!(code(legacy.stream.capture_status()), 906);
         let graph = gpu.stream.end_capture(sys::CUgraphInstantiate_flags(0)).unwrap().unwrap();
-        assert_eq!(query(&captured), 907);
+        assert_eq!(query(&captured), 1);
 
         let hold = gpu.hold();
         let start = mark(&gpu);
@@ -235,9 +235,9 @@ fn a_charged_record_takes_its_published_time() {
         let gpu = Gpu::new();
         let (event, start) = (mark(&gpu), std::time::Instant::now());
         (0..1_000).for_each(|_| event.record(&gpu.stream).unwrap());
-        assert!(start.elapsed() > Duration::from_micros(1_150));
+        assert!(start.elapsed() > Duration::from_micros(880));
     };
-    Scenario::new(program).set(Setting::Rtx4090HostCosts).run();
+    Scenario::new(program).set(Setting::Costs(true)).run();
 }
 
 #[apply(case)]
@@ -378,7 +378,7 @@ fn only_the_measured_costs_take_time_on_the_device() {
         drop(hold);
         print!("{:.1}", start.elapsed_ms(&end).unwrap());
     };
-    for (costs, ms) in [(Setting::Costs(true), "6.5"), (Setting::Rtx4090HostCosts, "5.0")] {
+    for (costs, ms) in [(Setting::Costs(true), "6.9"), (Setting::Costs(false), "5.0")] {
         assert_eq!(Scenario::new(program).set(costs).run().stdout, ms);
     }
 }

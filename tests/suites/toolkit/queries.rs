@@ -119,7 +119,7 @@ fn queries_leave_no_context_behind_and_the_current_one_in_place() {
         assert_eq!(info.to_string(), "CUDA simulator, compute capability 8.9, 24.000 GiB");
         memory::reset(1).unwrap();
         assert_eq!((memory::stats(1).unwrap().peak_reserved, made()), (0, 0));
-        assert_eq!(device::memory(1).unwrap().to_string(), "22.625 GiB free of 24.000 GiB");
+        assert_eq!(device::memory(1).unwrap().to_string(), "22.486 GiB free of 24.000 GiB");
         assert_eq!(
             [simulator::counters()["live_contexts"], simulator::context_depth() as i64],
             [0, 0]
