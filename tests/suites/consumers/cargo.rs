@@ -14,6 +14,7 @@ use serde_json::Value;
 /// The feature sets that matter: recording, `off` over the defaults, and nothing at all.
 pub const RECORDING: &str = "--features gpu-timed/default";
 pub const COMPILED_OUT: [&str; 2] = ["--features gpu-timed/default,gpu-timed/off", ""];
+pub const CUDA_VERSION: &str = "CUDARC_CUDA_VERSION";
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -37,10 +38,10 @@ pub fn cargo_in(folder: &Path, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO"));
     command.current_dir(folder).args(arguments.split_whitespace());
     command.env("CARGO_TARGET_DIR", target_folder()).env("GPU_TIMED_OUTPUT", "none");
-    // These would change the warnings and the CUDA version that the tests compare.
-    for variable in ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CUDARC_CUDA_VERSION"] {
-        command.env_remove(variable);
-    }
+    // These would change the warnings that the tests compare.
+    command.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
+    // Most consumers name no CUDA version, and cudarc may not know this machine's `nvcc`.
+    command.env(CUDA_VERSION, "12060");
     command
 }
 

@@ -4,5 +4,6 @@
 
 mod cargo;
 mod compiled_out;
+mod nvcc;
 mod packages;
 mod unification;

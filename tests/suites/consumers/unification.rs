@@ -4,8 +4,8 @@ use gpu_timed_tests::{Driver, Rows, Scenario};
 use serde_json::Value;
 
 use crate::cargo::{
-    COMPILED_OUT, RECORDING, built, cargo, cargo_in, folder_in, messages, repository, stdout_of,
-    take_turn, warnings,
+    COMPILED_OUT, CUDA_VERSION, RECORDING, built, cargo, cargo_in, folder_in, messages, repository,
+    stdout_of, take_turn, warnings,
 };
 
 #[test]
@@ -87,7 +87,7 @@ fn dynamic_linking_against_nvidias_stub_is_unchanged() {
     let [bare, timed] = ["linked", "linked,timed"].map(|features| {
         let build = || {
             let mut command = cargo(&format!("build -p linking --features {features}"));
-            command.env("LIBRARY_PATH", &stub);
+            command.env("LIBRARY_PATH", &stub).env_remove(CUDA_VERSION);
             command
         };
         let scripts = messages(build().arg("--message-format=json"), "build-script-executed");
