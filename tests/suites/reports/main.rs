@@ -29,6 +29,7 @@ mod show;
 mod signals;
 mod since;
 mod table;
+mod terminal;
 mod top;
 
 fn main() -> std::process::ExitCode {

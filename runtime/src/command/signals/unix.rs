@@ -1,4 +1,5 @@
-//! Passes on to the program the signals that reached `run` and did not reach the program.
+//! Passes on to the program the signals that reached `run` and did not reach the program, and holds
+//! back those that would end `top`.
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::SeqCst};
@@ -23,9 +24,13 @@ static BEFORE_THE_CHILD: AtomicU32 = AtomicU32::new(0);
 static FROM_THE_TERMINAL: AtomicU32 = AtomicU32::new(0);
 static FROM_ELSEWHERE: AtomicU32 = AtomicU32::new(0);
 
+static DEFERRED: AtomicI32 = AtomicI32::new(0);
+
+type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
 /// Relays signals until it is dropped.
 pub struct Relay {
-    replaced_actions: Vec<(c_int, libc::sigaction)>,
+    _handlers: Handlers,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -33,7 +38,7 @@ impl Relay {
     pub fn start() -> Self {
         let witness = Witness::start(&SIGNALS);
         let thread = Some(thread::spawn(|| relay(witness)));
-        Self { replaced_actions: SIGNALS.into_iter().filter_map(catch).collect(), thread }
+        Self { _handlers: Handlers::install(note), thread }
     }
 
     pub fn aim_at(&self, child: u32) {
@@ -48,7 +53,47 @@ impl Drop for Relay {
             thread.thread().unpark();
             let _ = thread.join();
         }
-        for (signal, before) in &self.replaced_actions {
+    }
+}
+
+/// Holds back a signal until it is dropped, and then lets it end the process.
+pub struct Deferral(Option<Handlers>);
+
+impl Deferral {
+    pub fn start() -> Self {
+        extern "C" fn defer(signal: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
+            DEFERRED.store(signal, SeqCst);
+            // SAFETY: it is async-signal-safe. It ends a process that is stuck in a write.
+            unsafe { libc::alarm(5) };
+        }
+        Self(Some(Handlers::install(defer)))
+    }
+
+    pub fn has_one(&self) -> bool {
+        DEFERRED.load(SeqCst) != 0
+    }
+}
+
+impl Drop for Deferral {
+    fn drop(&mut self) {
+        drop(self.0.take());
+        // SAFETY: `raise` touches no memory, and signal 0 is none.
+        unsafe { libc::raise(DEFERRED.load(SeqCst)) };
+    }
+}
+
+/// Puts back the actions that it replaced as it drops.
+struct Handlers(Vec<(c_int, libc::sigaction)>);
+
+impl Handlers {
+    fn install(handler: Handler) -> Self {
+        Self(SIGNALS.into_iter().filter_map(|signal| catch(signal, handler)).collect())
+    }
+}
+
+impl Drop for Handlers {
+    fn drop(&mut self) {
+        for (signal, before) in &self.0 {
             // SAFETY: this puts back an action that `sigaction` gave for this signal.
             unsafe { libc::sigaction(*signal, before, ptr::null_mut()) };
         }
@@ -56,13 +101,13 @@ impl Drop for Relay {
 }
 
 /// Leaves an ignored signal ignored, so that the child inherits that, as under `nohup`.
-fn catch(signal: c_int) -> Option<(c_int, libc::sigaction)> {
-    // SAFETY: all zeroes is a valid `sigaction`, and `note` is async-signal-safe.
+fn catch(signal: c_int, handler: Handler) -> Option<(c_int, libc::sigaction)> {
+    // SAFETY: all zeroes is a valid `sigaction`, and both handlers are async-signal-safe.
     unsafe {
         let mut before: libc::sigaction = mem::zeroed();
         libc::sigaction(signal, ptr::null(), &mut before);
         let mut action: libc::sigaction = mem::zeroed();
-        action.sa_sigaction = note as *const () as usize;
+        action.sa_sigaction = handler as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
         (before.sa_sigaction != libc::SIG_IGN
             && libc::sigaction(signal, &action, ptr::null_mut()) == 0)

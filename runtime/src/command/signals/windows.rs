@@ -1,4 +1,8 @@
-//! Keeps `run` alive through Ctrl-C on Windows.
+//! Keeps `run` and `top` alive through Ctrl-C and Ctrl-Break on Windows.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+static HAS_COME: AtomicBool = AtomicBool::new(false);
 
 type Handler = extern "system" fn(event: u32) -> i32;
 
@@ -10,7 +14,10 @@ unsafe extern "system" {
 /// The console signals every process on it, so it is enough to stay alive.
 pub struct Relay;
 
+pub type Deferral = Relay;
+
 extern "system" fn survive(_event: u32) -> i32 {
+    HAS_COME.store(true, SeqCst);
     1
 }
 
@@ -21,6 +28,10 @@ impl Relay {
     }
 
     pub fn aim_at(&self, _child: u32) {}
+
+    pub fn has_one(&self) -> bool {
+        HAS_COME.load(SeqCst)
+    }
 }
 
 impl Drop for Relay {

@@ -53,7 +53,7 @@ pub(super) fn top(Arguments { path, look }: Arguments) -> Result<ExitCode, Failu
 fn redraw_until_quit(watch: &mut Watch, look: &Look) -> io::Result<()> {
     let terminal = Terminal::open()?;
     let mut drawn: Option<(Vec<String>, (u16, u16))> = None;
-    while !terminal.is_asked_to_quit(PERIOD)? {
+    while !terminal.is_asked_to_quit(PERIOD) {
         let is_new = watch.refresh();
         let (status, size) = (watch.status(), crossterm::terminal::size()?);
         if is_new || drawn.as_ref() != Some(&(status.clone(), size)) {
