@@ -58,6 +58,7 @@ fn the_library_is_found_in_a_toolkit_or_a_python_environment_or_said_to_be_missi
     let on_cuda_12 = || traced(twelve_kernels).set(Setting::Version(12_080));
     for (variable, folder) in [
         ("CUDA_HOME", "extras/CUPTI/lib64"),
+        ("CUDA_PATH_V12_8", "extras/CUPTI/lib/x64"),
         ("VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/cuda_cupti/lib"),
     ] {
         let root = tempfile::tempdir().unwrap();
@@ -93,6 +94,30 @@ fn the_library_is_found_in_a_toolkit_or_a_python_environment_or_said_to_be_missi
     };
     let outcome = traced(program).simulated().run();
     assert_unharmed_with_one_note(&outcome, "kernels_unavailable", "GPU_TIMED_CUPTI can name");
+}
+
+#[apply(case)]
+fn a_gpu_from_before_turing_gets_cupti_12_though_13_is_there() {
+    let program = || {
+        twelve_kernels();
+        let loaded = |name: &str| {
+            let flags = libc::RTLD_NOW | libc::RTLD_NOLOAD;
+            // SAFETY: it loads nothing.
+            unsafe { libloading::os::unix::Library::open(Some(name), flags) }.is_ok()
+        };
+        println!("{}", loaded("libcupti.so.13"));
+    };
+    // A copy, so that the loader tells it from the 13 that the harness puts on the library path.
+    let root = tempfile::tempdir().unwrap();
+    fs::create_dir(root.path().join("lib64")).unwrap();
+    let stand_in = gpu_timed_tests::cupti_stand_in().unwrap();
+    fs::copy(stand_in, root.path().join("lib64/libcupti.so.12")).unwrap();
+    for (capability, has_13) in [(61, false), (70, false), (75, true)] {
+        let scenario = traced(program).set(Setting::Capability(capability));
+        let outcome = scenario.env("CUDA_HOME", root.path()).run();
+        assert_eq!(outcome.stdout, format!("the result\n{has_13}\n"), "{capability}");
+        assert_kernels(&outcome, outcome.row("kernel").all(), 12, 12_000);
+    }
 }
 
 #[apply(case)]
