@@ -7,6 +7,7 @@ use super::{
     api::{self, out},
 };
 
+const IS_INTEGRATED: c_int = 18;
 const MEMORY_KHZ: c_int = 36;
 const BUS_BITS: c_int = 37;
 const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
@@ -43,10 +44,12 @@ pub(crate) fn total_bytes(index: u32) -> Result<u64, DriverError> {
     out(|bytes| unsafe { api::cuDeviceTotalMem_v2(bytes, device) }).map(|bytes| bytes as u64)
 }
 
-/// The memory moves data twice in each tick. `None` if the driver gives no clock or no width.
+/// A card's memory moves data twice in each tick. `None` if the driver gives no clock or no width, and
+/// for an integrated GPU, where that product is wrong by 2 to 5 times.
 pub(crate) fn peak_bytes_per_s(index: u32) -> Option<u64> {
     let read = |which: c_int| u64::try_from(attribute(index, which).ok()?).ok();
-    (read(MEMORY_KHZ)? * read(BUS_BITS)?).checked_mul(2 * 1_000 / 8).filter(|&rate| rate > 0)
+    let rate = (read(MEMORY_KHZ)? * read(BUS_BITS)?).checked_mul(2 * 1_000 / 8)?;
+    (rate > 0 && read(IS_INTEGRATED)? == 0).then_some(rate)
 }
 
 pub(super) fn attribute(index: u32, attribute: c_int) -> Result<c_int, DriverError> {
