@@ -3,6 +3,7 @@
 use std::{
     ffi::OsStr,
     fs::{self, File},
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::{Mutex, MutexGuard, PoisonError},
@@ -28,6 +29,7 @@ pub struct Scenario {
     driver: Driver,
     settings: Vec<Setting>,
     limit: Duration,
+    rank: Option<u32>,
 }
 
 impl Scenario {
@@ -54,7 +56,7 @@ impl Scenario {
             }
         }
         let limit = Duration::from_secs(120);
-        Self { command, driver: Driver::best(), settings: Vec::new(), limit }
+        Self { command, driver: Driver::best(), settings: Vec::new(), limit, rank: None }
     }
 
     /// The executable and variables of a program, for a launcher such as `mpirun` to start.
@@ -87,6 +89,12 @@ impl Scenario {
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
         self
+    }
+
+    /// Runs it as one rank of a job. Its `report.json` is a link to the file that it then writes.
+    pub fn rank(mut self, rank: u32) -> Self {
+        self.rank = Some(rank);
+        self.env("RANK", rank.to_string())
     }
 
     pub fn env_remove(mut self, name: &str) -> Self {
@@ -123,6 +131,9 @@ impl Scenario {
             fs::create_dir(scratch.path().join(name)).expect("a folder in the scratch folder");
             scratch.path().join(name)
         });
+        if let Some(rank) = self.rank {
+            symlink(format!("report.rank{rank}.json"), work.join("report.json")).expect("a link");
+        }
         self.driver.install(&driver, &mut self.command).expect("the driver is put in place");
         if self.driver == Driver::Simulator11_8 {
             self.settings.insert(0, Setting::Version(11080));

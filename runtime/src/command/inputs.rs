@@ -1,6 +1,6 @@
 //! Turns the files and folders on the command line into one report.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -26,6 +26,19 @@ pub(super) fn joined(reports: Vec<Report>) -> Report {
 
 fn warn(text: String) {
     tell(format!("warning: {text}"));
+}
+
+/// The files that a job's ranks wrote for the name `path`: `job.rank0.json` and so on for `job.json`.
+pub(super) fn files_of_ranks(path: &Path) -> Vec<PathBuf> {
+    let is_of_rank = |file: &PathBuf| -> Option<bool> {
+        let rest = file.file_stem()?.to_str()?.strip_prefix(path.file_stem()?.to_str()?)?;
+        let mut numbers = rest.strip_prefix(".rank")?.split('.');
+        Some(file.extension() == path.extension() && numbers.all(|it| it.parse::<u32>().is_ok()))
+    };
+    let entries = path.with_file_name(".").read_dir().into_iter().flatten().flatten();
+    let files = entries.map(|entry| path.with_file_name(entry.file_name()));
+    let files = BTreeSet::from_iter(files.filter(|file| is_of_rank(file) == Some(true)));
+    files.into_iter().collect()
 }
 
 /// The run folders at or below `path`, or the one that it is a file of.
@@ -65,7 +78,7 @@ pub(super) fn find(
     let mut found = Found { reports: Vec::new(), of_runs: Vec::new(), files: HashSet::new(), warn };
     for path in paths {
         if !path.is_dir() {
-            found.add(path).map_err(|cause| Failure::at(path, cause))?;
+            found.add_named(path)?;
         } else if found.search(path)? == 0 {
             return Err(Failure::at(path, "no reports in this folder"));
         }
@@ -121,6 +134,18 @@ struct Found<'a> {
 }
 
 impl Found<'_> {
+    /// Adds the file, or else those that a job's ranks wrote in its place.
+    fn add_named(&mut self, path: &Path) -> Result<(), Failure> {
+        let mut files = files_of_ranks(path);
+        if files.is_empty() || path.exists() {
+            if let Some(other) = files.first() {
+                (self.warn)(format!("{} is read, and not {}", path.display(), other.display()));
+            }
+            files = vec![path.to_owned()];
+        }
+        files.iter().try_for_each(|file| self.add(file).map_err(|cause| Failure::at(file, cause)))
+    }
+
     fn add(&mut self, path: &Path) -> Result<(), ReadError> {
         let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         if self.files.contains(&identity) {

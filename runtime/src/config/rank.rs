@@ -11,19 +11,22 @@ type Lookup<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 /// The variables by which a launcher is known. The first holds the rank.
 type Launcher = &'static [&'static str];
 
-/// In the order in which they usually nest, innermost first. What sets `RANK` for each process sets
-/// a second variable with it, and a pod's `RANK` comes alone.
-const LAUNCHERS: [Launcher; 7] = [
-    &["RANK", "TORCHELASTIC_RUN_ID"],
-    &["RANK", "LOCAL_RANK"],
-    &["OMPI_COMM_WORLD_RANK"],
-    &["PMIX_RANK"],
-    &["PMI_RANK"],
-    &["RANK"],
-    &["SLURM_PROCID"],
+/// Only `srun` sets it, whereas any allocation's shell has `SLURM_PROCID=0` and `SLURM_NTASKS`.
+const SLURM_SIZE: &str = "SLURM_STEP_NUM_TASKS";
+
+/// Each with the variables that count its ranks, in the order in which they usually nest, innermost
+/// first. What sets `RANK` for each process sets a second variable with it, and a pod's comes alone.
+const LAUNCHERS: [(Launcher, &[&str]); 7] = [
+    (&["RANK", "TORCHELASTIC_RUN_ID"], &["WORLD_SIZE"]),
+    (&["RANK", "LOCAL_RANK"], &["WORLD_SIZE"]),
+    (&["OMPI_COMM_WORLD_RANK"], &["OMPI_COMM_WORLD_SIZE"]),
+    (&["PMIX_RANK"], &["OMPI_COMM_WORLD_SIZE", SLURM_SIZE]),
+    (&["PMI_RANK"], &["PMI_SIZE"]),
+    (&["RANK"], &["WORLD_SIZE"]),
+    (&["SLURM_PROCID"], &[SLURM_SIZE]),
 ];
 
-/// The rank that the nearest launcher gave this process, whose variables `own` looks up.
+/// The rank that the nearest launcher of several processes gave this one, whose variables `own` looks up.
 pub(super) fn find(own: Lookup<'_>) -> Option<u32> {
     nearest(own, ancestor_environments())
 }
@@ -31,9 +34,12 @@ pub(super) fn find(own: Lookup<'_>) -> Option<u32> {
 /// `ancestors` are the environments of the parent, the grandparent and so on, as `NAME=value\0…`.
 /// The first that lacks a launcher's variables is that launcher.
 fn nearest(own: Lookup<'_>, mut ancestors: impl Iterator<Item = Vec<u8>>) -> Option<u32> {
-    let rank_from = |launcher: Launcher| {
-        let rank: u32 = own(launcher[0])?.to_str()?.trim().parse().ok()?;
-        launcher.iter().all(|name| own(name).is_some()).then_some((launcher, rank))
+    let number = |name: &str| own(name)?.to_str()?.trim().parse::<u32>().ok();
+    let rank_from = |(launcher, sizes): (Launcher, &[&str])| {
+        let rank = number(launcher[0])?;
+        let size = sizes.iter().find_map(|name| number(name));
+        let is_alone = rank == 0 && size.map_or(launcher == ["SLURM_PROCID"], |it| it == 1);
+        (!is_alone && launcher.iter().all(|name| own(name).is_some())).then_some((launcher, rank))
     };
     let found: Vec<(Launcher, u32)> = LAUNCHERS.into_iter().filter_map(rank_from).collect();
     let &(_, usual) = found.first()?;
@@ -88,6 +94,7 @@ mod tests {
     const POD: &str = "RANK=7 WORLD_SIZE=8";
     const SRUN: &str = "SLURM_PROCID=6 PMIX_RANK=6";
     const MPIRUN: &str = "OMPI_COMM_WORLD_RANK=1 PMIX_RANK=1";
+    const LONE_MPIRUN: &str = "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1 PMIX_RANK=0";
     const MPICH: &str = "PMI_RANK=2";
     const TORCHRUN: &str = "RANK=3 LOCAL_RANK=3 TORCHELASTIC_RUN_ID=none";
     const SCRIPT: &str = "";
@@ -100,6 +107,7 @@ mod tests {
             (&["SLURM_PROCID=6", MPICH], 2),
             (&["SLURM_PROCID=6", "RANK=high"], 6),
             (&[POD, MPIRUN], 1),
+            (&[POD, LONE_MPIRUN], 7),
             (&[POD, MPICH], 2),
             (&[SRUN, MPIRUN], 1),
             (&[MPIRUN, TORCHRUN], 3),

@@ -52,7 +52,7 @@ impl Targets {
                 Output::Stderr => targets.consoles.push(Console::Stderr),
                 Output::Stdout => targets.consoles.push(Console::Stdout),
                 Output::File(pattern, format) => {
-                    let path = fill_in(&of_this_copy(pattern, *format), &id);
+                    let path = fill_in(&made_unique(pattern, *format), &id);
                     let (path, format) = (path::absolute(&path).unwrap_or(path), *format);
                     targets.files.push(File { path, format, has_failed: false, is_of_run: false });
                 }
@@ -105,15 +105,19 @@ impl Targets {
     }
 }
 
-/// Makes `report.json` into `report.2.json` for the process's second copy of the runtime.
-fn of_this_copy(pattern: &str, format: Format) -> String {
-    let number = copies::own().map_or(1, |own| own.number);
-    let dots_in_ending = if format == Format::Trace { 2 } else { 1 };
-    let ending = pattern.rmatch_indices('.').nth(dots_in_ending - 1).map_or(0, |(at, _)| at);
-    if number == 1 || pattern.contains("{id}") {
+/// Makes `report.json` into `report.rank3.json` in a job of several ranks, and into `report.2.json`
+/// for the process's second copy of the runtime. `{pid}` is not enough, since it repeats across hosts.
+fn made_unique(pattern: &str, format: Format) -> String {
+    if pattern.contains("{id}") {
         return pattern.to_owned();
     }
-    format!("{}.{number}{}", &pattern[..ending], &pattern[ending..])
+    let rank = config().rank.filter(|_| !pattern.contains("{rank}"));
+    let rank = rank.map(|rank| format!(".rank{rank}")).unwrap_or_default();
+    let copy = copies::own().filter(|own| own.number > 1);
+    let copy = copy.map(|own| format!(".{}", own.number)).unwrap_or_default();
+    let dots_in_ending = if format == Format::Trace { 2 } else { 1 };
+    let ending = pattern.rmatch_indices('.').nth(dots_in_ending - 1).map_or(0, |(at, _)| at);
+    format!("{}{rank}{copy}{}", &pattern[..ending], &pattern[ending..])
 }
 
 fn fill_in(pattern: &str, id: &str) -> PathBuf {

@@ -40,6 +40,17 @@ fn each_has_its_exact_peak_and_files_of_its_own() {
 }
 
 #[apply(case)]
+fn in_a_job_the_rank_comes_before_the_copys_number() {
+    let outcome = Scenario::new(one_library_calls_another).env("RANK", "2").run();
+    let files = ["report.rank2.json", "report.rank2.2.json"];
+    assert_eq!(files.map(|file| peak_mib(&report_in(&outcome, file), "allocate")), [512, 1]);
+    let mut show = Command::new(COMMAND);
+    let shown = show.args(["show", "report.json", "--format", "json"]).current_dir(&outcome.dir);
+    let both: Report = serde_json::from_slice(&shown.output().unwrap().stdout).unwrap();
+    assert_eq!(both.row("allocate").calls, 2);
+}
+
+#[apply(case)]
 fn a_peak_reaches_only_the_calls_that_were_open_at_the_time() {
     extern "C" fn back_in_the_host() {
         let gpu = Gpu::new();

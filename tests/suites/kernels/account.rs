@@ -140,7 +140,7 @@ fn train(compute_us: u64) {
 
 fn rank(rank: u32, compute_us: u64) -> Outcome {
     let scenario = Scenario::with(compute_us, train).simulated().env("GPU_TIMED_KERNELS", "1");
-    scenario.env("RANK", rank.to_string()).run()
+    scenario.rank(rank).run()
 }
 
 #[apply(case)]

@@ -69,7 +69,7 @@ fn real_traces_of_ranks_give_their_accounts_and_the_late_rank() {
 
 /// Checks the totals, and gives the largest error of the three longest idle times by function.
 fn play_rank(path: &Path, rank: usize, expected: &Value) -> (Outcome, f64) {
-    let outcome = replay::as_recorded(path, STEADY_SLOWDOWN).env("RANK", rank.to_string()).run();
+    let outcome = replay::as_recorded(path, STEADY_SLOWDOWN).rank(rank as u32).run();
     let report = outcome.report();
     let (gpu, slowed) = (&report.gpus[0], |ns: &Value| ns.as_u64().unwrap() * STEADY_SLOWDOWN);
     for (key, ns) in [

@@ -57,7 +57,8 @@ fn the_process_id_rank_and_host_are_filled_in() {
         .env("GPU_TIMED_OUTPUT", "report.json,out/{host}-{rank}-{pid}.txt")
         .env("OMPI_COMM_WORLD_RANK", "5")
         .run();
-    let report = outcome.report();
+    let report: gpu_timed::Report =
+        serde_json::from_str(&outcome.file("report.rank5.json")).unwrap();
     assert_eq!((report.process.pid, report.process.rank), (outcome.pid, Some(5)));
     let name = format!("{}-5-{}.txt", report.machine.host, outcome.pid);
     assert_eq!(names_in(&outcome.dir.join("out")), [name]);

@@ -60,8 +60,8 @@ impl Watch {
 
     fn read_stamps(&self) -> Vec<(Option<SystemTime>, u64)> {
         let entries = WalkDir::new(&self.path).sort_by_file_name().into_iter().flatten();
-        let files =
-            entries.filter_map(|entry| entry.path().metadata().ok()).filter(|it| it.is_file());
+        let paths = entries.map(|it| it.into_path()).chain(inputs::files_of_ranks(&self.path));
+        let files = paths.filter_map(|path| path.metadata().ok()).filter(|it| it.is_file());
         files.map(|file| (file.modified().ok(), file.len())).collect()
     }
 
