@@ -65,6 +65,13 @@ fn the_process_id_rank_and_host_are_filled_in() {
 }
 
 #[apply(case)]
+fn an_integrated_gpu_has_no_peak_bandwidth() {
+    let scenario = Scenario::new(one_call).set(Setting::MemoryBus { khz: 8_533_000, bits: 256 });
+    let report = scenario.set(Setting::Integrated(true)).run().report();
+    assert_eq!(report.machine.devices[0].peak_bytes_per_s, None);
+}
+
+#[apply(case)]
 fn the_json_describes_the_machine_and_lists_sites_that_never_ran() {
     let h100 = Setting::MemoryBus { khz: 2_619_000, bits: 5_120 };
     let outcome = Scenario::new(one_call).set(h100).run();
