@@ -4,7 +4,7 @@ use std::{
     alloc::{Layout, alloc, dealloc},
     ffi::{CStr, c_char},
     ptr,
-    sync::{LazyLock, Mutex, OnceLock},
+    sync::{LazyLock, Mutex, Once, OnceLock},
 };
 
 use libloading::Library;
@@ -115,16 +115,10 @@ impl Subscriber {
     pub fn try_new() -> Option<Self> {
         LIBRARY.as_ref()?;
         let mut handle: usize = 0;
-        let [on_call, lend, take_back] = [on_call as *const (), lend as _, take_back as _]
-            .map(|function| function.expose_provenance());
-        // SAFETY: the functions have CUPTI's signatures, and the attribute is one byte.
-        unsafe {
-            (call("cuptiSubscribe", &[address(&mut handle), on_call]) == 0).then_some(())?;
-            // Each thread gets buffers of its own, if this version can do that.
-            call("cuptiActivitySetAttribute", &[9, address(&mut 1_usize), address(&mut 1_u8)]);
-            (call("cuptiActivityRegisterCallbacks", &[lend, take_back]) == 0)
-                .then_some(Self(handle))
-        }
+        let on_call = (on_call as *const ()).expose_provenance();
+        // SAFETY: the function has CUPTI's signature.
+        (unsafe { call("cuptiSubscribe", &[address(&mut handle), on_call]) } == 0)
+            .then_some(Self(handle))
     }
 
     /// One that keeps its records for [`Subscriber::take_records`].
@@ -152,6 +146,10 @@ impl Subscriber {
     }
 
     pub fn set_records(self, is_on: bool) {
+        static FIRST: Once = Once::new();
+        let functions = [lend as *const (), take_back as _].map(|it| it.expose_provenance());
+        // SAFETY: the functions have CUPTI's signatures.
+        FIRST.call_once(|| unsafe { _ = call("cuptiActivityRegisterCallbacks", &functions) });
         let name = if is_on { "cuptiActivityEnable" } else { "cuptiActivityDisable" };
         // SAFETY: both take a kind.
         KINDS.iter().for_each(|&kind| assert_eq!(unsafe { call(name, &[kind]) }, 0, "{name}"));

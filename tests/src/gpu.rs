@@ -87,6 +87,14 @@ impl Gpu {
         self.on(self.context().new_stream().expect("a stream"))
     }
 
+    /// On a created stream that is ordered with the legacy one. It is never destroyed.
+    pub fn on_new_blocking_stream(&self) -> Self {
+        self.context().bind_to_thread().expect("the context");
+        let stream = result::stream::create(result::stream::StreamKind::Default).expect("a stream");
+        // SAFETY: the stream is of this context, and lasts as long.
+        self.on(unsafe { self.context().wrap_borrowed_stream(stream) })
+    }
+
     pub fn on_legacy_stream(&self) -> Self {
         self.on(self.context().default_stream())
     }

@@ -15,7 +15,8 @@ use crate::{
     process::{self, DRIVER, SUCCESS, Status, lock, require_started, violation},
     record::{self, CONCURRENT_KERNEL, MEMSET, Record},
     settings::SETTINGS,
-    tool_interface::{Callback, Kept, Queued, Tracing},
+    switching,
+    tool_interface::{Callback, Kept, Queued},
 };
 
 const SERIALISED_KERNEL: u32 = 3;
@@ -24,6 +25,8 @@ const FLUSH_FORCED: u32 = 1;
 const PER_THREAD_BUFFERS: u32 = 9;
 /// CUDA 12.3's, the first with that attribute.
 const VERSION_WITH_PER_THREAD_BUFFERS: u32 = 21;
+/// CUDA 12.8's, the first known to flush such buffers safely.
+const VERSION_WITH_SAFE_FLUSH: u32 = 26;
 
 type Requested = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
 
@@ -137,7 +140,7 @@ extern "C" fn cuptiActivityEnable(kind: u32) -> Status {
     require_started("cuptiActivityEnable");
     match (kind, SETTINGS.refuse_records) {
         (SERIALISED_KERNEL, _) => violation("kind 3 runs the program's kernels one at a time"),
-        (GRAPH_TRACE, _) => violation("kind 51 hides the nodes of graphs for good"),
+        (GRAPH_TRACE, _) => violation("kind 51 hides the nodes of graphs, and can crash"),
         _ if record::size(kind).is_none() => process::INVALID_KIND,
         (_, Some(code)) => code,
         (_, None) => {
@@ -160,7 +163,7 @@ fn switch(kind: u32, is_on: bool) {
         return;
     }
     if kind == CONCURRENT_KERNEL {
-        (DRIVER.set_tracing)(if is_on { Tracing::Recording } else { Tracing::HasRecorded });
+        switching::switch_kernel_records(is_on);
     }
     ENABLED.fetch_xor(bit, Relaxed);
 }
@@ -173,6 +176,12 @@ extern "C" fn cuptiActivityFlushAll(flags: u32) -> Status {
     }
     if lock(&CLIENT).is_none() {
         return process::INVALID_OPERATION;
+    }
+    if SETTINGS.version < VERSION_WITH_SAFE_FLUSH
+        && IS_PER_THREAD.load(Relaxed)
+        && lock(&FILLING).keys().any(|&filler| filler != this_thread())
+    {
+        violation("before version 26, flushing another thread's own buffer is not thread-safe");
     }
     if IS_FINALIZED.load(Relaxed) { process::NOT_INITIALIZED } else { flush(flags) }
 }

@@ -15,7 +15,8 @@ use crate::{
     process::{self, DRIVER, INVALID_PARAMETER, MULTIPLE_SUBSCRIBERS, Phase, SUCCESS, Status},
     record::FILLER,
     settings::SETTINGS,
-    tool_interface::{ApiCall, Callback as Site, Notice, Tool, Tracing},
+    switching,
+    tool_interface::{ApiCall, Callback as Site, Notice, Tool},
 };
 
 const DOMAIN_DRIVER: u32 = 1;
@@ -211,7 +212,7 @@ extern "C" fn cuptiSubscribe(
         process::violation("cuptiSubscribe before cuInit has succeeded");
     }
     static FIRST: Once = Once::new();
-    FIRST.call_once(|| (DRIVER.set_tracing)(Tracing::Subscribed));
+    FIRST.call_once(switching::subscribe);
     process::enter(Phase::Started);
     *subscriber = Some((callback, data));
     process::answer(handle, Some(SUBSCRIBER_HANDLE), SUCCESS)

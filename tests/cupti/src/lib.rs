@@ -13,6 +13,7 @@ mod nvtx;
 mod process;
 mod record;
 mod settings;
+mod switching;
 // Linking the simulator would export a second copy of the driver.
 #[path = "../../simulator/src/tool_interface.rs"]
 pub mod tool_interface;

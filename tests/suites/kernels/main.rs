@@ -18,6 +18,7 @@ mod nvidia;
 mod nvtx;
 mod overlap;
 mod server;
+mod stand_in;
 mod support;
 mod timeline;
 mod traces;

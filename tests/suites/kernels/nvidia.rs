@@ -17,7 +17,7 @@ use crate::support::traced;
 #[path = "../../../runtime/src/driver/cupti/layout.rs"]
 mod layout;
 #[path = "../../cupti/src/ids.rs"]
-mod stand_in;
+mod stand_in_ids;
 
 fn variable(name: &str) -> PathBuf {
     env::var_os(name).unwrap_or_else(|| panic!("set {name}, as .ci/run does")).into()
@@ -60,14 +60,18 @@ impl Release {
         format!("CUpti_Activity{stem}{}", numbers.max().expect(stem))
     }
 
-    /// The structs of the memory calls' parameters. Their header as a whole needs NVIDIA's own types.
-    fn memory_parameters(&self) -> String {
+    /// The structs of the parameters of each simulated call, and of the memory calls' other variants.
+    /// Their header as a whole needs NVIDIA's own types.
+    fn parameters(&self) -> String {
         let header = self.header("generated_cuda_meta.h");
         let structs = header
             .split("typedef struct ")
             .filter_map(|text| text.split_inclusive("_params;").next());
+        let simulated = simulated_calls();
         let wanted = structs.filter(|it| {
-            (it.starts_with("cuMemAlloc") || it.starts_with("cuMemFree")) && !it.contains("_v1")
+            let is_for_memory = it.starts_with("cuMemAlloc") || it.starts_with("cuMemFree");
+            it.split_once("_params_st").is_some_and(|(name, _)| simulated.contains_key(name))
+                || is_for_memory && !it.contains("_v1")
         });
         wanted.map(|text| format!("typedef struct {text}\n")).collect()
     }
@@ -80,7 +84,7 @@ impl Release {
         for stem in ["Kernel", "Memcpy", "MemcpyPtoP", "Memset"] {
             writeln!(text, "using {stem} = {};", self.newest(stem)).unwrap();
         }
-        fs::write(folder.join("check.cpp"), text + &self.memory_parameters() + source).unwrap();
+        fs::write(folder.join("check.cpp"), text + &self.parameters() + source).unwrap();
         let mut compiler = Command::new("g++");
         compiler.current_dir(folder).args(["-w", "check.cpp", "-o", "check", "-I"]);
         output_of(compiler.arg(self.0.join("include")).arg(self.library()));
@@ -97,6 +101,55 @@ fn output_of(command: &mut Command) -> String {
     let output = command.output().expect("the program starts");
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+/// The size of each parameter of each call, as the simulator's source declares them. Callbacks get
+/// them as a C struct.
+fn simulated_calls() -> BTreeMap<String, Vec<usize>> {
+    let size = |declaration: &str| match declaration.split_once(": ")?.1.trim() {
+        "u8" => Some(1),
+        "i32" | "u32" => Some(4),
+        _ => Some(8),
+    };
+    let mut calls = BTreeMap::new();
+    for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/simulator/src")).unwrap() {
+        let source = fs::read_to_string(file.unwrap().path()).unwrap();
+        let entry_points = source.split_once("\nentry_points! {").unwrap_or_default().1;
+        for function in entry_points.split("\n    fn cu").skip(1) {
+            let (name, rest) = function.split_once('(').unwrap();
+            let sizes = rest.split_once(')').unwrap().0.split(',').filter_map(size);
+            calls.insert(format!("cu{name}"), sizes.collect());
+        }
+    }
+    calls
+}
+
+#[apply(case)]
+#[ignore = "needs NVIDIA's CUPTI and g++"]
+fn the_stand_in_lays_out_each_calls_parameters_as_nvidias_headers_do() {
+    let calls = simulated_calls();
+    assert_eq!(calls.len(), stand_in_ids::DRIVER_CALLS.len());
+    for release in Release::all() {
+        let structs = release.parameters();
+        let (mut source, mut checked) = ("int main() {}\n".to_owned(), 0);
+        for (call, sizes) in &calls {
+            // A call without parameters has no struct, and nor has one that is newer than the release.
+            if !structs.contains(&format!("struct {call}_params_st")) {
+                continue;
+            }
+            // The binding compiles only if the number of fields is right.
+            let fields = Vec::from_iter((0..sizes.len()).map(|at| format!("field{at}")));
+            writeln!(source, "void check({call}_params it) {{ auto [{}] = it;", fields.join(", "))
+                .unwrap();
+            for (field, size) in fields.iter().zip(sizes) {
+                writeln!(source, "static_assert(sizeof {field} == {size});").unwrap();
+            }
+            source += "}\n";
+            checked += 1;
+        }
+        release.compile(&source, tempfile::tempdir().unwrap().path());
+        assert!(checked + 3 >= calls.len(), "{checked} of {}", calls.len());
+    }
 }
 
 /// Each of the runtime's numbers, with what the headers call it.
@@ -191,7 +244,7 @@ fn our_offsets_and_ids_are_those_of_nvidias_headers_and_libraries() {
         let calls = listing.lines().filter_map(|line| line.split_once(' '));
         let names: BTreeMap<u32, &str> =
             calls.map(|(id, name)| (id.parse().unwrap(), name)).collect();
-        for (id, name) in stand_in::DRIVER_CALLS {
+        for (id, name) in stand_in_ids::DRIVER_CALLS {
             let is_newer = names.keys().all(|known| known < id);
             assert!(is_newer || names[id] == name.to_str().unwrap(), "{name:?}");
         }
@@ -200,7 +253,7 @@ fn our_offsets_and_ids_are_those_of_nvidias_headers_and_libraries() {
             "    CUPTI {}: {} numbers and {} ids agree",
             release.version(),
             numbers().len(),
-            stand_in::DRIVER_CALLS.len()
+            stand_in_ids::DRIVER_CALLS.len()
         );
     }
 }
@@ -211,11 +264,12 @@ fn nvidias_library_reads_the_stand_ins_records() {
     let program = || {
         let _span = span!("all");
         let [gpu, second] = [0, 1].map(Gpu::on_device);
-        second.spin_us(7);
+        second.spin_shaped_us(7, [2, 3, 4], [5, 6, 7]);
         let buffer = gpu.stream.clone_htod(&[0_u8; 25_000]).unwrap();
         let mut copy = gpu.stream.alloc_zeros::<u8>(45_000).unwrap();
         gpu.stream.memcpy_dtod(&buffer, &mut copy).unwrap();
         gpu.stream.clone_dtoh(&copy).unwrap();
+        gpu.read_back_pinned(50_000);
         second.stream.clone_dtod(&buffer).unwrap();
     };
     for release in Release::all() {
@@ -228,11 +282,12 @@ fn nvidias_library_reads_the_stand_ins_records() {
         let mut lines = Vec::from_iter(listing.lines());
         lines.sort_unstable();
         let expected = [
-            "copy 1 of 25000 bytes on device 0 for 2500 ns",
-            "copy 2 of 45000 bytes on device 0 for 3300 ns",
-            "copy 8 of 25000 bytes on device 0 for 1555 ns",
+            "copy 1 of 25000 bytes from kind 1 to 3 on device 0 for 2500 ns",
+            "copy 2 of 45000 bytes from kind 3 to 1 on device 0 for 3300 ns",
+            "copy 2 of 50000 bytes from kind 3 to 2 on device 0 for 3500 ns",
+            "copy 8 of 25000 bytes from kind 3 to 3 on device 0 for 1555 ns",
             "fill of 45000 bytes on device 0 for 1550 ns",
-            "kernel on device 1 for 7000 ns",
+            "kernel of 2x3x4 blocks of 5x6x7 on device 1 for 7000 ns",
             "peer copy of 25000 bytes on device 1 for 2500 ns",
         ];
         assert_eq!(lines, expected);

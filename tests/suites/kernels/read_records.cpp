@@ -13,12 +13,16 @@ int main(int, char **arguments) {
     CUptiResult result;
     while ((result = cuptiActivityGetNextRecord(buffer, size, &record)) == CUPTI_SUCCESS) {
         switch (record->kind) {
-        case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
-            printf("kernel");
-            finish_line((Kernel *)record);
+        case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: {
+            Kernel *kernel = (Kernel *)record;
+            printf("kernel of %dx%dx%d blocks", kernel->gridX, kernel->gridY, kernel->gridZ);
+            printf(" of %dx%dx%d", kernel->blockX, kernel->blockY, kernel->blockZ);
+            finish_line(kernel);
             break;
+        }
         case CUPTI_ACTIVITY_KIND_MEMCPY:
             printf("copy %d of %lu bytes", ((Memcpy *)record)->copyKind, ((Memcpy *)record)->bytes);
+            printf(" from kind %d to %d", ((Memcpy *)record)->srcKind, ((Memcpy *)record)->dstKind);
             finish_line((Memcpy *)record);
             break;
         case CUPTI_ACTIVITY_KIND_MEMCPY2:

@@ -56,6 +56,8 @@ mod pool_race;
 mod quirks;
 #[cfg(target_os = "linux")]
 mod simulator;
+mod simulator_memory;
+mod simulator_waits;
 #[cfg(target_os = "linux")]
 mod stalls;
 #[cfg(target_os = "linux")]

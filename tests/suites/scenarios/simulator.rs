@@ -1,23 +1,27 @@
 //! The simulator's own rules, with no span involved. Every other scenario relies on them.
 //! Those that a GPU can show are also run on one, if there is one.
 
-use std::{ptr::null_mut, thread, time::Duration};
+use std::{
+    ptr::null_mut,
+    thread,
+    time::{Duration, Instant},
+};
 
 use cudarc::driver::{
     CudaContext, CudaEvent, DriverError, result,
-    sys::{self, CUevent_flags, CUmemPool_attribute as Attribute, CUstreamCaptureMode as Mode},
+    sys::{self, CUevent_flags, CUstreamCaptureMode as Mode},
 };
-use gpu_timed_tests::{Driver, Gpu, Lasting, MIB, Scenario, Setting, apply, case, simulator};
+use gpu_timed_tests::{Driver, Gpu, Lasting, Scenario, Setting, apply, case, simulator};
 
-fn code<T>(result: Result<T, DriverError>) -> u32 {
+pub fn code<T>(result: Result<T, DriverError>) -> u32 {
     result.err().map_or(0, |error| error.0 as u32)
 }
 
-fn mark(gpu: &Gpu) -> CudaEvent {
+pub fn mark(gpu: &Gpu) -> CudaEvent {
     gpu.stream.record_event(Some(CUevent_flags::CU_EVENT_DEFAULT)).unwrap()
 }
 
-fn query(event: &CudaEvent) -> u32 {
+pub fn query(event: &CudaEvent) -> u32 {
     // SAFETY: the event is alive.
     code(unsafe { result::event::query(event.cu_event()) })
 }
@@ -77,24 +81,6 @@ fn events_have_a_resolution_and_lose_precision_over_an_hour() {
 }
 
 #[apply(case)]
-fn a_full_queue_blocks_the_next_launch() {
-    let program = || {
-        let gpu = Gpu::new();
-        let hold = gpu.hold();
-        (0..1022).for_each(|_| gpu.spin_us(1));
-        assert_eq!(simulator::counters()["full_queue_waits"], 0);
-        let launcher = thread::spawn(move || gpu.spin_us(1));
-        while simulator::counters()["full_queue_waits"] == 0 {
-            thread::sleep(Duration::from_millis(2));
-        }
-        assert!(!launcher.is_finished());
-        drop(hold);
-        launcher.join().unwrap();
-    };
-    Scenario::new(program).simulated().run();
-}
-
-#[apply(case)]
 fn a_query_on_another_thread_breaks_a_global_capture_unless_relaxed() {
     let program = || {
         let gpu = Gpu::new();
@@ -130,7 +116,8 @@ fn a_capture_takes_work_and_events_and_forbids_the_legacy_stream() {
         let captured = mark(&gpu);
         assert_eq!(code(legacy.stream.capture_status()), 906);
         let graph = gpu.stream.end_capture(sys::CUgraphInstantiate_flags(0)).unwrap().unwrap();
-        assert_eq!(query(&captured), 1);
+        let readings = [query(&captured), code(elapsed(&captured, &captured))];
+        assert_eq!((readings, code(captured.synchronize())), ([1, 1], 1));
 
         let hold = gpu.hold();
         let start = mark(&gpu);
@@ -141,38 +128,59 @@ fn a_capture_takes_work_and_events_and_forbids_the_legacy_stream() {
 
         gpu.stream.begin_capture(Mode::CU_STREAM_CAPTURE_MODE_RELAXED).unwrap();
         assert_eq!((code(legacy.try_spin_us(1)), end_capture(&gpu)), (906, 901));
+
+        gpu.stream.begin_capture(Mode::CU_STREAM_CAPTURE_MODE_RELAXED).unwrap();
+        assert_eq!((query(&mark(&gpu)), end_capture(&gpu)), (907, 901));
     };
     Scenario::new(program).run();
-    assert_eq!(Scenario::new(program).simulated().run().counters()["captured_timing_events"], 1);
+    assert_eq!(Scenario::new(program).simulated().run().counters()["captured_timing_events"], 2);
 }
 
 #[apply(case)]
-fn a_pool_keeps_marks_and_whole_chunks() {
-    // SAFETY: the default pool is always alive, and its attributes are `u64`s.
-    let program = || unsafe {
-        let gpu = Gpu::new();
-        let mut pool = null_mut();
-        sys::cuDeviceGetMemPool(&mut pool, 0).result().unwrap();
-        let mib = |attribute| {
-            let mut bytes = 0u64;
-            sys::cuMemPoolGetAttribute(pool, attribute, (&raw mut bytes).cast()).result().unwrap();
-            bytes / MIB
-        };
-        let (high, reserved) = (
-            Attribute::CU_MEMPOOL_ATTR_USED_MEM_HIGH,
-            Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
-        );
-        let set_high = |mut to: u64| sys::cuMemPoolSetAttribute(pool, high, (&raw mut to).cast());
-
-        let _kept = gpu.alloc_mib(10);
-        drop(gpu.alloc_mib(100));
-        sys::cuMemPoolTrimTo(pool, 0).result().unwrap();
-        assert_eq!((mib(high), mib(reserved)), (110, 128));
-        assert_eq!((set_high(5) as u32, set_high(0) as u32), (1, 0));
-        gpu.synchronize();
-        assert_eq!((mib(high), mib(reserved)), (10, 32));
+fn a_record_ends_another_threads_capture_on_the_legacy_stream_and_not_on_its_own() {
+    let program = || {
+        let gpu = Gpu::new().on_per_thread_stream();
+        let event = mark(&gpu);
+        for (other, codes) in [(gpu.clone(), (0, 0)), (gpu.on_legacy_stream(), (906, 901))] {
+            gpu.stream.begin_capture(Mode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
+            gpu.spin_us(1);
+            let record = || code(event.record(&other.stream));
+            let recorded = thread::scope(|scope| scope.spawn(record).join().unwrap());
+            assert_eq!((recorded, end_capture(&gpu)), codes);
+        }
     };
     Scenario::new(program).run();
+    Scenario::new(program).simulated().run();
+}
+
+/// Four threads each queue five kernels of 4 ms, with a pair of records around each.
+#[apply(case)]
+fn records_on_the_legacy_stream_make_threads_take_turns() {
+    let program = || {
+        let gpu = Gpu::new();
+        let (legacy, own) = (gpu.on_legacy_stream(), gpu.on_per_thread_stream());
+        let in_all_and_read_ms = |works_on: Option<&Gpu>, records_on: &Gpu, threads: usize| {
+            let hold = gpu.hold();
+            let start = mark(&legacy);
+            let calls = || {
+                let works_on = works_on.cloned().unwrap_or_else(|| gpu.on_new_blocking_stream());
+                let call = |()| (mark(records_on), works_on.spin_us(4_000), mark(records_on));
+                [(); 5].map(call)
+            };
+            // One after the other, so that the order is known. The stall keeps all of it queued.
+            let run = |_| thread::scope(|scope| scope.spawn(calls).join().unwrap());
+            let pairs = Vec::from_iter((0..threads).map(run));
+            let end = mark(&legacy);
+            drop(hold);
+            (whole_ms(&start, &end), whole_ms(&pairs[0][2].0, &pairs[0][2].2))
+        };
+        assert_eq!(in_all_and_read_ms(Some(&legacy), &legacy, 1), (20.0, 4.0));
+        assert_eq!(in_all_and_read_ms(Some(&legacy), &own, 1), (20.0, 4.0));
+        assert_eq!(in_all_and_read_ms(Some(&own), &legacy, 4).0, 80.0);
+        assert_eq!(in_all_and_read_ms(Some(&own), &own, 4), (20.0, 4.0));
+        assert_eq!(in_all_and_read_ms(None, &legacy, 4).0, 80.0);
+        assert_eq!(in_all_and_read_ms(None, &own, 4), (20.0, 0.0));
+    };
     Scenario::new(program).simulated().run();
 }
 
@@ -228,16 +236,69 @@ fn a_new_stream_takes_a_destroyed_ones_handle_unless_told_not_to() {
     }
 }
 
-/// Only a lower bound, which no load on the machine can break.
+/// Only lower bounds, which no load on the machine can break.
 #[apply(case)]
-fn a_charged_record_takes_its_published_time() {
-    let program = || {
+fn calls_take_an_h100s_time_on_the_host_or_a_multiple_of_it() {
+    let program = |scale: f64| {
         let gpu = Gpu::new();
-        let (event, start) = (mark(&gpu), std::time::Instant::now());
-        (0..1_000).for_each(|_| event.record(&gpu.stream).unwrap());
-        assert!(start.elapsed() > Duration::from_micros(880));
+        let event = mark(&gpu);
+        let at_least = |us: f64, calls: u32, call: &dyn Fn()| {
+            let start = Instant::now();
+            (0..calls).for_each(|_| call());
+            assert!(
+                start.elapsed().as_secs_f64() * 1e6 > 0.95 * scale * us * f64::from(calls),
+                "{us}"
+            );
+        };
+        at_least(0.93, 500, &|| event.record(&gpu.stream).unwrap());
+        at_least(2.9, 500, &|| gpu.spin_us(0));
+        at_least(7_000.0, 1, &|| drop(gpu.alloc_mib(1)));
+        // Each wait gives the memory back, and each allocation takes it again.
+        at_least(2_000.0, 5, &|| (drop(gpu.alloc_mib(1024)), gpu.synchronize()).1);
     };
-    Scenario::new(program).set(Setting::Costs(true)).run();
+    for scale in [1.0, 3.0] {
+        Scenario::with(scale, program)
+            .set(Setting::Costs(true))
+            .set(Setting::HostScale(scale))
+            .run();
+    }
+}
+
+#[apply(case)]
+fn loading_a_module_can_take_time() {
+    let program = || {
+        let (gpu, start) = (Gpu::new(), Instant::now());
+        simulator::set(Setting::LoadTime(Duration::from_millis(200)));
+        gpu.with_prefix("other_");
+        assert!(start.elapsed() > Duration::from_millis(199));
+    };
+    Scenario::new(program).simulated().run();
+}
+
+#[apply(case)]
+fn a_device_can_be_integrated() {
+    let program = || {
+        let integrated = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED;
+        print!("{}", Gpu::new().context().attribute(integrated).unwrap());
+    };
+    for (is_integrated, printed) in [(false, "0"), (true, "1")] {
+        let outcome = Scenario::new(program).set(Setting::Integrated(is_integrated)).run();
+        assert_eq!(outcome.stdout, printed);
+    }
+}
+
+#[apply(case)]
+fn work_waits_for_another_process_on_its_own_device_only() {
+    let program = || {
+        let gpus = [0, 1].map(Gpu::on_device);
+        let hold = gpus[0].hold();
+        let starts = gpus.each_ref().map(|gpu| (mark(gpu), gpu.spin_us(3_000)).0);
+        simulator::set(Setting::Occupy(0, Duration::from_millis(20)));
+        let ends = gpus.each_ref().map(|gpu| (gpu.spin_us(2_000), mark(gpu)).1);
+        drop(hold);
+        assert_eq!([0, 1].map(|at| whole_ms(&starts[at], &ends[at])), [25.0, 5.0]);
+    };
+    Scenario::new(program).set(Setting::Devices(2)).run();
 }
 
 #[apply(case)]
@@ -367,20 +428,33 @@ fn work_on_an_idle_stream_starts_after_the_latency() {
     Scenario::new(program).set(Setting::Latency(Duration::from_secs(3_600))).run();
 }
 
+/// The H100 gave 11.71, 13.67, 14.90, 17.64, 11.69, 10.69 and 14.89 µs.
 #[apply(case)]
-fn only_the_measured_costs_take_time_on_the_device() {
+fn a_kernel_and_its_records_take_an_h100s_time_on_the_device() {
     let program = || {
         let gpu = Gpu::new();
+        let each_us = |work: &dyn Fn()| {
+            let hold = gpu.hold();
+            let (start, ()) = (mark(&gpu), (0..200).for_each(|_| work()));
+            let end = mark(&gpu);
+            drop(hold);
+            print!("{:.1} ", start.elapsed_ms(&end).unwrap() * 1e3 / 200.0);
+        };
+        for records in [0, 1, 2, 4] {
+            each_us(&|| (gpu.spin_us(10), (0..records).for_each(|_| _ = mark(&gpu))).1);
+        }
+        each_us(&|| _ = (gpu.spin_us(10), gpu.stream.record_event(None)));
+        each_us(&|| gpu.spin_dependent_us(10));
+        each_us(&|| _ = (gpu.spin_dependent_us(10), mark(&gpu), mark(&gpu)));
+
         let hold = gpu.hold();
-        let start = mark(&gpu);
-        (0..500).for_each(|_| (gpu.spin_us(10), mark(&gpu)).0);
-        let end = mark(&gpu);
+        let (start, end) = (mark(&gpu), mark(&gpu));
         drop(hold);
-        print!("{:.1}", start.elapsed_ms(&end).unwrap());
+        print!("{:.1}", start.elapsed_ms(&end).unwrap() * 1e3 + 0.04);
     };
-    for (costs, ms) in [(Setting::Costs(true), "6.9"), (Setting::Costs(false), "5.0")] {
-        assert_eq!(Scenario::new(program).set(costs).run().stdout, ms);
-    }
+    let printed = |is_on| Scenario::new(program).set(Setting::Costs(is_on)).run().stdout.clone();
+    assert_eq!(printed(true), "11.7 13.7 15.0 17.5 11.7 10.8 15.0 1.3");
+    assert_eq!(printed(false), "10.0 10.0 10.0 10.0 10.0 10.0 10.0 0.0");
 }
 
 #[apply(case)]
