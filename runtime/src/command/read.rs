@@ -114,6 +114,7 @@ fn parse(text: &str) -> Result<Report, ReadError> {
     for times in all_times.flatten().filter(|times| times.mean_ns == 0) {
         times.mean_ns = times.total_ns.checked_div(times.count).unwrap_or(0);
     }
+    report.add_missing_estimates();
     Ok(report)
 }
 

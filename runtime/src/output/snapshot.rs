@@ -112,7 +112,7 @@ fn snapshot(wait: Wait, with_timeline: bool, is_last: bool, inside: &Inside) -> 
         (contents.activity, accounts.renumbered(&contents.tables.row_places));
     let open_calls = Vec::from_iter(oldest.into_iter().filter_map(|(started_ns, thread, path)| {
         let age_ns = now_ns.saturating_sub(started_ns);
-        Some(OpenCall { path: contents.tables.rows_along(path)?, thread, age_ns })
+        Some(OpenCall { path: contents.tables.rows_along(path)?, thread, age_ns, count: 0 })
     }));
     let mut report = Report { open_calls, ..build(contents, launched, wait, began, stuck_threads) };
     add_accounts(&mut report, accounts);
@@ -131,6 +131,7 @@ fn add_accounts(report: &mut Report, accounts: Accounts) {
         *row.held_at_peak_bytes.get_or_insert(0) += holder.held_at_peak_bytes;
     }
     report.gpus = accounts.gpus;
+    report.find_late_device();
     report.memory = accounts.memory;
     report.failed_allocations = accounts.failed_allocations;
 }
@@ -168,6 +169,7 @@ fn build(
     };
     report.process.wall_ns = clock::now().saturating_sub(contents.since_ns);
     report.process.began_ns = (contents.since_ns > 0).then_some(contents.since_ns);
+    report.add_missing_estimates();
     report.process.pid = std::process::id();
     report.process.rank = config().rank;
     report.process.program = machine::program_name();

@@ -13,7 +13,7 @@ pub struct Gpu {
     pub window_ns: u64,
     /// The time for which a kernel ran that is not communication.
     pub compute_ns: u64,
-    /// The time for which a kernel ran whose name starts with `nccl`.
+    /// The time for which a collective's kernel ran.
     pub communication_ns: u64,
     /// The part of that in which nothing computed.
     pub exposed_communication_ns: u64,
@@ -21,13 +21,35 @@ pub struct Gpu {
     pub exposed_copy_ns: u64,
     /// The rest of the window.
     pub idle_ns: u64,
-    /// The idle time in which no thread was in a span.
+    /// The traced time before the window and after it. An older report lacks this and the next two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unused_ns: Option<u64>,
+    /// The part of `idle_ns` in which the work that ended the gap had already been launched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued_ns: Option<u64>,
+    /// The number of such gaps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued_gaps: Option<u64>,
+    /// The rest of `idle_ns` and `unused_ns`, where the host was in no span.
     pub idle_outside_ns: u64,
-    /// The idle time by row, the longest first. Threads overlap, so it can add up to more than `idle_ns`.
+    /// That rest by the row that the host was in, the longest first. Each moment counts once. In an
+    /// older report, a row has all the idle time in which it was any thread's innermost span.
     pub idle_during: Vec<IdleDuring>,
+    /// How long before the report the account ends, because records had not come.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub(crate) behind_ns: u64,
 }
 
-/// The time for which a device was idle while a row was the innermost span of at least one thread.
+impl Gpu {
+    /// The start of an account by cause: `Gpu { device, window_ns, …, ..Gpu::with_causes(…) }`.
+    #[allow(dead_code, reason = "only the recorder makes accounts")]
+    pub(crate) fn with_causes(unused_ns: u64, queued_ns: u64, queued_gaps: u64) -> Self {
+        let [unused_ns, queued_ns, queued_gaps] = [unused_ns, queued_ns, queued_gaps].map(Some);
+        Self { unused_ns, queued_ns, queued_gaps, ..Self::default() }
+    }
+}
+
+/// The time for which a device had no work while the host was in one row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct IdleDuring {
@@ -45,12 +67,49 @@ pub(crate) struct DeviceMemory {
     pub in_use_bytes: u64,
     /// What the allocator has taken from the device, if it tells.
     pub reserved_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub graph_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mapped_bytes: Option<u64>,
+    /// The same five figures, as read at or soon after the highest use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at_peak: Option<MemoryLevel>,
     /// The highest use. Only the kernels mode has this and the holders.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peak_bytes: Option<u64>,
-    /// What they leave of the use and of the peak was allocated before the first annotated call.
+    /// Bytes that no holder accounts for were allocated before the first annotated call.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub holders: Vec<Holder>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub growing: Vec<Growth>,
+}
+
+/// A device's memory at one moment, as in the fields of [`FailedAllocation`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct MemoryLevel {
+    pub in_use_bytes: u64,
+    pub reserved_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub graph_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mapped_bytes: Option<u64>,
+}
+
+/// A rise in memory that went on through the later half of the run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Growth {
+    /// The row that allocated it. With none, it is the device's use as a whole.
+    pub function: Option<usize>,
+    /// The row whose calls it rose with, and their number.
+    pub step: usize,
+    pub calls: u64,
+    /// The rise for each of those calls.
+    pub bytes: u64,
 }
 
 /// What was allocated on one device while a row was the innermost span, or in no span.
@@ -61,7 +120,7 @@ pub(crate) struct Holder {
     pub held_at_peak_bytes: u64,
 }
 
-/// The allocations that a device refused at one place. The sizes are those of the first.
+/// The allocations that a device refused at one place. The sizes are those of the latest.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
@@ -78,21 +137,36 @@ pub struct FailedAllocation {
     pub in_use_bytes: u64,
     /// What it had reserved there, if that is known.
     pub reserved_bytes: Option<u64>,
+    /// All that was in use on the device, by any process.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_bytes: Option<u64>,
+    /// What graphs had reserved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub graph_bytes: Option<u64>,
+    /// What `cuMemCreate` had taken. It is a part of `in_use_bytes` and of `reserved_bytes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mapped_bytes: Option<u64>,
     /// How many were refused.
     pub count: u64,
+    /// Whether this entry stands for all the places that there was no room to list.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub is_rest: bool,
 }
 
-/// A call that has not returned.
+/// The calls by one path that have not returned, and have no open call inside them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct OpenCall {
-    /// Its row and those of its callers, the outermost first.
+    /// Their row and those of their callers, the outermost first.
     pub path: Vec<usize>,
-    /// The number of the thread that it began on.
+    /// The number of the thread that the oldest began on.
     pub thread: u64,
-    /// The time since it began.
+    /// The time since the oldest began.
     pub age_ns: u64,
+    /// How many there are. It is 0 in an older report, which lists single calls, outer ones too.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub count: u64,
 }
 
 /// These lists of one process, which a merged report keeps apart.

@@ -1,44 +1,29 @@
-//! The three kinds of time, and each one's totals as they would be had no call been sampled out.
+//! The three kinds of time, and the figures that are shown, sorted and gated on each: as they would
+//! be had no call been sampled out, and without start-up and overhead.
+//!
+//! [`Basis::estimate`] and [`Basis::estimate_path`] give the totals, and [`Basis::all_calls`] the mean
+//! and the percentiles. [`Basis::times`] gives the plain readings.
 
-use super::{EstimatedSums, Function, Histogram, Times, TreeNode, Untimed};
+use super::sums::{Sum, total};
+use super::{Estimated, EstimatedSums, Function, Histogram, LeftOut, Times, TreeNode, Untimed};
 
 /// A kind of time. A report is about the first of these that it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Basis {
     /// The lengths of the kernels that the calls launched.
     Kernel,
-    /// The time between the calls' events.
+    /// The time that the stream took to get through the calls.
     Stream,
     Host,
 }
 
+/// The totals that are shown for a row or a call path.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Estimate {
     pub total_ns: u64,
     pub self_ns: Option<u64>,
-    /// The total before scaling.
-    pub measured_ns: u64,
-    /// The calls that each measured call stands for.
-    pub scale: f64,
-    /// Whether the recorder made it, under a budget. Its self time then needs no correction.
-    pub is_recorded: bool,
-}
-
-/// The figures of all of a row's calls on one clock: the estimates if a budget has made them, and
-/// otherwise those of the timed calls.
-#[derive(Clone, Copy)]
-pub(crate) struct AllCalls<'a> {
-    pub count: u64,
-    pub total_ns: u64,
-    pub self_ns: u64,
-    pub mean_ns: u64,
-    pub min_ns: u64,
-    pub max_ns: u64,
-    pub p50_ns: u64,
-    pub p95_ns: u64,
-    pub p99_ns: u64,
-    pub sum_ns: u64,
-    pub histogram: &'a Histogram,
+    /// `None` if the total is exact.
+    pub error: Option<Error>,
 }
 
 /// How far a total may be from the truth.
@@ -48,6 +33,16 @@ pub(crate) enum Error {
     Share(f64),
     /// Too few calls were timed to tell.
     Unknown,
+}
+
+/// What a row or a call path holds on one clock.
+#[derive(Clone, Copy)]
+pub(crate) struct Readings {
+    pub count: u64,
+    pub total_ns: u64,
+    pub self_ns: Option<u64>,
+    pub estimated: Option<EstimatedSums>,
+    pub left_out: LeftOut,
 }
 
 /// With fewer timed calls, a sample's own spread says little of the calls that it missed.
@@ -80,98 +75,137 @@ impl Basis {
         times.as_ref().filter(|times| times.count > 0)
     }
 
-    pub fn all_calls(self, function: &Function) -> Option<AllCalls<'_>> {
-        macro_rules! read {
-            ($from:expr, $times:expr) => {
-                read!($from, $times; count total_ns self_ns mean_ns p50_ns p95_ns p99_ns sum_ns)
-            };
-            ($from:expr, $times:expr; $($field:ident)*) => {{
-                let (min_ns, max_ns) = ($times.min_ns, $times.max_ns);
-                AllCalls { $($field: $from.$field,)* min_ns, max_ns, histogram: &$from.histogram }
-            }};
-        }
-        let times = self.times(function)?;
-        Some(match times.estimated.as_ref().filter(|estimated| estimated.count > 0) {
-            Some(estimated) => read!(estimated, times),
-            None => read!(times, times),
-        })
+    /// `None` for kernel time, which is never sampled and has nothing to leave out.
+    pub fn readings(self, node: &TreeNode) -> Option<Readings> {
+        let (count, total_ns, self_ns) = match self {
+            Self::Kernel => return None,
+            Self::Stream => (node.gpu_count, node.gpu_total_ns?, node.gpu_self_ns),
+            Self::Host => (node.host_count, node.host_total_ns?, node.host_self_ns),
+        };
+        let (estimated, left_out) = match self {
+            Self::Stream => (node.gpu_estimated, node.gpu_left_out),
+            _ => (node.host_estimated, node.host_left_out),
+        };
+        let readings = Readings { count, total_ns, self_ns, estimated, left_out };
+        (total_ns > 0 || count > 0).then_some(readings)
     }
 
-    /// The same, unless a file gave only their count and total.
-    pub fn spread(self, function: &Function) -> Option<AllCalls<'_>> {
-        self.all_calls(function).filter(|calls| calls.max_ns > 0 || calls.total_ns == 0)
+    pub fn all_calls(self, function: &Function) -> Option<Times> {
+        Some(self.times(function)?.of_all_calls().without_left_out())
     }
 
     /// `None` if the row's total is exact.
     pub fn error(self, function: &Function) -> Option<Error> {
-        let (times, sampled_out) =
-            (self.times(function)?, function.untimed_for(Untimed::SampledOut));
-        Some(match &times.estimated {
-            // A call that was timed by luck weighs more than one, though none was left out.
-            Some(it) if sampled_out == 0 && it.error_ns == 0 => return None,
-            None if sampled_out == 0 => return None,
-            _ if times.count < FEWEST_TIMED => Error::Unknown,
-            Some(it) if it.count == 0 => Error::Unknown,
-            Some(it) => Error::Share(it.error_ns as f64 / it.total_ns.max(1) as f64),
-            None => {
-                Error::Share(times.sampling_error(1.0 + sampled_out as f64 / times.count as f64))
-            }
-        })
+        self.estimate(function)?.error
     }
 
     pub fn estimate(self, function: &Function) -> Option<Estimate> {
         if self == Self::Kernel {
             let self_ns = function.self_launched.map(|work| work.kernel_ns);
-            return Some(Estimate::new(function.launched?.kernel_ns, self_ns, 1, 0));
+            return Some(Estimate { total_ns: function.launched?.kernel_ns, self_ns, error: None });
         }
         let times = self.times(function)?;
-        let sampled_out = function.untimed_for(Untimed::SampledOut);
-        let scaled = Estimate::new(times.total_ns, Some(times.self_ns), times.count, sampled_out);
-        Some(scaled.or_recorded(times.estimated.as_ref().map(|it| it.sums())))
+        let mut shown = times.readings().shown(function.untimed_for(Untimed::SampledOut));
+        // An older report's estimate has no error.
+        if times.estimated.as_ref().is_some_and(|it| it.count == 0) {
+            shown.error = shown.error.and(Some(Error::Unknown));
+        }
+        Some(shown)
     }
 
     pub fn estimate_path(self, node: &TreeNode) -> Option<Estimate> {
-        let (total_ns, self_ns, count, recorded) = match self {
-            Self::Kernel => return Some(Estimate::new(node.kernel_ns?, node.self_kernel_ns, 1, 0)),
-            Self::Stream => {
-                (node.gpu_total_ns, node.gpu_self_ns, node.gpu_count, node.gpu_estimated)
-            }
-            Self::Host => {
-                (node.host_total_ns, node.host_self_ns, node.host_count, node.host_estimated)
-            }
-        };
-        let total_ns = total_ns.filter(|&total_ns| total_ns > 0 || count > 0)?;
-        Some(Estimate::new(total_ns, self_ns, count, node.sampled_out).or_recorded(recorded))
+        if self == Self::Kernel {
+            let self_ns = node.self_kernel_ns;
+            return Some(Estimate { total_ns: node.kernel_ns?, self_ns, error: None });
+        }
+        Some(self.readings(node)?.shown(node.sampled_out))
     }
 }
 
-impl Estimate {
-    fn new(total_ns: u64, self_ns: Option<u64>, count: u64, sampled_out: u64) -> Self {
-        let count = count.max(1);
-        let scaled = |ns: u64| {
-            let extra = u128::from(ns) * u128::from(sampled_out) / u128::from(count);
-            ns.saturating_add(extra.try_into().unwrap_or(u64::MAX))
+impl Readings {
+    /// The estimate, which is the readings themselves if no call was sampled out.
+    pub fn sums(self) -> EstimatedSums {
+        let (total_ns, self_ns) = (self.total_ns, self.self_ns.unwrap_or(0));
+        self.estimated.unwrap_or(EstimatedSums { total_ns, self_ns, error_ns: 0 })
+    }
+
+    fn shown(self, sampled_out: u64) -> Estimate {
+        let (sums, it) = (self.sums(), self.left_out);
+        let total_ns = sums.total_ns.minus(&it.startup_ns).minus(&it.overhead_ns);
+        let self_ns = sums.self_ns.minus(&it.self_startup_ns).minus(&it.self_overhead_ns);
+        let error = match self.count {
+            ..FEWEST_TIMED => Error::Unknown,
+            _ => Error::Share(sums.error_ns as f64 / total_ns.max(1) as f64),
         };
-        Self {
-            total_ns: scaled(total_ns),
-            self_ns: self_ns.map(scaled),
-            measured_ns: total_ns,
-            scale: 1.0 + sampled_out as f64 / count as f64,
-            is_recorded: false,
+        Estimate {
+            total_ns,
+            self_ns: self.self_ns.and(Some(self_ns)),
+            // A call that was timed by luck weighs more than one, though none was left out.
+            error: (sampled_out > 0 || sums.error_ns > 0).then_some(error),
         }
     }
+}
 
-    fn or_recorded(self, recorded: Option<EstimatedSums>) -> Self {
-        let Some(EstimatedSums { total_ns, self_ns }) = recorded else { return self };
-        Self { total_ns, self_ns: Some(self_ns), is_recorded: true, ..self }
+impl Times {
+    pub(crate) fn readings(&self) -> Readings {
+        let &Self { count, total_ns, startup_ns, overhead_ns, .. } = self;
+        let &Self { self_ns, self_startup_ns, self_overhead_ns, .. } = self;
+        let left_out = LeftOut { startup_ns, overhead_ns, self_startup_ns, self_overhead_ns };
+        let estimated = self.estimated.as_ref().map(|it| it.sums());
+        Readings { count, total_ns, self_ns: Some(self_ns), estimated, left_out }
     }
 
-    pub fn sums(self) -> EstimatedSums {
-        EstimatedSums { total_ns: self.total_ns, self_ns: self.self_ns.unwrap_or(0) }
+    /// The estimate that CSV and Prometheus give. Under `every` they have the timed calls alone.
+    pub(crate) fn exported_estimate(&self) -> Option<&Estimated> {
+        self.estimated.as_ref().filter(|it| !it.can_fall)
     }
 
-    /// Takes from the self time what belongs to children that were sampled out.
-    pub fn without(self, unseen_ns: u64) -> Self {
-        Self { self_ns: self.self_ns.map(|ns| ns.saturating_sub(unseen_ns)), ..self }
+    /// The figures for those two, which hold start-up and overhead, and so never fall.
+    pub(crate) fn exported(&self) -> Self {
+        self.exported_estimate().map_or_else(|| self.clone(), |_| self.of_all_calls())
+    }
+
+    /// With the estimates, if there are any, in the place of the timed calls' figures.
+    fn of_all_calls(&self) -> Self {
+        let mut all = self.clone();
+        if let Some(it) = all.estimated.take().filter(|estimated| estimated.count > 0) {
+            [all.total_ns, all.self_ns, all.sum_ns] = [it.total_ns, it.self_ns, it.sum_ns];
+            [all.p50_ns, all.p95_ns, all.p99_ns] = [it.p50_ns, it.p95_ns, it.p99_ns];
+            (all.count, all.mean_ns, all.histogram) = (it.count, it.mean_ns, it.histogram);
+        }
+        all
+    }
+
+    fn without_left_out(mut self) -> Self {
+        let left_out_ns = total([self.startup_ns, self.overhead_ns]);
+        if left_out_ns == 0 {
+            return self;
+        }
+        let steady = self.histogram.clone().minus(&self.startup_histogram);
+        if steady.0.last() != self.histogram.0.last() {
+            self.max_ns = steady.longest_ns().unwrap_or(0).min(self.max_ns);
+        }
+        // A call loses the mean overhead. A short one may hold fewer spans, so it loses only its share.
+        let sum_ns = self.sum_ns.max(self.total_ns);
+        let share = self.overhead_ns as f64 / sum_ns.minus(&self.startup_ns).max(1) as f64;
+        let each_ns = self.overhead_ns / self.count.max(1);
+        let less = |ns: u64| ns.minus(&each_ns.min((ns as f64 * share) as u64));
+        let moved = steady.0.iter().map(|&(bucket, calls)| {
+            (Histogram::bucket_of(less(Histogram::middle_of(bucket))) as u16, calls)
+        });
+        let (shown, sum_ns) = (self.readings().shown(0), sum_ns.minus(&left_out_ns));
+        let mean_ns = sum_ns / self.count.max(1);
+        let mut times = Self {
+            count: self.count,
+            total_ns: shown.total_ns,
+            self_ns: shown.self_ns.unwrap_or(0),
+            min_ns: less(self.min_ns).min(mean_ns),
+            max_ns: less(self.max_ns).max(mean_ns),
+            sum_ns,
+            histogram: Histogram::default().plus(&Histogram(moved.collect())),
+            ..Self::default()
+        };
+        times.derive();
+        times
     }
 }

@@ -1,7 +1,7 @@
 //! The figures that follow from a row's sums.
 
 use super::{
-    Estimated, EstimatedSums, Function, Histogram, Launched, Memory, Times, Untimed, Work,
+    Estimated, EstimatedSums, Function, Histogram, Kernel, Launched, Memory, Times, Untimed, Work,
 };
 
 /// One attribute or `span!` of one build.
@@ -44,8 +44,12 @@ impl Function {
         for work in [&mut self.flops, &mut self.bytes] {
             work.take_if(|work| !work.amount.is_finite());
         }
-        self.flops_per_s = self.flops.and_then(Work::per_second);
-        self.bytes_per_s = self.bytes.and_then(Work::per_second);
+        let work_ns = self.launched.map(|it| it.kernel_ns.saturating_add(it.transfer_ns()));
+        let rate = |launched: Option<f64>, timed: Option<Work>| {
+            launched.zip(work_ns).map(|(amount, ns)| Work { amount, ns }).or(timed)?.per_second()
+        };
+        self.flops_per_s = rate(self.launched_flops, self.flops);
+        self.bytes_per_s = rate(self.launched_bytes, self.bytes);
     }
 
     /// The calls that are neither open nor waiting for the GPU. Unlike `calls`, it never falls.
@@ -75,12 +79,6 @@ impl Times {
         (squares.sum::<f64>() / (count - 1.0).max(1.0) / count).sqrt()
     }
 
-    /// Half the width of a 95% interval for the total, as a share of it, where one call in `every`
-    /// was timed.
-    pub(crate) fn sampling_error(&self, every: f64) -> f64 {
-        1.96 * self.standard_error_ns() / self.mean_ns.max(1) as f64 * (1.0 - 1.0 / every).sqrt()
-    }
-
     /// Sets the mean and the percentiles from the fields that add up.
     pub(crate) fn derive(&mut self) {
         self.mean_ns = self.sum_ns.checked_div(self.count).unwrap_or(0);
@@ -98,7 +96,16 @@ impl Times {
 
 impl Estimated {
     pub(crate) fn sums(&self) -> EstimatedSums {
-        EstimatedSums { total_ns: self.total_ns, self_ns: self.self_ns }
+        EstimatedSums { total_ns: self.total_ns, self_ns: self.self_ns, error_ns: self.error_ns }
+    }
+}
+
+impl Kernel {
+    /// Sets the percentiles. It has no tail unless all its runs are in the histogram.
+    pub(crate) fn derive(&mut self) {
+        self.max_ns.take_if(|_| self.histogram.calls() != self.count);
+        let percentile = |at: u8| Some(self.histogram.percentile(at)?.min(self.max_ns?));
+        [self.p50_ns, self.p95_ns] = [50, 95].map(percentile);
     }
 }
 

@@ -1,8 +1,9 @@
-//! The part of the data model that only a budget fills.
+//! The part of the data model that lies between the readings and what is shown of them.
 
 use super::{Deserialize, Serialize};
 
-/// Under a [budget](crate::set_budget), a row's times as they would be had every call been timed.
+/// Under a [budget](crate::set_budget) or `every`, a row's times as they would be had every call
+/// been timed.
 ///
 /// Each timed call weighs one over its chance of being timed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -29,6 +30,9 @@ pub struct Estimated {
     pub(crate) sum_ns: u64,
     /// The sum of the weights in each bucket.
     pub(crate) histogram: Histogram,
+    /// Whether the weights were scaled to match the calls, as under `every`. The sums can then fall
+    /// between two reports, so Prometheus gets the timed calls' sums instead.
+    pub(crate) can_fall: bool,
 }
 
 /// An older report is written as it was read, since an error of 0 would be a claim.
@@ -37,14 +41,17 @@ impl Serialize for Estimated {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         use serde::ser::SerializeStruct;
 
-        let mut out =
-            serializer.serialize_struct("Estimated", if self.count > 0 { 10 } else { 2 })?;
+        let fields = if self.count > 0 { 10 } else { 2 } + usize::from(self.can_fall);
+        let mut out = serializer.serialize_struct("Estimated", fields)?;
         macro_rules! write_fields {
             ($($field:ident)*) => { $(out.serialize_field(stringify!($field), &self.$field)?;)* };
         }
         write_fields!(total_ns self_ns);
         if self.count > 0 {
             write_fields!(error_ns mean_ns p50_ns p95_ns p99_ns count sum_ns histogram);
+        }
+        if self.can_fall {
+            write_fields!(can_fall);
         }
         out.end()
     }
@@ -56,6 +63,17 @@ impl Serialize for Estimated {
 pub(crate) struct EstimatedSums {
     pub total_ns: u64,
     pub self_ns: u64,
+    pub error_ns: u64,
+}
+
+/// What a call path's shown times leave out, as in the fields of [`Times`](super::Times).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct LeftOut {
+    pub startup_ns: u64,
+    pub overhead_ns: u64,
+    pub self_startup_ns: u64,
+    pub self_overhead_ns: u64,
 }
 
 /// The buckets that are not empty, as `(index, count)` in ascending order. The bucket boundaries

@@ -1,6 +1,6 @@
 //! A distribution of durations that merges exactly and gives percentiles within 1%.
 
-use super::estimated::Histogram;
+use super::{Histogram, sums::total};
 
 /// Each doubling is split into 64 buckets, so a bucket's middle is within 0.8% of all of it.
 const SUB_BITS: u32 = 6;
@@ -21,6 +21,15 @@ impl Histogram {
         let bucket = u64::from(bucket).min(Self::BUCKETS as u64 - 1);
         let shift = (bucket >> SUB_BITS).saturating_sub(1);
         ((bucket - (shift << SUB_BITS)) << shift) + ((1 << shift) >> 1)
+    }
+
+    /// The middle of the last bucket.
+    pub fn longest_ns(&self) -> Option<u64> {
+        Some(Self::middle_of(self.0.last()?.0))
+    }
+
+    pub fn calls(&self) -> u64 {
+        total(self.0.iter().map(|&(_, calls)| calls))
     }
 
     /// The nearest-rank percentile, or `None` when empty.

@@ -1,6 +1,6 @@
 //! The part of the data model that only the kernels mode fills.
 
-use super::{Deserialize, Serialize};
+use super::{Deserialize, Serialize, estimated::Histogram};
 
 /// The work that some calls gave the GPU, on any stream, and their waits for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +39,14 @@ pub struct Launched {
     pub syncs: u64,
     /// The host's time in those calls, and in the calls that copy.
     pub blocked_ns: u64,
+    /// The host's time in launches.
+    pub launch_ns: u64,
+    /// The host's time in allocations and frees.
+    pub allocate_ns: u64,
+    /// The host's time in loading modules and functions. Each moment is in one of these four times.
+    pub load_ns: u64,
+    /// The bytes that were copied to or from pageable memory.
+    pub pageable_bytes: u64,
 }
 
 /// The runs of one kernel whose innermost span was one row's.
@@ -54,6 +62,23 @@ pub struct Kernel {
     pub count: u64,
     /// The sum of its lengths.
     pub total_ns: u64,
+    /// Its longest run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_ns: Option<u64>,
+    /// The median, within 1%.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p50_ns: Option<u64>,
+    /// The 95th percentile, within 1%.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p95_ns: Option<u64>,
+    /// The blocks of its longest run, in x, y and z.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grid: Option<[u32; 3]>,
+    /// The threads in each of those blocks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub block: Option<[u32; 3]>,
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub(crate) histogram: Histogram,
 }
 
 /// The work that the figures lack, since CUPTI has given no record of it.
@@ -64,6 +89,9 @@ pub(crate) struct Unrecorded {
     pub missing: u64,
     /// The launches whose records may still come, for a later report.
     pub late: u64,
+    /// The records that were set aside, since their times were impossible.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub bad: u64,
     /// Whether CUPTI has stopped with an error. The launches since then are not even counted.
     pub has_failed: bool,
 }
@@ -76,4 +104,6 @@ pub(crate) struct Traced {
     pub calls: u64,
     /// The time that the busy time is a part of.
     pub elapsed_ns: u64,
+    /// The time that the host's time in launches and the like is a part of.
+    pub host_ns: u64,
 }

@@ -30,6 +30,9 @@ impl Report {
 /// The text of a `.txt` output: every row, the call tree if spans nest, and the notes.
 impl fmt::Display for Report {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&render(self, Format::Text))
+        // The program may have read it from a file.
+        let mut report = self.clone();
+        report.add_missing_estimates();
+        formatter.write_str(&render(&report, Format::Text))
     }
 }

@@ -27,6 +27,7 @@ cfg_if! {
         pub(crate) mod paths;
         pub(crate) mod ranks;
         pub(crate) mod render;
+        mod stored;
         pub(crate) mod sums;
         mod untimed;
         pub(crate) mod view;
@@ -34,9 +35,14 @@ cfg_if! {
         use serde::{Deserialize, Serialize};
 
         pub(crate) use basis::Basis;
-        pub(crate) use estimated::{EstimatedSums, Histogram};
+        pub(crate) use estimated::{EstimatedSums, Histogram, LeftOut};
         pub(crate) use model::{Waits, Work};
         pub(crate) use untimed::Untimed;
+
+        /// For the fields that JSON leaves out when they are zero or empty.
+        fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+            *value == T::default()
+        }
     } else {
         mod off;
 

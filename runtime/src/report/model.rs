@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Deserialize, Serialize};
 
 use super::accounts::{Accounts, DeviceMemory, FailedAllocation, Gpu, OpenCall};
-use super::estimated::{Estimated, EstimatedSums, Histogram};
+use super::estimated::{Estimated, EstimatedSums, Histogram, LeftOut};
 use super::launched::{Kernel, Launched, Traced, Unrecorded};
 use super::timeline::Timeline;
 
@@ -49,10 +49,10 @@ pub struct Report {
     pub gpus: Vec<Gpu>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) memory: Vec<DeviceMemory>,
-    /// In the kernels mode, the first few places at which a device refused memory.
+    /// In the kernels mode, the places at which a device refused memory, the latest last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_allocations: Vec<FailedAllocation>,
-    /// The ten oldest calls that have not returned.
+    /// Each thread's or task's innermost call that has not returned, by path, the oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub open_calls: Vec<OpenCall>,
     /// The processes behind a merged report, by rank. Empty in one process's own report.
@@ -61,6 +61,9 @@ pub struct Report {
     /// The index of the one that the others waited for in their collectives.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) late_process: Option<usize>,
+    /// The number of the device that this process's others waited for in their collectives.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub late_device: Option<u32>,
     #[serde(skip)]
     pub(crate) timeline: Option<Timeline>,
 }
@@ -108,6 +111,7 @@ impl Default for Report {
             open_calls: Vec::new(),
             processes: Vec::new(),
             late_process: None,
+            late_device: None,
             timeline: None,
         }
     }
@@ -129,6 +133,12 @@ pub struct Process {
     /// When that time began, unless it was at the first annotated call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) began_ns: Option<u64>,
+    /// The part of `wall_ns` in which kernels were traced, if they were not traced throughout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) traced_ns: Option<u64>,
+    /// The time from each stream's first call to its last, summed. The time in spans cannot be more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) streams_ns: Option<u64>,
     /// In a file that is rewritten at intervals, the time until the next. The last has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) next_in_ns: Option<u64>,
@@ -215,15 +225,18 @@ pub struct Function {
     /// The calls that have no GPU time, by reason.
     #[serde(default)]
     pub untimed: BTreeMap<String, u64>,
+    /// The timed calls during which an unrelated call began or ended on their stream.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub(crate) shared_calls: u64,
     /// The time on the stream, from entry to exit.
     pub gpu: Option<Times>,
     /// The time on the host's clock, from entry to exit.
     pub host: Option<Times>,
     /// The device memory in use during the calls.
     pub memory: Option<Memory>,
-    /// The `flops` option's work over the GPU time that it took.
+    /// The `flops` option's work over its GPU time, or in the kernels mode over its kernels' time.
     pub flops_per_s: Option<f64>,
-    /// The `bytes` option's work over the GPU time that it took.
+    /// The same for the `bytes` option.
     pub bytes_per_s: Option<f64>,
     /// In the kernels mode, the work launched in the calls and their callees. A recursion counts once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -246,13 +259,21 @@ pub struct Function {
     /// The same, at the moment when the device's use was highest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_at_peak_bytes: Option<u64>,
-    /// Where only some of the merged processes ran in the kernels mode, their part of the calls.
+    /// If `held_bytes` keeps rising, by how much for each outermost call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub growing_bytes: Option<u64>,
+    /// The calls that `launched` covers, if only some processes or a part of the run was traced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) traced: Option<Traced>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) flops: Option<Work>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) bytes: Option<Work>,
+    /// The amounts that belong to `launched`, with the replays of captured calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) launched_flops: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) launched_bytes: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) waits: Option<Waits>,
     /// Where the stream was guessed: the types of the arguments, none of which named one.
@@ -289,6 +310,8 @@ pub(crate) struct Member {
     pub pid: u32,
     pub program: String,
     pub wall_ns: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traced_ns: Option<u64>,
     /// Whether so many records are missing that its devices' accounts mean nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lacks_records: bool,
@@ -296,7 +319,7 @@ pub(crate) struct Member {
     pub accounts: Accounts,
 }
 
-/// One process's part of a merged row. Its times are scaled up for sampling.
+/// One process's part of a merged row. Its times are those that its own table shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Part {
     /// An index into [`Report::processes`].
@@ -372,7 +395,21 @@ pub struct Times {
     /// The sum of every call, recursive ones too: the mean's numerator.
     pub(crate) sum_ns: u64,
     pub(crate) histogram: Histogram,
-    /// Under a budget, the figures as they would be had every call been timed.
+    /// The part of `total_ns` by which first calls, here or in callees, took longer than later ones.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub startup_ns: u64,
+    /// The part of `total_ns` that the events of the spans inside added.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub overhead_ns: u64,
+    /// The parts of those two that are in `self_ns`.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub(crate) self_startup_ns: u64,
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub(crate) self_overhead_ns: u64,
+    /// The calls of `histogram` that hold start-up.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub(crate) startup_histogram: Histogram,
+    /// If calls were sampled, the figures as they would be had every call been timed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub estimated: Option<Estimated>,
 }
@@ -417,11 +454,14 @@ pub struct TreeNode {
     pub gpu_count: u64,
     /// Their GPU time.
     pub gpu_total_ns: Option<u64>,
-    /// Their GPU time, less the calls inside them on the same stream.
+    /// Their GPU time, less that in which calls inside them were on the same stream.
     pub gpu_self_ns: Option<u64>,
-    /// How much more than their GPU time the calls inside them add up to, by running side by side.
+    /// The sum of those calls less the time that they cover, where they ran side by side.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) gpu_overlap_ns: Option<u64>,
+    /// Of calls that no call on their stream encloses, the time that another such call had covered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) gpu_shared_ns: Option<u64>,
     /// The calls that have a host time.
     pub host_count: u64,
     /// Their host time.
@@ -449,6 +489,10 @@ pub struct TreeNode {
     pub(crate) gpu_estimated: Option<EstimatedSums>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) host_estimated: Option<EstimatedSums>,
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub(crate) gpu_left_out: LeftOut,
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub(crate) host_left_out: LeftOut,
 }
 
 /// Something that a reader must know about the figures.

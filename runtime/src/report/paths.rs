@@ -20,8 +20,6 @@ pub(crate) struct Path<'a> {
     /// Whether a filter lets it through.
     pub wanted: bool,
     estimates: [Option<Estimate>; 3],
-    /// The part of its measured self time that was spent in children that were sampled out.
-    unseen_ns: [u64; 3],
     /// Its time on the device and on the host or, if that is more, the time below it: an untimed root
     /// still leads to the work.
     weights: [u64; 2],
@@ -34,12 +32,13 @@ impl Path<'_> {
 
     /// The time that its callees hold more than once, since they shared its stream.
     pub fn overlap_ns(&self, basis: Basis) -> u64 {
-        let scale = self.estimates[basis as usize].filter(|_| basis == Basis::Stream);
-        (self.node.gpu_overlap_ns.unwrap_or(0) as f64 * scale.map_or(0.0, |it| it.scale)) as u64
+        let readings = basis.readings(self.node).filter(|_| basis == Basis::Stream);
+        let scale = readings.map_or(0.0, |it| it.sums().total_ns as f64 / it.total_ns as f64);
+        (self.node.gpu_overlap_ns.unwrap_or(0) as f64 * scale) as u64
     }
 
     pub fn estimate(&self, basis: Basis) -> Option<Estimate> {
-        Some(self.estimates[basis as usize]?.without(self.unseen_ns[basis as usize]))
+        self.estimates[basis as usize]
     }
 }
 
@@ -47,9 +46,7 @@ impl<'a> Paths<'a> {
     pub fn new(report: &'a Report) -> Self {
         // The order depends on the weights, which it takes a walk in any order to find.
         let weights = Self::walk(report, |_| [0; 2]).weigh(report.tree.len());
-        let mut paths = Self::walk(report, |index| weights[index]);
-        Basis::CLOCKS.into_iter().for_each(|clock| paths.find_unseen(clock));
-        paths
+        Self::walk(report, |index| weights[index])
     }
 
     fn walk(report: &'a Report, weights: impl Fn(usize) -> [u64; 2]) -> Self {
@@ -80,7 +77,6 @@ impl<'a> Paths<'a> {
                 depth: parent.map_or(0, |parent| paths[parent].depth + 1),
                 wanted: node.calls > 0 || node.gpu_count > 0 || node.kernel_ns > Some(0),
                 estimates: Basis::ALL.map(|basis| basis.estimate_path(node)),
-                unseen_ns: [0; 3],
                 weights: weights(index),
             });
         }
@@ -102,34 +98,6 @@ impl<'a> Paths<'a> {
             }
         }
         weights
-    }
-
-    fn find_unseen(&mut self, clock: Basis) {
-        let side = clock as usize;
-        for index in 0..self.0.len() {
-            let Some(parent) = self.0[index].parent else { continue };
-            let (Some(inner), Some(outer)) =
-                (self.0[index].estimates[side], self.0[parent].estimates[side])
-            else {
-                continue;
-            };
-            // A child on another stream was not taken from the parent, nor is the rest of it.
-            let taken = outer.total_ns.saturating_sub(outer.self_ns.unwrap_or(outer.total_ns));
-            if taken >= inner.measured_ns && !outer.is_recorded {
-                let unseen = (inner.measured_ns as f64 * (inner.scale - outer.scale)) as u64;
-                let sum = &mut self.0[parent].unseen_ns[side];
-                *sum = sum.saturating_add(unseen);
-            }
-        }
-    }
-
-    pub fn unseen_by_row(&self, clock: Basis, rows: usize) -> Vec<u64> {
-        let mut sums: Vec<u64> = vec![0; rows];
-        for path in &self.0 {
-            let sum = &mut sums[path.node.function];
-            *sum = sum.saturating_add(path.unseen_ns[clock as usize]);
-        }
-        sums
     }
 
     /// How much of the paths' GPU self times is the same stretch of time. A caller that waits for a

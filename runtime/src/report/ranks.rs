@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::model::{Member, Part, Straggler};
-use super::{Basis, Function, Report};
+use super::{Basis, Function, Gpu, Report, sums::total};
 
 /// A process stands out from this ratio to the median, either way.
 pub(crate) const STANDS_OUT: f64 = 1.2;
@@ -96,11 +96,47 @@ pub(crate) fn median(figures: impl IntoIterator<Item = u64>) -> u64 {
     at(sorted.len().saturating_sub(1) / 2).midpoint(at(sorted.len() / 2))
 }
 
-impl Member {
-    /// Its time in collectives, if it has any and that is known.
-    pub fn communication_ns(&self) -> Option<u64> {
-        let ns =
-            self.accounts.gpus.iter().map(|it| it.communication_ns).fold(0, u64::saturating_add);
-        (ns > 0 && !self.lacks_records).then_some(ns)
+/// The process or device that the others waited for in their collectives.
+pub(crate) struct Late {
+    pub index: usize,
+    /// How much longer the median of the others spent in collectives, and that as a share of its time.
+    pub waited_ns: u64,
+    pub share: f64,
+}
+
+impl Late {
+    /// Less than this is within what equal ranks differ by.
+    const LEAST_SHARE: f64 = 0.05;
+
+    /// Each party is the accounts of its devices.
+    fn among<'a>(parties: impl Iterator<Item = &'a [Gpu]>) -> Option<Self> {
+        let sums = parties.enumerate().map(|(index, gpus)| {
+            let sum = |figure: fn(&Gpu) -> u64| total(gpus.iter().map(figure));
+            (sum(|gpu| gpu.communication_ns), sum(|gpu| gpu.window_ns), index)
+        });
+        let mut sums = Vec::from_iter(sums.filter(|&(communication_ns, ..)| communication_ns > 0));
+        sums.sort_unstable();
+        let (&(least_ns, _, index), others) = sums.split_first()?;
+        let waited_ns = median(others.iter().map(|it| it.0)).saturating_sub(least_ns);
+        let share = waited_ns as f64 / median(others.iter().map(|it| it.1)).max(1) as f64;
+        (share >= Self::LEAST_SHARE).then_some(Self { index, waited_ns, share })
+    }
+
+    pub fn process(members: &[Member]) -> Option<Self> {
+        // A process whose time is unknown may have been the late one.
+        Self::among(members.iter().map(|member| &member.accounts.gpus[..]))
+            .filter(|_| !members.iter().any(|member| member.lacks_records))
+    }
+
+    pub fn device(gpus: &[Gpu]) -> Option<Self> {
+        Self::among(gpus.chunks(1))
+    }
+}
+
+impl Report {
+    /// Sets `late_device` from `gpus`.
+    pub(crate) fn find_late_device(&mut self) {
+        let late = Late::device(&self.gpus).filter(|_| !self.lacks_records(false));
+        self.late_device = late.map(|late| self.gpus[late.index].device);
     }
 }

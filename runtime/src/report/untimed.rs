@@ -23,5 +23,5 @@ reasons! {
     NoDevice "no_device", NoStream "no_stream", Unsupported "unsupported", Captured "captured",
     SampledOut "sampled_out", Warmup "warmup", Discarded "discarded", Cancelled "cancelled",
     Migrated "migrated", Overflow "overflow", Unfinished "unfinished", Error "error",
-    NegativeTime "negative_time"
+    NegativeTime "negative_time", Switched "switched", Unrecorded "unrecorded"
 }

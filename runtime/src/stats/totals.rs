@@ -246,7 +246,11 @@ impl Node {
             let timed = if clock == Clock::Gpu { self.gpu } else { self.host };
             let total_ns = timed.outermost_ns.saturating_add(self.others_ns[clock as usize] as u64);
             let total_ns = total_ns.max(timed.total_ns());
-            (timed.count > 0).then_some(EstimatedSums { total_ns, self_ns: timed.self_ns })
+            (timed.count > 0).then_some(EstimatedSums {
+                total_ns,
+                self_ns: timed.self_ns,
+                error_ns: 0,
+            })
         });
         let is_sampled = self.sampled_out > 0 || self.others_ns != [0.0; 2];
         NodeEstimate { sums, is_sampled, outer_on_stream: self.outer_on_stream }

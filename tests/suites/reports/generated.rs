@@ -41,9 +41,9 @@ fn durations(calls: usize) -> impl Strategy<Value = Vec<u64>> {
 }
 
 fn launched(numbers: &[u64]) -> Value {
-    let fields =
-        ["kernels", "kernel_ns", "h2d_count", "h2d_bytes", "d2h_ns", "syncs", "blocked_ns"];
-    fields.into_iter().zip(numbers.iter().copied()).collect()
+    let fields = "kernels kernel_ns h2d_count h2d_bytes d2h_ns syncs blocked_ns launch_ns allocate_ns \
+                  load_ns pageable_bytes";
+    fields.split_whitespace().zip(numbers.iter().copied()).collect()
 }
 
 /// The row `f{index}`, which is the same site in every report. The last of five has no GPU time.
@@ -52,7 +52,7 @@ fn row(mode: Mode, index: usize) -> impl Strategy<Value = Value> {
     (clocks, prop::collection::vec(1..1_u64 << 29, 12)).prop_map(move |((gpu, host), numbers)| {
         let name = format!("f{index}");
         let mut row = gpu_row(&name, &gpu).with(json!({
-            "host": times(&host),
+            "host": times(&host), "shared_calls": numbers[0] % 2,
             "gpu": { "self_ns": gpu[0] },
             "memory": {
                 "source": "pool", "count": gpu.len(), "peak_bytes": numbers[7] + numbers[8],

@@ -56,7 +56,7 @@ fn a_sampled_childs_untimed_calls_are_not_its_parents_self_time() {
     let parent = with_self(gpu_row("parent", &[100 * MS]), 90 * MS);
     let text =
         nested(&[(None, parent), (Some(0), sampled(gpu_row("child", &[MS; 10]), 70))]).text();
-    assert_eq!(lines_of(&text, "parent")[0][3..6], ["100 ms", "100.0%", "20.0 ms"]);
+    assert_eq!(lines_of(&text, "parent")[0][1..7], ["~", "1", "-", "100 ms", "100.0%", "20.0 ms"]);
     assert_eq!(lines_of(&text, "child")[0][4..6], ["80.0 ms", "80.0%"]);
 }
 

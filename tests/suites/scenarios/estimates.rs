@@ -211,7 +211,7 @@ fn calls_that_every_picks_stand_for_the_rest_from_before_the_budget_on() {
                         .as_ref()
                         .unwrap()
                         .estimated
-                        .is_none()
+                        .is_some()
                 );
                 gpu_timed::set_budget(0.01);
             }

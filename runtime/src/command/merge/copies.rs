@@ -41,8 +41,10 @@ fn join(parts: Vec<Report>) -> Report {
         whole.failed_allocations.extend(failed_allocations);
         whole.open_calls.extend(open_calls);
     }
-    let wall_ns = whole.process.wall_ns;
-    (whole.process, whole.late_process) = (Process { wall_ns, ..parts[0].process.clone() }, None);
+    let Process { wall_ns, traced_ns, streams_ns, .. } = whole.process;
+    whole.process = Process { wall_ns, traced_ns, streams_ns, ..parts[0].process.clone() };
+    whole.late_process = None;
+    whole.find_late_device();
     for row in &mut whole.functions {
         row.by_process.clear();
         row.slowest = None;

@@ -11,8 +11,8 @@ use super::sites::{self, SiteKey};
 use crate::report::accounts::Accounts;
 use crate::report::derived::Site;
 use crate::report::model::{Member, Part};
-use crate::report::ranks::Outlier;
-use crate::report::sums::{Op, report::ReportSum};
+use crate::report::ranks::{Late, Outlier};
+use crate::report::sums::{Op, report::ReportSum, total};
 use crate::report::{Basis, Function, Machine, Process, Report};
 
 /// A process, and its part of each merged row.
@@ -51,6 +51,8 @@ pub(super) fn merge(reports: &[&Report]) -> Report {
     let functions = rows.into_iter().map(|(_, row)| row).collect();
     let mut merged = sum.into_report(functions, Accounts::default(), &about).with_sorted_tree();
     add_processes(&mut merged, contributions);
+    let streams: Option<Vec<u64>> = reports.iter().map(|it| it.process.streams_ns).collect();
+    merged.process.streams_ns = streams.map(total);
     merged
 }
 
@@ -100,17 +102,14 @@ fn add_processes(merged: &mut Report, mut contributions: Vec<Contribution>) {
             Outlier::slowest(merged, &merged.functions[row]).map(Outlier::straggler);
     }
     let members = &merged.processes;
-    let communicated =
-        members.iter().zip(0..).filter_map(|(it, at)| Some((it.communication_ns()?, at)));
-    // A process whose time is unknown may have been the late one.
-    let can_tell = communicated.clone().count() > 1 && !members.iter().any(|it| it.lacks_records);
-    merged.late_process = communicated.min().filter(|_| can_tell).map(|(_, at)| at);
+    merged.late_process = Late::process(members).map(|late| late.index);
     let programs: BTreeSet<&str> = members.iter().map(|member| &*member.program).collect();
     merged.process = Process {
         pid: members.first().map_or(0, |member| member.pid),
         rank: shared(members, |member| &member.rank),
         program: Vec::from_iter(programs).join(", "),
         wall_ns: members.iter().map(|member| member.wall_ns).max().unwrap_or(0),
+        traced_ns: members.iter().filter_map(|member| member.traced_ns).max(),
         ..Process::default()
     };
 }

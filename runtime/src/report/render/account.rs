@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::units;
 use super::words::{self, Finding, OUTSIDE};
 use crate::report::model::Member;
-use crate::report::ranks::{median, process_name};
+use crate::report::ranks::{Late, process_name};
 use crate::report::sums::total;
 use crate::report::view::{Row, View, guesses};
 use crate::report::{Basis, Function, Gpu, StreamChoice};
@@ -142,21 +142,17 @@ fn advice(view: &View, all: &[Account]) -> Finding {
 /// The late process, and how much longer the median of the others spent in collectives.
 fn lateness<'a>(view: &View<'a>) -> Option<(&'a Member, u64)> {
     let members = &view.report.processes;
-    let late = members.get(view.report.late_process?)?;
-    let late_ns = late.communication_ns()?;
-    let others =
-        members.iter().filter(|it| !std::ptr::eq(*it, late)).filter_map(Member::communication_ns);
-    Some((late, median(others).saturating_sub(late_ns)))
+    Late::process(members).map(|late| (&members[late.index], late.waited_ns))
 }
 
 fn late_process(view: &View) -> Option<Finding> {
     let (late, waited_ns) = lateness(view)?;
-    let window_ns = total(late.accounts.gpus.iter().map(|gpu| gpu.window_ns)).max(1);
+    let share = Late::process(&view.report.processes)?.share;
     let text = format!(
         "{}. The others waited {} longer in their collectives (the median), or {} of its time.",
         process_name(late),
         units::time(waited_ns),
-        units::percent(waited_ns as f64 / window_ns as f64),
+        units::percent(share),
     );
     Some(Finding::new("Late", text))
 }

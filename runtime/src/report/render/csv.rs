@@ -4,7 +4,7 @@ use super::{columns, escape::spreadsheet};
 use crate::report::ranks::{Outlier, process_name};
 use crate::report::sums::total;
 use crate::report::view::{Line, Row, Value, View};
-use crate::report::{Basis, Function, Launched, Untimed, basis::AllCalls};
+use crate::report::{Basis, Function, Launched, Times, Untimed};
 
 type Field<T> = (&'static str, fn(&T) -> String);
 
@@ -23,9 +23,8 @@ macro_rules! fields {
     ($($field:ident)*) => { [$((stringify!($field), |it| it.$field.to_string())),*] };
 }
 
-type TimeField = (&'static str, fn(AllCalls) -> String);
-
-const TIMES: [TimeField; 8] = fields!(total_ns self_ns mean_ns min_ns max_ns p50_ns p95_ns p99_ns);
+const TIMES: [Field<Times>; 8] =
+    fields!(total_ns self_ns mean_ns min_ns max_ns p50_ns p95_ns p99_ns);
 const LAUNCHED: [Field<Launched>; 16] = fields!(kernels kernel_ns h2d_count h2d_bytes h2d_ns
     d2h_count d2h_bytes d2h_ns d2d_count d2d_bytes d2d_ns memset_count memset_bytes memset_ns syncs
     blocked_ns);
@@ -57,7 +56,7 @@ fn all_columns<'a>(view: &'a View) -> Vec<Column<'a>> {
         }));
         all.extend(TIMES.map(|(key, field)| {
             column(format!("{prefix}_{key}"), move |row| {
-                cell(clock.all_calls(row.function).map(field))
+                cell(clock.times(row.function).map(Times::exported).as_ref().map(field))
             })
         }));
     }
@@ -87,7 +86,7 @@ fn all_columns<'a>(view: &'a View) -> Vec<Column<'a>> {
     }
     for (key, clock) in ["gpu_error_ns", "host_error_ns"].into_iter().zip(Basis::CLOCKS) {
         let error = move |row: &Row| {
-            let estimated = clock.times(row.function)?.estimated.as_ref()?;
+            let estimated = clock.times(row.function)?.exported_estimate()?;
             (estimated.count > 0).then_some(estimated.error_ns)
         };
         if view.rows.iter().any(|row| error(row).is_some()) {

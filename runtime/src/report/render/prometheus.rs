@@ -10,7 +10,7 @@ use super::{account::PARTS, columns, escape::prometheus as escape, words::OUTSID
 use crate::report::derived::Site;
 use crate::report::sums::total;
 use crate::report::view::{Line, Row, View};
-use crate::report::{Basis, Function, Histogram, Launched, Untimed, basis::AllCalls};
+use crate::report::{Basis, Function, Histogram, Launched, Times, Untimed};
 
 /// The histograms' upper bounds, in microseconds.
 const BOUNDS_US: [u64; 19] = [
@@ -197,21 +197,20 @@ impl Page<Function> {
 
     fn times(&mut self, clock: Basis) {
         let (title, name) = (clock.name(), clock.name().to_lowercase());
+        let rising = |row: &Function| clock.times(row).map(Times::exported);
         let help = format!("The {title} time of the calls. A recursion counts once.");
         self.metric(&format!("{name}_seconds_total"), &help, |row| {
             let is_expected =
                 row.finished_calls() == 0 && (clock == Basis::Host || row.device.is_some());
-            one(seconds(clock.all_calls(row).map(|it| it.total_ns).or(is_expected.then_some(0))?))
+            one(seconds(rising(row).map(|it| it.total_ns).or(is_expected.then_some(0))?))
         });
         let help =
             format!("The {title} time of the timed calls, less the timed calls inside them.");
         self.metric(&format!("{name}_self_seconds_total"), &help, |row| {
-            one(seconds(clock.times(row).filter(|it| it.estimated.is_none())?.self_ns))
+            one(seconds(clock.times(row).filter(|it| it.exported_estimate().is_none())?.self_ns))
         });
         let help = format!("The {title} time of each call.");
-        self.metric(&format!("{name}_call_seconds"), &help, |row| {
-            clock.all_calls(row).map(histogram)
-        });
+        self.metric(&format!("{name}_call_seconds"), &help, |row| rising(row).map(histogram));
     }
 
     /// Each of these has the work whose innermost span is the row's, so that they add up.
@@ -246,7 +245,7 @@ impl Page<Function> {
     }
 }
 
-fn histogram(times: AllCalls) -> Vec<Sample> {
+fn histogram(times: Times) -> Vec<Sample> {
     let bucket =
         |bound: &dyn Display, calls: u64| ("_bucket", label("le", bound), calls.to_string());
     let mut samples = Vec::from_iter(BOUNDS_US.map(|us| {
@@ -257,7 +256,7 @@ fn histogram(times: AllCalls) -> Vec<Sample> {
         )
     }));
     // Each weighted bucket is rounded by itself.
-    let count = total(times.histogram.0.iter().map(|it| it.1)).max(times.count);
+    let count = times.histogram.calls().max(times.count);
     samples.push(bucket(&"+Inf", count));
     samples.push(("_sum", String::new(), seconds(times.sum_ns).to_string()));
     samples.push(("_count", String::new(), count.to_string()));

@@ -105,12 +105,13 @@ fn count_nested_calls_once(functions: &mut [Function], paths: &Paths, places: &[
         for path in paths.counted_twice(places, |path| path.estimate(clock).is_some()) {
             let row = &mut functions[places[path.node.function]];
             let times = if clock == Basis::Stream { &mut row.gpu } else { &mut row.host };
-            if let (Some(times), Some(twice)) = (times, path.estimate(clock)) {
+            if let (Some(times), Some(twice)) = (times, clock.readings(path.node)) {
                 let least_ns = times.self_ns.max(times.max_ns);
-                times.total_ns = times.total_ns.saturating_sub(twice.measured_ns).max(least_ns);
-                if let Some(estimated) = &mut times.estimated {
-                    estimated.total_ns =
-                        estimated.total_ns.saturating_sub(twice.total_ns).max(estimated.self_ns);
+                times.total_ns = times.total_ns.minus(&twice.total_ns).max(least_ns);
+                times.startup_ns = times.startup_ns.minus(&twice.left_out.startup_ns);
+                times.overhead_ns = times.overhead_ns.minus(&twice.left_out.overhead_ns);
+                if let Some(it) = &mut times.estimated {
+                    it.total_ns = it.total_ns.minus(&twice.sums().total_ns).max(it.self_ns);
                 }
             }
         }

@@ -7,9 +7,10 @@ use crate::report::launched::{Traced, Unrecorded};
 use crate::report::{Basis, Function, Kernel, Launched, Report, Untimed};
 
 sum_of_fields!(Launched: kernels kernel_ns h2d_count h2d_bytes h2d_ns d2h_count d2h_bytes d2h_ns
-    d2d_count d2d_bytes d2d_ns memset_count memset_bytes memset_ns syncs blocked_ns);
+    d2d_count d2d_bytes d2d_ns memset_count memset_bytes memset_ns syncs blocked_ns launch_ns
+    allocate_ns load_ns pageable_bytes);
 
-sum_of_fields!(Traced: calls elapsed_ns);
+sum_of_fields!(Traced: calls elapsed_ns host_ns);
 
 impl Sum for Unrecorded {
     fn combine(self, op: Op, other: &Self) -> Self {
@@ -17,38 +18,51 @@ impl Sum for Unrecorded {
             missing: self.missing.combine(op, &other.missing),
             // What was late for an earlier report makes the difference as wrong as what is late now.
             late: self.late.plus(&other.late),
+            bad: self.bad.combine(op, &other.bad),
             has_failed: op.highest(self.has_failed, &other.has_failed),
         }
     }
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-struct Runs {
-    count: u64,
-    total_ns: u64,
+/// Its name and row are left to [`KernelSum`], and its percentiles to [`Kernel::derive`].
+impl Sum for Kernel {
+    fn combine(self, op: Op, other: &Self) -> Self {
+        let histogram = self.histogram.clone().combine(op, &other.histogram);
+        let longest = |it: &Self| (it.max_ns, it.grid, it.block);
+        let (mut max_ns, grid, block) = op.highest(longest(&self), &longest(other));
+        // A maximum that has moved is exact. Any other is known to its bucket.
+        if op == Op::Minus && max_ns == other.max_ns {
+            max_ns = max_ns.min(histogram.longest_ns());
+        }
+        let count = self.count.combine(op, &other.count);
+        let total_ns = self.total_ns.combine(op, &other.total_ns);
+        Self { count, total_ns, max_ns, grid, block, histogram, ..self }
+    }
 }
-
-sum_of_fields!(Runs: count total_ns);
 
 /// Kernels by name and row.
 #[derive(Default)]
-pub(super) struct KernelSum<'a>(BTreeMap<(&'a str, Option<usize>), Runs>);
+pub(super) struct KernelSum<'a>(BTreeMap<(&'a str, Option<usize>), Kernel>);
 
 impl<'a> KernelSum<'a> {
     /// `place` gives a row's new index. The kernels of a row that has none are left out.
     pub fn combine(&mut self, op: Op, all: &'a [Kernel], place: impl Fn(usize) -> Option<usize>) {
-        for &Kernel { ref name, function, count, total_ns } in all {
-            if let Some(row) = function.map_or(Some(None), |row| place(row).map(Some)) {
-                combine_entry(&mut self.0, op, (name.as_str(), row), &Runs { count, total_ns });
+        for kernel in all {
+            if let Some(row) = kernel.function.map_or(Some(None), |row| place(row).map(Some)) {
+                combine_entry(&mut self.0, op, (kernel.name.as_str(), row), kernel);
             }
         }
     }
 
     /// The longest first.
     pub fn finish(self) -> Vec<Kernel> {
-        let mut kernels = Vec::from_iter(self.0.into_iter().map(|((name, function), runs)| {
-            Kernel { name: name.to_owned(), function, count: runs.count, total_ns: runs.total_ns }
+        let ran = self.0.into_iter().filter(|(_, sum)| sum.count > 0);
+        let mut kernels = Vec::from_iter(ran.map(|((name, function), sum)| Kernel {
+            name: name.to_owned(),
+            function,
+            ..sum
         }));
+        kernels.iter_mut().for_each(Kernel::derive);
         kernels.sort_by_key(|kernel| Reverse(kernel.total_ns));
         kernels
     }
@@ -63,7 +77,12 @@ impl Function {
         // A stream time well below the busy time is that of some other stream.
         let elapsed_ns = stream_ns.filter(|&ns| ns >= busy_ns - busy_ns / 10).or(host_ns);
         let others = self.untimed_for(Untimed::Warmup).plus(&self.untimed_for(Untimed::Captured));
-        let own = Traced { calls: self.calls.minus(&others), elapsed_ns: elapsed_ns.unwrap_or(0) };
+        let own = Traced {
+            calls: self.calls.minus(&others),
+            elapsed_ns: elapsed_ns.unwrap_or(0),
+            // Loading and first allocations are in `launched`, so start-up stays in this time.
+            host_ns: self.host.as_ref().map_or(0, |host| host.readings().sums().total_ns),
+        };
         Some(self.traced.unwrap_or(own))
     }
 }
@@ -72,10 +91,16 @@ impl Report {
     /// Whether over 1% of the launches lack their records, so that nothing may be concluded from the
     /// rest. Records that are only late count if `with_late`.
     pub(crate) fn lacks_records(&self, with_late: bool) -> bool {
-        self.unrecorded.is_some_and(|Unrecorded { missing, late, has_failed }| {
+        self.unrecorded.is_some_and(|Unrecorded { missing, late, has_failed, .. }| {
             let lacking = missing.plus(if with_late { &late } else { &0 });
             has_failed || lacking > self.all_launched().operations() / 100
         })
+    }
+
+    /// The part of the wall time in which kernels were traced.
+    pub(crate) fn traced_ns(&self) -> u64 {
+        let throughout = self.kernels.as_ref().and(Some(self.process.wall_ns));
+        self.process.traced_ns.or(throughout).unwrap_or(0)
     }
 
     /// All the work, in spans or not.

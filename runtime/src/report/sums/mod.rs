@@ -28,6 +28,12 @@ impl Op {
         if self == Self::Plus && *other > own { other.clone() } else { own }
     }
 
+    /// The errors of different calls are independent, so their squares add up.
+    fn errors(self, own_ns: u64, other_ns: u64) -> u64 {
+        let [own, other] = [own_ns, other_ns].map(|ns| (ns as f64).powi(2));
+        own.combine(self, &other).max(0.0).sqrt().round() as u64
+    }
+
     /// For what is so at one moment, which adds up over parts and not over time.
     fn level<T: Sum>(self, own: T, other: &T) -> T {
         if self == Self::Plus { own.plus(other) } else { own }
@@ -68,6 +74,12 @@ impl Sum for u64 {
 impl Sum for i64 {
     fn combine(self, op: Op, &other: &Self) -> Self {
         if op == Op::Plus { self.wrapping_add(other) } else { self.wrapping_sub(other) }
+    }
+}
+
+impl Sum for f64 {
+    fn combine(self, op: Op, &other: &Self) -> Self {
+        if op == Op::Plus { self + other } else { self - other }
     }
 }
 

@@ -8,6 +8,7 @@ use crate::report::model::Part;
 use crate::report::{Basis, Function, Memory, Times, Waits, Work};
 
 sum_of_fields!(Waits: gpu_ns idle_bound_ns host_ns host_waited_ns);
+sum_of_fields!(Work: amount ns);
 
 /// It stays the row that it was. What follows from the sums is left to [`Function::derive`].
 impl Sum for Function {
@@ -25,6 +26,7 @@ impl Sum for Function {
             stream: op.highest(self.stream, &other.stream),
             calls: self.calls.combine(op, &other.calls),
             untimed: self.untimed.combine(op, &other.untimed),
+            shared_calls: self.shared_calls.combine(op, &other.shared_calls),
             gpu: self.gpu.combine(op, &other.gpu).filter(|it| has_calls(it.count)),
             host: self.host.combine(op, &other.host).filter(|it| has_calls(it.count)),
             memory: self.memory.combine(op, &other.memory).filter(|it| has_calls(it.count)),
@@ -35,9 +37,12 @@ impl Sum for Function {
             replays: self.replays.combine(op, &other.replays),
             held_bytes: op.level(self.held_bytes, &other.held_bytes),
             held_at_peak_bytes: op.level(self.held_at_peak_bytes, &other.held_at_peak_bytes),
+            growing_bytes: op.level(self.growing_bytes, &other.growing_bytes),
             traced: self.traced.combine(op, &other.traced),
             flops: self.flops.combine(op, &other.flops).filter(|it| has_calls(it.ns)),
             bytes: self.bytes.combine(op, &other.bytes).filter(|it| has_calls(it.ns)),
+            launched_flops: self.launched_flops.combine(op, &other.launched_flops),
+            launched_bytes: self.launched_bytes.combine(op, &other.launched_bytes),
             waits: self.waits.combine(op, &other.waits),
             argument_types: op.highest(self.argument_types, &other.argument_types),
             other_stream: op.highest(self.other_stream, &other.other_stream),
@@ -69,13 +74,6 @@ impl Sum for Memory {
     }
 }
 
-impl Sum for Work {
-    fn combine(self, op: Op, other: &Self) -> Self {
-        let amount = if op == Op::Plus { other.amount } else { -other.amount };
-        Self { amount: self.amount + amount, ns: self.ns.combine(op, &other.ns) }
-    }
-}
-
 /// Two parts of one process.
 impl Sum for Part {
     fn combine(self, op: Op, other: &Self) -> Self {
@@ -104,13 +102,12 @@ impl Part {
 impl Function {
     /// One row for all of `rows`, at the first of their places in the source.
     pub(crate) fn sum(rows: &[&Self]) -> Self {
-        // Once one part was recorded under a budget, the sum needs an estimate of every part.
-        let needs_estimates = Basis::CLOCKS.map(|clock| {
-            rows.iter().any(|row| clock.estimate(row).is_some_and(|it| it.is_recorded))
-        });
         // A sum of floats depends on its order.
         let mut parts = rows.to_vec();
-        parts.sort_by_key(|row| row.whole_work().map(|it| Some(it?.amount.to_bits())));
+        parts.sort_by_key(|row| {
+            let [flops, bytes] = row.whole_work().map(|it| Some(it?.amount));
+            [flops, bytes, row.launched_flops, row.launched_bytes].map(|it| it.map(f64::to_bits))
+        });
 
         let Some(first) = rows.iter().min_by_key(|row| row.site()) else { return Self::default() };
         let mut devices = rows.iter().filter_map(|row| row.device);
@@ -124,8 +121,7 @@ impl Function {
             ..Self::default()
         };
         // Each row is checked and added in one visit, as a thousand rows do not fit in the cache.
-        let mut sum =
-            parts.iter().fold(blank, |sum, row| sum.plus(&row.made_whole(needs_estimates)));
+        let mut sum = parts.iter().fold(blank, |sum, row| sum.plus(&row.made_whole()));
         let is_mixed =
             rows.iter().any(|row| row.traced.is_some() || row.ran() && row.launched.is_none());
         sum.traced =
@@ -135,17 +131,14 @@ impl Function {
     }
 
     /// With all the fields that add up, which a file may lack.
-    fn made_whole(&self, needs_estimates: [bool; 2]) -> Cow<'_, Self> {
+    fn made_whole(&self) -> Cow<'_, Self> {
         let lacks_work = (self.flops.is_none() && self.flops_per_s.is_some())
             || (self.bytes.is_none() && self.bytes_per_s.is_some());
         let has_whole_times = self.gpu.iter().chain(&self.host).all(Times::is_whole);
-        if has_whole_times && !lacks_work && needs_estimates == [false; 2] {
+        if has_whole_times && !lacks_work {
             return Cow::Borrowed(self);
         }
-        let [gpu, host] = [0, 1].map(|at| {
-            let (clock, is_needed) = (Basis::CLOCKS[at], needs_estimates[at]);
-            Some(clock.times(self)?.made_whole(clock.estimate(self).filter(|_| is_needed)))
-        });
+        let [gpu, host] = Basis::CLOCKS.map(|clock| clock.times(self).map(Times::made_whole));
         let [flops, bytes] = self.whole_work();
         Cow::Owned(Self { gpu, host, flops, bytes, ..self.clone() })
     }

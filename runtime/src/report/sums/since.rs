@@ -13,6 +13,7 @@ pub(crate) fn since(now: &Report, earlier: &Report) -> Report {
     let mut report = if began_again { now } else { difference(&now, &earlier, &places) };
 
     (report.processes, report.late_process) = (Vec::new(), None);
+    report.find_late_device();
     report.notes.retain(|note| note.kind != Untimed::Unfinished.key());
     let text = match began_again {
         true => "The counts began again after the earlier report: these are the calls since then.",
@@ -42,7 +43,9 @@ fn difference(now: &Report, earlier: &Report, places: &[Option<usize>]) -> Repor
     let mut functions = now.functions.clone();
     for (before, &place) in earlier.functions.iter().zip(places) {
         if let Some(row) = place.map(|place| &mut functions[place]) {
-            *row = std::mem::take(row).minus(before);
+            // The earlier report has no such field if all of its time was traced.
+            let traced = row.traced.minus(&before.traced());
+            *row = Function { traced, ..std::mem::take(row).minus(before) };
             row.derive();
         }
     }
@@ -52,7 +55,34 @@ fn difference(now: &Report, earlier: &Report, places: &[Option<usize>]) -> Repor
     let mut report = sum.combine(Op::Minus, earlier, places).into_report(functions, accounts, now);
     report.process.began_ns = Some(earlier.process.wall_ns).plus(&earlier.process.began_ns);
     report.process.wall_ns = now.process.wall_ns.minus(&earlier.process.wall_ns);
+    report.process.traced_ns = now.process.traced_ns.minus(&Some(earlier.traced_ns()));
+    report.process.streams_ns = now.process.streams_ns.minus(&earlier.process.streams_ns);
+    // Only a row can tell whether its start-up was in these calls.
+    for node in &mut report.tree {
+        let row = &report.functions[node.function];
+        for (own, times) in
+            [(&mut node.gpu_left_out, &row.gpu), (&mut node.host_left_out, &row.host)]
+        {
+            own.startup_ns = own.startup_ns.min(times.as_ref().map_or(0, |it| it.startup_ns));
+            own.self_startup_ns = own.self_startup_ns.min(own.startup_ns);
+        }
+    }
+    if report.process.traced_ns == Some(0) && report.all_launched().is_empty() {
+        drop_kernel_figures(&mut report);
+    }
     report
+}
+
+/// Between two traces, zeros would say that nothing ran.
+fn drop_kernel_figures(report: &mut Report) {
+    (report.kernels, report.outside_spans, report.unrecorded) = (None, None, None);
+    report.gpus.clear();
+    for row in &mut report.functions {
+        (row.launched, row.self_launched, row.busy_ns, row.traced) = (None, None, None, None);
+        (row.launched_flops, row.launched_bytes, row.replays) = (None, None, None);
+        row.derive();
+    }
+    report.tree.iter_mut().for_each(|node| (node.kernel_ns, node.self_kernel_ns) = (None, None));
 }
 
 /// For each of `earlier`'s rows, its index in `now`.

@@ -1,19 +1,20 @@
 //! The sums of durations on one clock.
 
-use super::{Op, Sum, sum_of_fields, total};
-use crate::report::basis::Estimate;
-use crate::report::{Estimated, EstimatedSums, Histogram, Times};
+use super::{Op, Sum, sum_of_fields};
+use crate::report::{Estimated, EstimatedSums, Histogram, LeftOut, Times};
 
-sum_of_fields!(EstimatedSums: total_ns self_ns);
+sum_of_fields!(LeftOut: startup_ns overhead_ns self_startup_ns self_overhead_ns);
 
 /// The mean and the percentiles are left to [`Times::derive`].
 impl Sum for Times {
     fn combine(mut self, op: Op, other: &Self) -> Self {
-        // Before a budget was set, the measured figures were the whole.
-        let estimated = self.estimated.take().map(|own| match &other.estimated {
-            Some(theirs) => own.combine(op, theirs),
-            None => own.combine(op, &other.scaled(1.0)),
-        });
+        // Where no call was sampled out, the measured figures are the whole.
+        let estimated = match (self.estimated.take(), &other.estimated) {
+            (Some(own), Some(theirs)) => Some(own.combine(op, theirs)),
+            (Some(own), None) => Some(own.combine(op, &other.as_estimate())),
+            (None, Some(theirs)) if op == Op::Plus => Some(self.as_estimate().plus(theirs)),
+            (None, _) => None,
+        };
         let (count, sum_ns) =
             (self.count.combine(op, &other.count), self.sum_ns.combine(op, &other.sum_ns));
         let histogram = self.histogram.combine(op, &other.histogram);
@@ -33,7 +34,7 @@ impl Sum for Times {
                 )
             }
         };
-        Self {
+        let times = Self {
             count,
             total_ns: self.total_ns.combine(op, &other.total_ns),
             self_ns: self.self_ns.combine(op, &other.self_ns),
@@ -45,26 +46,38 @@ impl Sum for Times {
             p99_ns: 0,
             sum_ns,
             histogram,
+            startup_ns: self.startup_ns.combine(op, &other.startup_ns),
+            overhead_ns: self.overhead_ns.combine(op, &other.overhead_ns),
+            self_startup_ns: self.self_startup_ns.combine(op, &other.self_startup_ns),
+            self_overhead_ns: self.self_overhead_ns.combine(op, &other.self_overhead_ns),
+            startup_histogram: self.startup_histogram.combine(op, &other.startup_histogram),
             estimated,
+        };
+        if op == Op::Minus { times.without_earlier_startup() } else { times }
+    }
+}
+
+impl Sum for EstimatedSums {
+    fn combine(self, op: Op, other: &Self) -> Self {
+        Self {
+            total_ns: self.total_ns.combine(op, &other.total_ns),
+            self_ns: self.self_ns.combine(op, &other.self_ns),
+            error_ns: op.errors(self.error_ns, other.error_ns),
         }
     }
 }
 
 impl Sum for Estimated {
     fn combine(self, op: Op, other: &Self) -> Self {
-        let EstimatedSums { total_ns, self_ns } = self.sums().combine(op, &other.sums());
+        let EstimatedSums { total_ns, self_ns, error_ns } = self.sums().combine(op, &other.sums());
         // An older report has nothing more.
         if self.count == 0 || other.count == 0 {
             return Self { total_ns, self_ns, ..Self::default() };
         }
-        // The errors of different calls are independent, so their squares add up.
-        let [own, theirs] = [self.error_ns, other.error_ns].map(|ns| u128::from(ns).pow(2));
-        let square =
-            if op == Op::Plus { own.saturating_add(theirs) } else { own.saturating_sub(theirs) };
         Self {
             total_ns,
             self_ns,
-            error_ns: (square as f64).sqrt().round() as u64,
+            error_ns,
             mean_ns: 0,
             p50_ns: 0,
             p95_ns: 0,
@@ -72,6 +85,7 @@ impl Sum for Estimated {
             count: self.count.combine(op, &other.count),
             sum_ns: self.sum_ns.combine(op, &other.sum_ns),
             histogram: self.histogram.combine(op, &other.histogram),
+            can_fall: op.highest(self.can_fall, &other.can_fall),
         }
     }
 }
@@ -99,11 +113,9 @@ impl Sum for Histogram {
 impl Times {
     /// Without one, a sum's percentiles are rough.
     pub(crate) fn has_histogram(&self) -> bool {
-        let buckets = &self.histogram.0;
-        total(buckets.iter().map(|&(_, count)| count)) == self.count
-            && buckets
-                .last()
-                .is_some_and(|it| usize::from(it.0) == Histogram::bucket_of(self.max_ns))
+        self.histogram.calls() == self.count
+            && self.histogram.longest_ns().map(Histogram::bucket_of)
+                == Some(Histogram::bucket_of(self.max_ns))
     }
 
     /// Whether the fields that add up agree with the documented ones. A file may lack or contradict them.
@@ -113,8 +125,8 @@ impl Times {
             && self.has_histogram()
     }
 
-    /// Makes it whole, from the documented fields. With `estimate`, it is sure to have `estimated`.
-    pub(super) fn made_whole(&self, estimate: Option<Estimate>) -> Self {
+    /// Makes it whole, from the documented fields.
+    pub(crate) fn made_whole(&self) -> Self {
         let mut whole = self.clone();
         if self.sum_ns.checked_div(self.count) != Some(self.mean_ns) {
             whole.sum_ns = self.mean_ns.saturating_mul(self.count).max(self.total_ns);
@@ -124,28 +136,31 @@ impl Times {
         }
         let buckets = if self.has_histogram() { self.histogram.clone() } else { sketch(&whole) };
         whole.histogram = Histogram::default().plus(&buckets);
-        if let Some(estimate) = estimate.filter(|estimate| !estimate.is_recorded) {
-            let EstimatedSums { total_ns, self_ns } = estimate.sums();
-            whole.estimated = Some(Estimated { total_ns, self_ns, ..whole.scaled(estimate.scale) });
-        }
         whole
     }
 
-    /// The estimate in which each timed call stands for `scale` calls.
-    fn scaled(&self, scale: f64) -> Estimated {
-        let scaled = |figure: u64| (figure as f64 * scale).round() as u64;
-        Estimated {
-            total_ns: scaled(self.total_ns),
-            self_ns: scaled(self.self_ns),
-            error_ns: (self.total_ns as f64 * scale * self.sampling_error(scale)) as u64,
-            mean_ns: self.mean_ns,
-            p50_ns: self.p50_ns,
-            p95_ns: self.p95_ns,
-            p99_ns: self.p99_ns,
-            count: scaled(self.count),
-            sum_ns: scaled(self.sum_ns),
-            histogram: Histogram(self.histogram.0.iter().map(|it| (it.0, scaled(it.1))).collect()),
+    /// The estimate in which each timed call stands for itself.
+    pub(crate) fn as_estimate(&self) -> Estimated {
+        let &Self { count, total_ns, self_ns, sum_ns, mean_ns, p50_ns, p95_ns, p99_ns, .. } = self;
+        let (histogram, blank) = (self.histogram.clone(), Estimated::default());
+        let sums = Estimated { count, total_ns, self_ns, sum_ns, histogram, ..blank };
+        Estimated { mean_ns, p50_ns, p95_ns, p99_ns, ..sums }
+    }
+
+    /// Start-up is found some calls after it happened, and moves with the median. So a difference of
+    /// two reports keeps only the part that belongs to calls which it has.
+    fn without_earlier_startup(mut self) -> Self {
+        let weigh = |calls: &Histogram| -> f64 {
+            calls.0.iter().map(|it| Histogram::middle_of(it.0) as f64 * it.1 as f64).sum()
+        };
+        let found_ns = weigh(&self.startup_histogram);
+        let earlier = self.startup_histogram.clone().minus(&self.histogram);
+        self.startup_histogram = self.startup_histogram.minus(&earlier);
+        let share = weigh(&self.startup_histogram) / found_ns.max(1.0);
+        for ns in [&mut self.startup_ns, &mut self.self_startup_ns] {
+            *ns = (*ns as f64 * share) as u64;
         }
+        self
     }
 }
 

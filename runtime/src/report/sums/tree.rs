@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::{Op, Sum};
+use crate::report::basis::Readings;
 use crate::report::paths::Paths;
 use crate::report::{Basis, Report, TreeNode};
 
@@ -13,6 +14,11 @@ impl Sum for TreeNode {
         let gpu_count = self.gpu_count.combine(op, &other.gpu_count);
         let host_count = self.host_count.combine(op, &other.host_count);
         let [has_gpu, has_host] = [gpu_count, host_count].map(|count| op == Op::Plus || count > 0);
+        let [gpu_estimated, host_estimated] = Basis::CLOCKS.map(|clock| {
+            let [own, theirs] = [&self, other].map(|node| clock.readings(node));
+            let is_sampled = own.iter().chain(&theirs).any(|it| it.estimated.is_some());
+            own.map(Readings::sums).combine(op, &theirs.map(Readings::sums)).filter(|_| is_sampled)
+        });
         Self {
             function: self.function,
             parent: self.parent,
@@ -24,6 +30,10 @@ impl Sum for TreeNode {
             gpu_overlap_ns: self
                 .gpu_overlap_ns
                 .combine(op, &other.gpu_overlap_ns)
+                .filter(|&ns| ns > 0),
+            gpu_shared_ns: self
+                .gpu_shared_ns
+                .combine(op, &other.gpu_shared_ns)
                 .filter(|&ns| ns > 0),
             host_count,
             host_total_ns: self
@@ -37,8 +47,10 @@ impl Sum for TreeNode {
             panicked: self.panicked.combine(op, &other.panicked).filter(|&calls| calls > 0),
             kernel_ns: self.kernel_ns.combine(op, &other.kernel_ns),
             self_kernel_ns: self.self_kernel_ns.combine(op, &other.self_kernel_ns),
-            gpu_estimated: self.gpu_estimated.combine(op, &other.gpu_estimated),
-            host_estimated: self.host_estimated.combine(op, &other.host_estimated),
+            gpu_estimated,
+            host_estimated,
+            gpu_left_out: self.gpu_left_out.combine(op, &other.gpu_left_out),
+            host_left_out: self.host_left_out.combine(op, &other.host_left_out),
         }
     }
 }
@@ -46,8 +58,7 @@ impl Sum for TreeNode {
 /// Call paths, each after its parent.
 #[derive(Default)]
 pub(super) struct TreeSum {
-    /// Each has an estimate of every part, which it keeps on the clocks on which one was recorded.
-    nodes: Vec<(TreeNode, [bool; 2])>,
+    pub nodes: Vec<TreeNode>,
     by_parent_and_row: HashMap<(Option<usize>, usize), usize>,
 }
 
@@ -59,34 +70,18 @@ impl TreeSum {
             let parent = path.parent.map_or(Some(None), |at| indices[at].map(Some));
             let index = parent.zip(place(path.node.function)).and_then(|key| self.find(op, key));
             indices.push(index);
-            let Some((sum, are_recorded)) = index.map(|index| &mut self.nodes[index]) else {
-                continue;
-            };
-            let estimates = Basis::CLOCKS.map(|clock| path.estimate(clock));
-            for (is_recorded, estimate) in are_recorded.iter_mut().zip(estimates) {
-                *is_recorded |= estimate.is_some_and(|it| it.is_recorded);
+            if let Some(sum) = index.map(|index| &mut self.nodes[index]) {
+                *sum = std::mem::take(sum).combine(op, path.node);
             }
-            let [gpu_estimated, host_estimated] = estimates.map(|it| Some(it?.sums()));
-            let part = TreeNode { gpu_estimated, host_estimated, ..path.node.clone() };
-            *sum = std::mem::take(sum).combine(op, &part);
         }
     }
 
     fn find(&mut self, op: Op, key @ (parent, function): (Option<usize>, usize)) -> Option<usize> {
         if op == Op::Plus && !self.by_parent_and_row.contains_key(&key) {
             self.by_parent_and_row.insert(key, self.nodes.len());
-            self.nodes.push((TreeNode { function, parent, ..TreeNode::default() }, [false; 2]));
+            self.nodes.push(TreeNode { function, parent, ..TreeNode::default() });
         }
         self.by_parent_and_row.get(&key).copied()
-    }
-
-    pub fn finish(self) -> Vec<TreeNode> {
-        let finish = |(node, [on_gpu, on_host]): (TreeNode, [bool; 2])| TreeNode {
-            gpu_estimated: node.gpu_estimated.filter(|_| on_gpu),
-            host_estimated: node.host_estimated.filter(|_| on_host),
-            ..node
-        };
-        self.nodes.into_iter().map(finish).collect()
     }
 }
 

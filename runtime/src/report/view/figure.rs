@@ -1,9 +1,9 @@
 //! Each figure that is shown or sorted by: its heading, its unit and its value.
 
 use super::{Cut, Row, View};
-use crate::report::basis::{AllCalls, Error, Estimate};
+use crate::report::basis::{Error, Estimate};
 use crate::report::paths::Path;
-use crate::report::{Basis, Function, Launched, Memory, Untimed};
+use crate::report::{Basis, Function, Launched, Memory, Times, Untimed};
 
 /// A smaller error is not shown.
 const SHOWN_ERROR: f64 = 0.05;
@@ -97,8 +97,10 @@ impl Figure {
     /// `None` where it was not measured, or does not apply.
     pub fn value(self, view: &View, line: Line) -> Option<Value> {
         let row = || if let Line::Row(row) = line { Some(row.function) } else { None };
-        let spread = |basis: Basis, figure: fn(AllCalls) -> u64| {
-            Some(Value::Time(figure(basis.spread(row()?)?)))
+        // A file may give only the count and the total.
+        let spread = |basis: Basis, figure: fn(Times) -> u64| {
+            let times = basis.all_calls(row()?).filter(|it| it.max_ns > 0 || it.total_ns == 0);
+            Some(Value::Time(figure(times?)))
         };
         let memory =
             |figure: fn(&Memory) -> u64| Some(Value::of_memory(row()?.memory.as_ref()?, figure));

@@ -87,7 +87,6 @@ impl<'a> View<'a> {
         let clock = report.functions.iter().map(Basis::clock_of).min().unwrap_or(Basis::Host);
         let basis = if report.kernels.is_some() { Basis::Kernel } else { clock };
         let paths = Paths::new(report);
-        let unseen = Basis::ALL.map(|basis| paths.unseen_by_row(basis, report.functions.len()));
         let waiters = waiters(report, &paths);
         let ran = report.functions.iter().enumerate().filter(|(_, function)| function.ran());
         let identity = |function: &'a Function| (function.name_and_label(), function.device);
@@ -102,9 +101,7 @@ impl<'a> View<'a> {
                     .collect(),
                 // A row without stream time can have kernels, so that mode has one table.
                 table: if basis == Basis::Kernel { basis } else { Basis::clock_of(function) },
-                estimates: Basis::ALL.map(|basis| {
-                    Some(basis.estimate(function)?.without(unseen[basis as usize][index]))
-                }),
+                estimates: Basis::ALL.map(|basis| basis.estimate(function)),
             }
         }));
         rows.sort_by_key(|row| {

@@ -123,6 +123,7 @@ impl Account {
                 idle_during: rows
                     .map(|(function, it)| IdleDuring { function, ns: it.ns })
                     .collect(),
+                ..Gpu::default()
             });
             if late_ns > 0 {
                 let text = format!(

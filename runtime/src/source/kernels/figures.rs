@@ -71,6 +71,7 @@ impl Figures {
             function: row.map(|row| row as usize),
             count: total.count,
             total_ns: total.total_ns,
+            ..Kernel::default()
         }));
         figures
     }

@@ -77,6 +77,7 @@ impl Holders {
             reserved_bytes: None,
             peak_bytes: Some(self.peak.max(self.in_use())),
             holders: holders.filter(|it| it.held_bytes + it.held_at_peak_bytes > 0).collect(),
+            ..DeviceMemory::default()
         })
     }
 }

@@ -27,7 +27,7 @@ impl Lacks {
 
     pub fn unrecorded(&self, late: u64) -> Option<Unrecorded> {
         let has_failed = cupti::failure().is_some();
-        Some(Unrecorded { missing: self.missing(), late, has_failed })
+        Some(Unrecorded { missing: self.missing(), late, bad: 0, has_failed })
             .filter(|unrecorded| *unrecorded != Unrecorded::default())
     }
 

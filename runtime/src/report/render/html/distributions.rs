@@ -3,7 +3,7 @@
 use super::super::units;
 use super::markup::{caption, class, name, searchable};
 use crate::report::view::{Row, View};
-use crate::report::{Histogram, basis::AllCalls};
+use crate::report::{Histogram, Times};
 
 const BARS: usize = 40;
 const HEIGHT: f64 = 40.0;
@@ -19,8 +19,8 @@ pub(super) fn render(view: &View) -> String {
 
 fn figure(view: &View, row: &Row) -> Option<String> {
     let clock = row.clock();
-    let times = clock.spread(row.function).filter(|times| !times.histogram.0.is_empty())?;
-    let counts = bars(times);
+    let times = clock.all_calls(row.function).filter(|times| !times.histogram.0.is_empty())?;
+    let counts = bars(&times);
     let tallest = counts.iter().copied().fold(1.0, f64::max);
     let bar = |(at, &count): (usize, &f64)| {
         // A single slow call must stay visible beside a million fast ones.
@@ -42,7 +42,7 @@ fn figure(view: &View, row: &Row) -> Option<String> {
 }
 
 /// Shares each bucket's calls among the bars that it covers, so that no false gaps appear.
-fn bars(times: AllCalls) -> [f64; BARS] {
+fn bars(times: &Times) -> [f64; BARS] {
     let first = Histogram::bucket_of(times.min_ns);
     let buckets = Histogram::bucket_of(times.max_ns).saturating_sub(first) + 1;
     let mut counts = [0.0; BARS];
