@@ -89,3 +89,24 @@ fn from_the_packages() {
     let patch = format!("patch.crates-io.{patch}");
     assert_installs(&["--path", runtime.to_str().unwrap(), "--config", &patch], &report);
 }
+
+#[test]
+#[ignore = "needs the registry's index for all that burn depends on"]
+fn the_burn_adapter_joins_a_project_on_any_patch_of_burn() {
+    for version in ["=0.22.0", "=0.22.1", "0.22"] {
+        let folder = TempDir::new().unwrap();
+        let manifest = format!(
+            "[package]\nname = \"trainer\"\nedition = \"2024\"\n[lib]\npath = \"lib.rs\"\n\
+             [dependencies]\nburn = {{ version = {version:?}, features = [\"cuda\", \"fusion\"] }}\n\
+             gpu-timed-burn.path = {:?}\n",
+            repository().join("examples/burn")
+        );
+        fs::write(folder.path().join("Cargo.toml"), manifest).unwrap();
+        stdout_of(&mut cargo_in(folder.path(), "generate-lockfile"));
+        // With two copies, the adapter would follow queues that burn does not use.
+        let locked = fs::read_to_string(folder.path().join("Cargo.lock")).unwrap();
+        for name in ["burn-fusion", "cubecl-common"] {
+            assert_eq!(locked.matches(&format!("name = {name:?}")).count(), 1, "{version}: {name}");
+        }
+    }
+}
