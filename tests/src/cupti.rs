@@ -11,6 +11,7 @@ use libloading::Library;
 
 /// Those of kernels, copies, peer copies and fills.
 const KINDS: [usize; 4] = [10, 1, 22, 2];
+const MULTIPLE_SUBSCRIBERS: i32 = 39;
 const DRIVER_DOMAIN: usize = 1;
 const BUFFER: Layout = Layout::new::<[u64; 1 << 17]>();
 
@@ -107,18 +108,27 @@ unsafe extern "C" fn take_back(_: usize, _: u32, buffer: *mut u8, _: usize, vali
 }
 
 /// The process's one subscription. CUDA must have started.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Subscriber(usize);
 
 impl Subscriber {
     /// One that discards its records. `None` if there is no CUPTI, or if it refuses.
     pub fn try_new() -> Option<Self> {
-        LIBRARY.as_ref()?;
-        let mut handle: usize = 0;
-        let on_call = (on_call as *const ()).expose_provenance();
+        LIBRARY.as_ref().and_then(|_| Self::subscribe().ok())
+    }
+
+    fn subscribe() -> Result<Self, i32> {
+        let (mut handle, on_call) = (0_usize, (on_call as *const ()).expose_provenance());
         // SAFETY: the function has CUPTI's signature.
-        (unsafe { call("cuptiSubscribe", &[address(&mut handle), on_call]) } == 0)
-            .then_some(Self(handle))
+        match unsafe { call("cuptiSubscribe", &[address(&mut handle), on_call]) } {
+            0 => Ok(Self(handle)),
+            code => Err(code),
+        }
+    }
+
+    /// Whether something else in this process has subscribed.
+    pub fn is_taken() -> bool {
+        LIBRARY.is_some() && Self::subscribe() == Err(MULTIPLE_SUBSCRIBERS)
     }
 
     /// One that keeps its records for [`Subscriber::take_records`].

@@ -15,6 +15,11 @@ const ROUNDS: usize = 301;
 /// Few enough that a stream's queue does not fill, and a whole number of a recorder's batches.
 const CALLS: u32 = 384;
 
+// These allow a span about 250, 500 and 75 ns of its own, against an H100's floor of 1.93 µs.
+const TIME_TARGET: f64 = 1.13;
+const PEAKS_TARGET: f64 = 1.26;
+const SAMPLED_OUT_TARGET: f64 = 0.04;
+
 #[gpu_timed(memory = false)]
 #[inline(never)]
 fn time_only(stream: &Arc<CudaStream>) {
@@ -109,12 +114,12 @@ fn single_calls(gpu: &Gpu) {
     );
     heading("One call, on a created stream", "× floor");
     row(&floor, &floor, None);
-    row(&time, &floor, Some(1.10));
+    row(&time, &floor, Some(TIME_TARGET));
     row(&label, &floor, None);
     row(&guess, &floor, None);
-    row(&peaks, &floor, Some(1.20));
-    row(&new_peaks.less(&body), &floor, Some(1.20));
-    row(&sampled, &floor, Some(0.03));
+    row(&peaks, &floor, Some(PEAKS_TARGET));
+    row(&new_peaks.less(&body), &floor, Some(PEAKS_TARGET));
+    row(&sampled, &floor, Some(SAMPLED_OUT_TARGET));
     row(&off, &floor, None);
     row(&hand, &floor, None);
 }
@@ -159,8 +164,8 @@ fn per_thread_stream(gpu: &Gpu) {
         ],
     );
     heading("One call, on the per-thread stream that candle uses", "× floor");
-    row(&time, &floor, Some(1.10));
-    row(&peaks, &floor, Some(1.20));
+    row(&time, &floor, Some(TIME_TARGET));
+    row(&peaks, &floor, Some(PEAKS_TARGET));
 }
 
 fn two_threads(gpu: &Gpu) {

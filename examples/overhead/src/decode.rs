@@ -1,4 +1,4 @@
-//! The headline: how much longer a language model's decode step takes under spans.
+//! How much longer a language model's decode step takes under events, by the length of its kernels.
 //!
 //! A step is 32 layers of 6 kernels, with a span on the step, on each layer and on each kernel: 192
 //! kernels under 225 spans. It ends with a wait, as one does that picks a token.
@@ -10,11 +10,11 @@ use gpu_timed_tests::{Driver, Gpu, Scenario};
 
 use crate::{
     events::{Floor, by_hand},
-    parts::Charging,
+    parts::{output_of, source},
     rounds::median,
 };
 
-pub const LAYERS: u64 = 32;
+const LAYERS: u64 = 32;
 const KERNELS_IN_A_LAYER: u64 = 6;
 pub const KERNELS: u64 = LAYERS * KERNELS_IN_A_LAYER;
 const KERNEL_LENGTHS_US: [u64; 3] = [10, 50, 1_000];
@@ -68,18 +68,18 @@ const VARIANTS: &[Variant] = &[
 ];
 
 #[gpu_timed(stream = gpu.stream)]
-pub fn step(gpu: &Gpu, us: u64) {
-    (0..LAYERS).for_each(|_| layer(gpu, us));
+pub fn step(gpu: &Gpu, launch: impl Fn()) {
+    (0..LAYERS).for_each(|_| layer(&launch));
 }
 
 #[gpu_timed]
-fn layer(gpu: &Gpu, us: u64) {
-    (0..KERNELS_IN_A_LAYER).for_each(|_| kernel(gpu, us));
+fn layer(launch: &impl Fn()) {
+    (0..KERNELS_IN_A_LAYER).for_each(|_| kernel(launch));
 }
 
 #[gpu_timed]
-fn kernel(gpu: &Gpu, us: u64) {
-    gpu.spin_us(us);
+fn kernel(launch: &impl Fn()) {
+    launch();
 }
 
 /// The same step, with `timed` in the place of each span.
@@ -89,7 +89,7 @@ fn step_under(timed: impl Fn(&dyn Fn()), gpu: &Gpu, us: u64) {
 }
 
 pub fn run(driver: &Driver) {
-    println!("\nA decode step of {KERNELS} kernels, on {}", Charging::All.source(driver));
+    println!("\nA decode step of {KERNELS} kernels, on {}", source(driver));
     let lengths = KERNEL_LENGTHS_US.map(|us| format!("{:>24}", format!("{us} µs kernels")));
     println!("{:<48}{}", "× bare kernels (µs a step, bare µs)", lengths.concat());
     for (index, variant) in VARIANTS.iter().enumerate() {
@@ -97,7 +97,7 @@ pub fn run(driver: &Driver) {
         for (name, value) in variant.variables {
             program = program.env(name, value);
         }
-        println!("  {:<46}{}", variant.name, Charging::All.output_of(program, driver));
+        println!("  {:<46}{}", variant.name, output_of(program, driver));
     }
 }
 
@@ -107,7 +107,7 @@ fn print_cells(variant: &Variant) {
     let floor = Floor::new(&gpu);
     let bare = |us: u64| (0..KERNELS).for_each(|_| gpu.spin_us(us));
     let timed = |us: u64| match variant.timing {
-        Timing::Spans => step(&gpu, us),
+        Timing::Spans => step(&gpu, || gpu.spin_us(us)),
         Timing::BareEvents => step_under(|body| floor.around(body), &gpu, us),
         Timing::ByHand => step_under(|body| by_hand(&gpu.stream, body), &gpu, us),
     };
@@ -134,7 +134,7 @@ fn print_cells(variant: &Variant) {
 }
 
 /// A cheap span proves nothing if it was cheap by going untimed.
-fn assert_timed_or_sampled_out() {
+pub fn assert_timed_or_sampled_out() {
     let report = gpu_timed::snapshot();
     let rows = Vec::from_iter(report.functions.iter().filter(|row| row.calls > 0));
     assert!(!rows.is_empty(), "no span was recorded");

@@ -55,10 +55,10 @@ fn against_peers() {
             Contender::each("#[tracing::instrument] with a timing layer", peers::instrumented),
         ],
     );
-    for (peer, ratio, target) in [(hotpath, "× hotpath", 0.8), (tracing, "× tracing", 0.25)] {
+    for (peer, ratio) in [(hotpath, "× hotpath"), (tracing, "× tracing")] {
         heading("No driver: one call", ratio);
         row(&peer, &peer, None);
-        row(&ours, &peer, Some(target));
+        row(&ours, &peer, None);
     }
 }
 

@@ -3,8 +3,6 @@
 //! `cargo run --release -p gpu-timed-overhead --example overhead --features peers [-- PART...]`
 
 #[cfg(target_os = "linux")]
-mod budget;
-#[cfg(target_os = "linux")]
 mod calls;
 #[cfg(target_os = "linux")]
 mod compile;
@@ -19,7 +17,9 @@ mod extremes;
 #[cfg(target_os = "linux")]
 mod host;
 #[cfg(target_os = "linux")]
-mod launches;
+mod left_out;
+#[cfg(target_os = "linux")]
+mod modes;
 #[cfg(target_os = "linux")]
 mod parts;
 #[cfg(target_os = "linux")]

@@ -1,17 +1,17 @@
-//! Measures each cost that the simulator assumes, on the GPU and on the simulator side by side.
+//! Measures each cost that the simulator charges, on the GPU and on the simulator side by side.
 
 mod device;
 mod host;
 
 use gpu_timed_tests::{Driver, Gpu, Scenario};
 
-use crate::parts::Charging;
+use crate::parts::{output_of, source};
 
 pub fn run(driver: &Driver) {
-    let measure = |driver: &Driver| Charging::All.output_of(Scenario::new(measure_all), driver);
+    let measure = |driver: &Driver| output_of(Scenario::new(measure_all), driver);
     let measured = measure(driver);
     let simulated = measure(&Driver::Simulator);
-    println!("\nWhat the driver costs, on {}", Charging::All.source(driver));
+    println!("\nWhat the driver costs, on {}", source(driver));
     println!("{:<64}{:>12}{:>22}", "", "measured", "simulator, costs=on");
     for (name, value) in figures(&measured) {
         let assumed = figures(&simulated).find(|(other, _)| *other == name);
