@@ -95,5 +95,6 @@ fn a_thread_that_only_waits_for_its_stream_holds_up_no_creation() {
             drop((gpu.context().new_event(None).unwrap(), hold));
         });
     };
-    assert_eq!(Scenario::new(program).simulated().run().counters()["waits_for_stuck_threads"], 0);
+    let outcome = Scenario::new(program).simulated().limit(Duration::from_secs(20)).run();
+    assert_eq!(outcome.counters()["waits_for_stuck_threads"], 0);
 }
