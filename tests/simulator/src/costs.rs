@@ -51,9 +51,11 @@ impl DeviceCosts {
 
 /// What a record takes beyond [`host_ns`] if its event has timing.
 pub const TIMING_RECORD_NS: u64 = 930 - host_ns(Call::cuEventRecord);
+/// What it takes beyond that if it follows work: two records between launches took 2.07 µs.
+pub const FIRST_RECORD_NS: u64 = 2_070 - 2 * 930;
 pub const FIRST_ALLOCATION_NS: u64 = 7_000_000;
-/// CUPTI's part in the two callbacks of one call.
-const CALLBACKS_NS: u64 = 125;
+/// CUPTI's part in the two callbacks of one call, less what the stand-in takes to make them.
+const CALLBACKS_NS: u64 = 125 - 40;
 
 /// The time that a pool needs to take this much from the device, or to give it back.
 pub const fn resizing_ns(bytes: u64) -> u64 {

@@ -2,7 +2,7 @@
 
 use crate::{
     call::entry_points,
-    costs::TIMING_RECORD_NS,
+    costs::{FIRST_RECORD_NS, TIMING_RECORD_NS},
     ffi::Out,
     settings::Flaw,
     state::State,
@@ -105,7 +105,8 @@ entry_points! {
             None => {
                 let mut work = Work::default();
                 if timing {
-                    state.charge(TIMING_RECORD_NS);
+                    let is_first = !state.streams.get(stream).ends_in_record;
+                    state.charge(TIMING_RECORD_NS + if is_first { FIRST_RECORD_NS } else { 0 });
                     work.duration_ns = state.settings.device_costs.record_ns;
                     work.content = Content::TimingRecord;
                 }

@@ -44,7 +44,7 @@ pub struct Stream {
     tail: u64,
     /// How long before that a dependent kernel may start.
     lead_ns: u64,
-    ends_in_record: bool,
+    pub ends_in_record: bool,
     /// When each launch and timing record that may be unfinished ends.
     queue: VecDeque<u64>,
     blocked: bool,
