@@ -1,17 +1,17 @@
 //! For a framework that launches from threads of its own, as burn does. `examples/burn` has an
 //! adapter. Other programs need only a [`Parent`](crate::Parent).
 
-use crate::span::control::{self, Place};
+use crate::span::control::{self, Owner};
 
 /// Some open spans, as the owners of launches. The default is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Spans(Place);
+pub struct Spans(Owner);
 
 impl Spans {
     /// The spans that enclose both, for a kernel that does the work of both.
     #[must_use]
     pub fn common(self, other: Self) -> Self {
-        Self(self.0.common(other.0))
+        Self(control::common(self.0, other.0))
     }
 }
 
@@ -32,5 +32,5 @@ pub trait Adapter {
 /// installs nothing, if there is one already or the kernels mode is off.
 pub fn install<A: Adapter>() -> bool {
     let of_driver_call = || Some(A::spans_of_driver_call()?.0);
-    control::install_adapter(|place| A::spans_changed(Spans(place)), of_driver_call, A::flush)
+    control::install_adapter(|owner| A::spans_changed(Spans(owner)), of_driver_call, A::flush)
 }

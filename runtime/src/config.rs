@@ -10,7 +10,7 @@ use wildmatch::WildMatchPattern;
 
 use crate::report::render::{Format, screen::Screen};
 
-type Glob = WildMatchPattern<'*', '\0'>;
+pub(crate) type Glob = WildMatchPattern<'*', '\0'>;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Config {
@@ -19,7 +19,9 @@ pub(crate) struct Config {
     /// Whether an output needs calls to be kept one by one.
     pub keeps_timeline: bool,
     pub memory: MemoryMode,
-    pub kernels: bool,
+    pub kernels: Kernels,
+    /// The names of more kernels that are collectives.
+    pub communication: Vec<Glob>,
     /// The file of CUPTI's library.
     pub cupti: Option<PathBuf>,
     pub every: u64,
@@ -46,6 +48,18 @@ pub(crate) enum Interval {
     Fixed(Duration),
     /// Short at first and then longer, so that a killed program loses little of any run.
     Auto,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kernels {
+    Off,
+    On,
+    /// It subscribes, and traces only when asked to.
+    Standby,
+    Periodic {
+        length: Duration,
+        period: Duration,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -98,7 +112,18 @@ impl Config {
             memory: reader
                 .value("GPU_TIMED_MEMORY", "pool, device or off", parse_memory)
                 .unwrap_or(MemoryMode::Pool),
-            kernels: reader.value("GPU_TIMED_KERNELS", "1 or 0", parse_switch).unwrap_or(false),
+            kernels: reader
+                .value(
+                    "GPU_TIMED_KERNELS",
+                    "1, 0, standby, or a part of a period such as 2s/1m",
+                    parse_kernels,
+                )
+                .unwrap_or(Kernels::Off),
+            communication: reader
+                .value("GPU_TIMED_COMMUNICATION", "globs in UTF-8", |text| {
+                    Some(items(text).map(Glob::new).collect())
+                })
+                .unwrap_or_default(),
             cupti: reader.value("GPU_TIMED_CUPTI", "a path in UTF-8", |path| Some(path.into())),
             every: reader.value("GPU_TIMED_EVERY", "a whole number from 1", every).unwrap_or(1),
             budget: reader.value("GPU_TIMED_BUDGET", "a share such as 1%, or off", parse_budget),
@@ -196,6 +221,19 @@ fn parse_switch(text: &str) -> Option<bool> {
     }
 }
 
+fn parse_kernels(text: &str) -> Option<Kernels> {
+    let text = text.to_lowercase();
+    let Some((length, period)) = text.split_once('/') else {
+        let switch =
+            parse_switch(&text).map(|is_on| if is_on { Kernels::On } else { Kernels::Off });
+        return switch.or((text == "standby").then_some(Kernels::Standby));
+    };
+    let [length, period] = [length, period].map(|time| humantime::parse_duration(time.trim()).ok());
+    let (length, period) =
+        length.zip(period).filter(|(length, period)| !length.is_zero() && length <= period)?;
+    Some(Kernels::Periodic { length, period })
+}
+
 fn parse_memory(text: &str) -> Option<MemoryMode> {
     match text.to_lowercase().as_str() {
         "pool" => Some(MemoryMode::Pool),
@@ -274,6 +312,8 @@ mod tests {
             ("GPU_TIMED_OUTPUT", ","),
             ("GPU_TIMED_MEMORY", "heap"),
             ("GPU_TIMED_KERNELS", "all"),
+            ("GPU_TIMED_KERNELS", "1m/2s"),
+            ("GPU_TIMED_KERNELS", "2/60"),
             ("GPU_TIMED_EVERY", "0"),
             ("GPU_TIMED_EVERY", "-3"),
             ("GPU_TIMED_BUDGET", "1"),

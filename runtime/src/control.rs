@@ -100,6 +100,25 @@ pub fn set_enabled(enabled: bool) {
     control::set_enabled(enabled);
 }
 
+/// Starts or stops tracing kernels, and says whether it is now as asked. It can start only in a program
+/// that was run with `GPU_TIMED_KERNELS` set, as to `standby`, and it cannot stop before CUPTI 12.9.
+///
+/// Other threads' launches wait for a few milliseconds at most. If one stays inside a launch for 2 s, it
+/// gives `false`, and the switch follows when it can.
+///
+/// ```
+/// let earlier = gpu_timed::peek();
+/// if gpu_timed::set_kernels(true) {
+///     drop(gpu_timed::span!("request"));
+///     gpu_timed::set_kernels(false);
+///     println!("{}", gpu_timed::snapshot().since(&earlier));
+/// }
+/// ```
+#[inline]
+pub fn set_kernels(is_on: bool) -> bool {
+    control::set_kernels(is_on)
+}
+
 /// Sets the stream for this thread's spans that neither name nor inherit one. The thread holds a
 /// share of it until it ends, or until [`shutdown`]. A source without a stream clears the default.
 ///

@@ -20,7 +20,7 @@
 //! | say which stream your own type uses | [`StreamSource`], [`stream_of!`], [`Stream::from_raw`] |
 //! | follow work to another thread or task | [`Parent`] |
 //! | read or write the figures before exit | [`snapshot`], [`report()`], [`reset`] |
-//! | leave it on in a server | [`set_budget`], [`peek`] |
+//! | leave it on in a server | [`set_budget`], [`peek`], [`set_kernels`] |
 //! | assert on the figures in a test | [`measure`] |
 //! | write JSON, HTML or a timeline | the variable `GPU_TIMED_OUTPUT=report.html` |
 //! | stop recording | [`set_enabled`], the variable `GPU_TIMED=0`, or the feature `off` |
@@ -90,8 +90,8 @@ pub mod __command;
 pub mod __private;
 
 pub use control::{
-    measure, peek, report, reset, set_budget, set_default_stream, set_enabled, set_memory_source,
-    shutdown, snapshot,
+    measure, peek, report, reset, set_budget, set_default_stream, set_enabled, set_kernels,
+    set_memory_source, shutdown, snapshot,
 };
 #[cfg(feature = "tracing")]
 pub use interop::tracing::layer;

@@ -47,15 +47,13 @@ pub(crate) mod control {
     }
 
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Place;
+    pub struct Owner;
 
-    impl Place {
-        pub fn common(self, _: Self) -> Self {
-            self
-        }
+    pub fn common(_: Owner, _: Owner) -> Owner {
+        Owner
     }
 
-    pub fn install_adapter(_: fn(Place), _: fn() -> Option<Place>, _: fn()) -> bool {
+    pub fn install_adapter(_: fn(Owner), _: fn() -> Option<Owner>, _: fn()) -> bool {
         false
     }
 
@@ -67,6 +65,11 @@ pub(crate) mod control {
 
     #[inline]
     pub fn set_enabled(_: bool) {}
+
+    #[inline]
+    pub fn set_kernels(is_on: bool) -> bool {
+        !is_on
+    }
 
     pub fn set_default_stream(_: &(impl StreamSource + ?Sized)) {}
 

@@ -29,7 +29,7 @@ use crate::span::control::{self, Origin};
 /// parent's spans.
 ///
 /// The parent's host self time stands still while any of those calls is running, so calls that run
-/// side by side take each moment from it once. Its GPU self time loses those that end on its stream
+/// side by side take each moment from it once. So does its GPU self time, for those that end on its stream
 /// before it returns. Its totals never grow by theirs, but for the kernels, each of which counts once.
 ///
 /// They inherit its stream, unless that was guessed, only borrowed, or is gone. One from
@@ -55,7 +55,7 @@ impl Parent {
     }
 
     /// Runs each poll of `future` in this [`scope`](Self::scope), as in
-    /// `tokio::spawn(parent.wrap(future))`. The result holds a share of the parent's stream.
+    /// `tokio::spawn(parent.wrap(future))`.
     #[inline]
     pub fn wrap<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
         control::wrap(self.0.as_ref(), future)

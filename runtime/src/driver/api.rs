@@ -86,6 +86,7 @@ functions! {
     cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
     cuDevicePrimaryCtxRelease_v2(device: c_int);
     cuCtxGetCurrent(context: *mut Handle);
+    cuCtxGetId(context: Handle, id: *mut u64);
     cuCtxGetDevice(device: *mut c_int);
     cuCtxPushCurrent_v2(context: Handle);
     cuCtxPopCurrent_v2(context: *mut Handle);
@@ -93,6 +94,7 @@ functions! {
 
     cuStreamCreate(stream: *mut Handle, flags: c_uint);
     cuStreamDestroy_v2(stream: Handle);
+    cuStreamGetCtx(stream: Handle, context: *mut Handle);
     cuStreamIsCapturing(stream: Handle, status: *mut c_int);
     cuThreadExchangeStreamCaptureMode(mode: *mut c_int);
 
@@ -108,6 +110,8 @@ functions! {
     cuMemPoolGetAttribute(pool: Handle, attribute: c_int, value: *mut c_void);
     cuMemPoolSetAttribute(pool: Handle, attribute: c_int, value: *mut c_void);
     cuMemPoolTrimTo(pool: Handle, keep: usize);
+    cuDeviceGetGraphMemAttribute(device: c_int, attribute: c_int, value: *mut c_void);
+    cuPointerGetAttribute(value: *mut c_void, attribute: c_int, address: u64);
     cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
     cuMemAlloc_v2(address: *mut u64, bytes: usize);
     cuMemFree_v2(address: u64);

@@ -1,6 +1,14 @@
 //! A context that is kept alive, and making it current for a moment.
 
-use std::{any::Any, ffi::c_int, marker::PhantomData, sync::Arc};
+use std::{
+    any::Any,
+    ffi::c_int,
+    marker::PhantomData,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+};
 
 use super::{
     DriverError, Relaxed,
@@ -13,11 +21,13 @@ pub(crate) struct Context {
     pub(super) raw: Handle,
     pub(super) device: c_int,
     pub(super) keeper: Keeper,
+    /// Whether its reference has been given up for now, so that it may be gone.
+    pub(super) is_resting: AtomicBool,
 }
 
 pub(super) enum Keeper {
     /// The binding's own handle, such as cudarc's `Arc<CudaContext>`.
-    Binding { _share: Arc<dyn Any + Send + Sync> },
+    Binding(Arc<dyn Any + Send + Sync>),
     /// A reference to a primary context.
     Retained,
     /// The promise made to `Stream::from_raw`.
@@ -50,11 +60,20 @@ impl Context {
         let device = current_device()?;
         process::claim();
         let keeper = match share {
-            Some(share) => Keeper::Binding { _share: share },
+            Some(share) => Keeper::Binding(share),
             None if retain_if_primary(raw, device)? => Keeper::Retained,
             None => Keeper::Promise,
         };
-        Ok(Self { raw, device, keeper })
+        Ok(Self::kept(raw, device, keeper))
+    }
+
+    pub(super) fn kept(raw: Handle, device: c_int, keeper: Keeper) -> Self {
+        Self { raw, device, keeper, is_resting: AtomicBool::new(false) }
+    }
+
+    /// Whether its events and streams may not be touched, not even to destroy them.
+    pub(super) fn is_out_of_reach(&self) -> bool {
+        process::is_lost() || self.is_resting.load(SeqCst)
     }
 
     #[inline]
@@ -84,10 +103,10 @@ impl Drop for Context {
     fn drop(&mut self) {
         match std::mem::replace(&mut self.keeper, Keeper::Promise) {
             Keeper::Promise => {}
-            Keeper::Retained if process::is_lost() => {}
+            Keeper::Retained if self.is_out_of_reach() => {}
             Keeper::Retained => release_primary(self.device),
             // SAFETY: the binding keeps the context alive.
-            binding @ Keeper::Binding { .. } => unsafe { drop_in_context(self.raw, binding) },
+            binding @ Keeper::Binding(_) => unsafe { drop_in_context(self.raw, binding) },
         }
     }
 }

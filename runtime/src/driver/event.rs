@@ -5,7 +5,6 @@ use std::{fmt, sync::Arc};
 use super::{
     Context, DriverError, Relaxed,
     api::{self, Handle, out},
-    process,
 };
 
 /// It records only on its own context's streams, and using it after that context can crash.
@@ -52,7 +51,7 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
-        if process::is_lost() {
+        if self.context.is_out_of_reach() {
             return;
         }
         let _current = self.context.enter();

@@ -9,6 +9,8 @@ mod context;
 pub(crate) mod device;
 mod error;
 mod event;
+mod event_pool;
+mod in_flight;
 mod pool;
 pub(crate) mod process;
 mod stream;
@@ -18,6 +20,8 @@ pub(crate) use capture::Relaxed;
 pub(crate) use context::{Context, drop_in_context};
 pub(crate) use error::DriverError;
 pub(crate) use event::{Event, EventPair};
+pub(crate) use event_pool::{Hold, Lease};
+pub(crate) use in_flight::InFlight;
 pub(crate) use pool::Pool;
 pub(crate) use stream::{StreamId, StreamRef};
 
@@ -27,11 +31,13 @@ cfg_if! {
         pub(crate) mod cupti;
         #[cfg(feature = "cli")]
         pub(crate) mod experiments;
+        pub(crate) mod levels;
         pub(crate) mod nvtx;
         mod owned_stream;
 
         pub(crate) use context::current_context;
         pub(crate) use event::Negative;
+        pub(crate) use event_pool::EventPool;
         pub(crate) use owned_stream::OwnedStream;
     }
 }

@@ -29,6 +29,9 @@ impl OwnedStream {
 
 impl Drop for OwnedStream {
     fn drop(&mut self) {
+        if self.context.is_out_of_reach() {
+            return;
+        }
         let _current = self.context.enter();
         // SAFETY: the stream is ours, and its context is alive.
         let _ = unsafe { api::cuStreamDestroy_v2(self.raw) };

@@ -17,7 +17,7 @@ const USED_HIGH: c_int = 8;
 /// can replace it, so ask again from time to time. It can also destroy any but the default one, so
 /// the handle of another is good only straight after asking.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Pool(Handle);
+pub(crate) struct Pool(pub(super) Handle);
 
 impl Pool {
     /// Windows TCC devices and some virtual GPUs have none.

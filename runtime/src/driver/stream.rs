@@ -65,6 +65,13 @@ impl<'a> StreamRef<'a> {
         Ok(true)
     }
 
+    /// Whether work on it would go into a graph, or break a capture.
+    #[cfg(recording)]
+    pub fn is_captured(self) -> Result<bool, DriverError> {
+        let _current = self.enter_if_built_in()?;
+        self.in_own_context(Self::is_capturing)
+    }
+
     #[inline]
     pub(super) fn is_capturing(self) -> Result<bool, DriverError> {
         // SAFETY: the stream is alive, and `out` gives a valid pointer.

@@ -11,7 +11,7 @@ use super::{
 impl Context {
     /// Retains a device's primary context, which creates it if it is not active.
     pub(super) fn primary(device: std::ffi::c_int) -> Result<Self, DriverError> {
-        Ok(Self { raw: retain_primary(device)?, device, keeper: Keeper::Retained })
+        Ok(Self::kept(retain_primary(device)?, device, Keeper::Retained))
     }
 }
 

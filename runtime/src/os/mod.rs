@@ -11,6 +11,9 @@ cfg_if! {
     if #[cfg(recording)] {
         pub(crate) mod copies;
         pub(crate) mod errno;
+        pub(crate) mod exit_handler;
         pub(crate) mod library;
+        pub(crate) mod processor;
+        pub(crate) mod worker;
     }
 }

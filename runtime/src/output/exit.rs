@@ -4,13 +4,17 @@ use std::{panic::catch_unwind, process, sync::OnceLock, thread, time::Duration};
 
 use super::{
     interval,
-    snapshot::{self, Snapshot, Wait, snapshot_for_outputs},
+    snapshot::{Snapshot, snapshot_for_outputs},
     targets::Reach,
     writer::WRITER,
 };
 use crate::{
-    os::{console, copies, interruption::Interrupted, library},
-    record::{self, Inside, collect, switch},
+    os::{console, copies, exit_handler, interruption::Interrupted, library},
+    record::{
+        self, Inside,
+        collect::{self, Wait},
+        housekeeping, switch,
+    },
     report::Note,
     sync::{lock_within, poll},
 };
@@ -19,16 +23,16 @@ use crate::{
 const LONGEST_REPORT: Duration = Duration::from_secs(12);
 /// After an interruption: the brief wait for the GPU, and as long again.
 const LONGEST_BRIEF_REPORT: Duration = Duration::from_secs(4);
+const STOP_LIMIT: Duration = Duration::from_millis(500);
 const NO_REPORT: &str = "no report at exit";
 
 /// The process that began recording.
 static PROCESS: OnceLock<u32> = OnceLock::new();
 
-/// It may be installed many times: the first to run writes the report. In a library, `dlclose` runs it.
+/// It may be installed many times: the first to run writes the report.
 pub(super) fn install_exit_handler() {
     PROCESS.get_or_init(process::id);
-    // SAFETY: the handler does not unwind.
-    unsafe { libc::atexit(at_exit) };
+    exit_handler::install(at_exit);
 }
 
 extern "C" fn at_exit() {
@@ -49,7 +53,11 @@ extern "C" fn at_exit() {
                 copies::own().inspect(|own| own.leave());
             }
             switch::turn_off(switch::Reason::Halted);
-            interval::stop();
+            // Windows has ended a process's other threads by now, and ends none while it unloads.
+            if cfg!(not(windows)) {
+                interval::WORKER.stop(STOP_LIMIT);
+                housekeeping::stop(STOP_LIMIT);
+            }
         }
         // Without a signal, the program's allocator or `MemorySource` has called `exit`.
         (interrupted, _) => {
@@ -75,7 +83,7 @@ fn write_last(
         return;
     }
     writer.check_interval();
-    match snapshot::activity(wait, inside).map(|now| writer.owed(now)) {
+    match collect::activity(wait, inside).map(|now| writer.owed(now)) {
         Some(Some(reach)) => writer.write(take(), reach),
         Some(None) => {}
         None => writer.write(None, Reach::Everywhere),
@@ -84,8 +92,8 @@ fn write_last(
     switch::turn_off(switch::Reason::Halted);
 }
 
-/// The exiting thread may be inside the driver, whose other calls then never return. So the samples
-/// are first moved to the store, and events are read on yet another thread, which can be left behind.
+/// The exiting thread may be inside the driver, whose other calls then never return. So events are
+/// read on yet another thread, which can be left behind.
 fn write_what_can_be_read() {
     let inside = &Inside::regardless();
     write_last(LONGEST_BRIEF_REPORT, Wait::Briefly, inside, || {

@@ -4,27 +4,25 @@ mod exit;
 #[cfg(unix)]
 mod fork;
 mod interval;
+mod kernel_notes;
 mod notes;
 mod overhead;
 mod snapshot;
 mod targets;
 mod writer;
 
-use std::sync::{
-    LazyLock, Once,
-    atomic::{AtomicU64, Ordering::Relaxed},
-};
+use std::sync::{LazyLock, Once};
 
 use exit::install_exit_handler;
-pub(crate) use snapshot::{Wait, measurement, snapshot_for_program};
+pub(crate) use snapshot::{measurement, snapshot_for_program};
 use targets::Reach;
 use writer::WRITER;
 
 use crate::{
-    config::config,
+    config::{Kernels, config},
     os::{console, copies},
-    record::{self, Inside, switch},
-    source::{contexts, kernels, memory, ranges},
+    record::{self, Inside, housekeeping, switch, tracing},
+    source::ranges,
     sync::lock,
 };
 
@@ -37,7 +35,7 @@ pub(crate) fn has_started() -> bool {
 
 /// Reads the environment and arranges the outputs. The first span calls it, so `main` need not.
 #[cold]
-pub(crate) fn start(_: &Inside) {
+pub(crate) fn start(inside: &Inside) {
     #[cfg(unix)]
     fork::watch();
     STARTED.call_once(|| {
@@ -52,39 +50,13 @@ pub(crate) fn start(_: &Inside) {
         // Relative paths mean the folder that the program is in now.
         LazyLock::force(&WRITER);
         ranges::start();
-        if config().kernels {
-            start_kernels_mode();
+        if config().kernels != Kernels::Off {
+            tracing::start(inside);
+            housekeeping::start(inside);
         }
         install_exit_handler();
         interval::start();
     });
-}
-
-fn start_kernels_mode() {
-    kernels::start(kernels::Caller {
-        place: record::adapter::place_of_driver_call,
-        thread: || record::thread::current_id().0.get() as u32,
-        without_spans: |callback| {
-            let entered = Inside::unless_halted();
-            let _inside = entered.is_none().then(Inside::regardless);
-            callback(entered.is_some());
-        },
-        after_first_launch: install_exit_handler,
-    });
-    memory::choose_readers_again();
-}
-
-/// Exit handlers run in reverse order, and CUDA installs its own as it starts. Installing ours again
-/// once a context exists makes it run while the events can still be read.
-#[inline]
-pub(crate) fn stay_ahead_of_driver() {
-    static CONTEXTS_AT_INSTALL: AtomicU64 = AtomicU64::new(0);
-    let contexts = contexts::ever_tracked();
-    if CONTEXTS_AT_INSTALL.load(Relaxed) < contexts
-        && CONTEXTS_AT_INSTALL.fetch_max(contexts, Relaxed) < contexts
-    {
-        install_exit_handler();
-    }
 }
 
 pub(crate) fn report(inside: &Inside) {

@@ -9,23 +9,21 @@ use crate::{
     report::{Function, Note, Report, StreamChoice, Untimed},
     source::{
         contexts,
-        events::MAX_TIMERS,
+        events::MAX_PAIRS,
         incidents::{GUESSED_ROOT, Incidents, UNKNOWN_STREAM_TYPE},
         memory::PoolFacts,
     },
-    stats::{MAX_DEPTH, MAX_NODES},
+    stats::{MAX_DEPTH, MAX_SHOWN},
 };
 
 const NAME_THE_STREAM: &str = "Name it with `stream = …`, pass it as an argument, or call \
                                `gpu_timed::set_default_stream`.";
-const TRY_DEVICE_MODE: &str = "Set GPU_TIMED_MEMORY=device to sample the whole device.";
 
 pub(super) struct Circumstances {
     pub incidents: Incidents,
     pub pools: Vec<(u32, PoolFacts)>,
     pub open_calls: u64,
     pub off_tree_calls: u64,
-    pub stuck_threads: usize,
     pub has_kernels: bool,
     /// How long the report has waited for the GPU.
     pub waited: Duration,
@@ -45,7 +43,7 @@ pub(super) fn write(rows: &[Function], circumstances: &Circumstances) -> Vec<Not
     notes.written
 }
 
-/// Notes work that another thread may have launched outside spans, and threads that share a stream.
+/// Notes work that another thread may have launched outside spans.
 pub(super) fn on_threads(report: &Report) -> Vec<Note> {
     let mut notes = Notes { rows: &report.functions, written: Vec::new() };
     let outside_ns = report.outside_spans.map_or(0, |work| work.kernel_ns);
@@ -65,14 +63,6 @@ pub(super) fn on_threads(report: &Report) -> Vec<Note> {
              `let parent = gpu_timed::Parent::current();` in it, and `parent.scope(|| …)` around the work."
         );
         notes.add("other_threads", text);
-    }
-    let shared = report.tree.iter().filter(|node| node.gpu_overlap_ns.is_some());
-    if let Some(rows) = names(shared.map(|node| &report.functions[node.function])) {
-        let text = format!(
-            "The calls inside {rows} ran side by side on one stream, so each one's stream time holds \
-             the others' work. Kernel time (GPU_TIMED_KERNELS=1) tells it apart."
-        );
-        notes.add("shared_stream", text);
     }
     notes.written
 }
@@ -143,6 +133,12 @@ impl Notes<'_> {
         let why = format!("{Negative}. The other times of device {devices} are suspect too.");
         self.explain(Untimed::NegativeTime, &why);
 
+        self.explain(Untimed::Switched, "tracing stopped before they ended.");
+        self.explain(
+            Untimed::Unrecorded,
+            "CUPTI gave no record of the work that their time depends on.",
+        );
+
         let unread = self.count(Untimed::Unfinished).saturating_sub(circumstances.open_calls);
         let mut causes: Vec<String> = Vec::new();
         if circumstances.open_calls > 0 {
@@ -153,10 +149,12 @@ impl Notes<'_> {
                 0 => "yet".to_owned(),
                 seconds => format!("after {seconds} s"),
             };
-            causes.push(format!("the GPU had not finished {} {when}", calls(unread)));
-        }
-        if circumstances.stuck_threads > 0 {
-            causes.push("the latest calls of a thread that is stuck are missing".to_owned());
+            let what = if circumstances.has_kernels {
+                "the records had not come for"
+            } else {
+                "the GPU had not finished"
+            };
+            causes.push(format!("{what} {} {when}", calls(unread)));
         }
         if !causes.is_empty() {
             self.add("unfinished", format!("Unfinished: {}.", causes.join("; ")));
@@ -215,21 +213,13 @@ impl Notes<'_> {
 
     fn on_memory(&mut self, circumstances: &Circumstances) {
         for &(device, facts) in &circumstances.pools {
-            if !self.rows.iter().any(|row| row.device == Some(device)) {
-                continue;
-            } else if facts.exists == Some(false) {
-                let text =
-                    format!("No memory figures for device {device}: it has no memory pools.");
-                self.add("no_pool", format!("{text} {TRY_DEVICE_MODE}"));
-            } else if let Some((used, reserved)) = facts.unexplained {
-                let [used, reserved] =
-                    [used, reserved].map(|bytes| bytes as f64 / f64::from(1 << 30));
+            if facts.exists == Some(false) && self.rows.iter().any(|row| row.device == Some(device))
+            {
                 let text = format!(
-                    "Device {device} had {used:.1} GiB in use while its pool held {reserved:.1} GiB. \
-                     The memory figures leave out the rest: other allocators, graphs and other \
-                     processes. {TRY_DEVICE_MODE}"
+                    "No memory figures for device {device}: it has no memory pools. Set \
+                     GPU_TIMED_MEMORY=device to sample the whole device."
                 );
-                self.add("outside_pool", text);
+                self.add("no_pool", text);
             }
         }
         if circumstances.incidents.pool_changed {
@@ -256,7 +246,9 @@ impl Notes<'_> {
     }
 
     fn on_limits(&mut self, circumstances: &Circumstances) {
-        let why = format!("{MAX_TIMERS} calls were already open or waiting for the GPU.");
+        let why = format!(
+            "too many were open or waiting for the GPU. Events serve {MAX_PAIRS} in a context, and fewer while the driver makes no more."
+        );
         self.explain(Untimed::Overflow, &why);
         let is_shared = |row: &&Function| row.label.as_deref() == Some(OTHER_LABEL);
         if let Some(rows) = names(self.rows.iter().filter(is_shared)) {
@@ -267,7 +259,7 @@ impl Notes<'_> {
         }
         if circumstances.off_tree_calls > 0 {
             let text = format!(
-                "The call tree holds {MAX_NODES} paths, {MAX_DEPTH} deep. It leaves out {} that the \
+                "The call tree holds {MAX_SHOWN} paths, {MAX_DEPTH} deep. It leaves out {} that the \
                  table counts.",
                 calls(circumstances.off_tree_calls)
             );

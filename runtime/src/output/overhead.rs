@@ -13,7 +13,7 @@ use crate::{
 
 /// The share of the wall time from which events are worth a note.
 const NOTICEABLE: f64 = 0.05;
-/// A shorter run's wall time says little, and what a record costs has not been learnt.
+/// A shorter run's wall time says little.
 const FEWEST_CALLS: u64 = 1_000;
 
 pub(super) fn notes(report: &Report) -> Vec<Note> {
@@ -34,16 +34,14 @@ fn timed(row: &Function) -> u64 {
 fn of_events(report: &Report) -> Option<String> {
     let mut by_device: BTreeMap<Option<u32>, u64> = BTreeMap::new();
     report.functions.iter().for_each(|row| *by_device.entry(row.device).or_default() += timed(row));
-    let (calls, record_ns) = (by_device.into_values().max()?, costs::RECORD.ns());
-    let share = (2 * calls * record_ns) as f64 / report.process.wall_ns.max(1) as f64;
-    let how = if costs::RECORD.is_known() { "a measured" } else { "an assumed" };
-    (calls >= FEWEST_CALLS && share > NOTICEABLE).then(|| {
+    let (calls, each_ns) = (by_device.into_values().max()?, costs::of_timed_call_ns());
+    let share = (calls * each_ns) as f64 / report.process.wall_ns.max(1) as f64;
+    (calls >= FEWEST_CALLS && share > NOTICEABLE && report.kernels.is_none()).then(|| {
         format!(
-            "The spans' own events took about {} of the wall time: {} calls, each with two records \
-             of {how} {}. They add to their callers' times too. Set GPU_TIMED_BUDGET=1% to time a sample.",
+            "The spans' own events took up to {} of the wall time: {} calls, each measured at about {}.",
             percent(share.min(1.0)),
             count(calls),
-            time(record_ns),
+            time(each_ns),
         )
     })
 }
@@ -69,7 +67,7 @@ fn of_counting(report: &Report, share: f64) -> Option<String> {
     (calls >= FEWEST_CALLS && counting > share).then(|| {
         format!(
             "Counting {} calls, at about {} of the host's time each, alone took {} of the wall time, \
-             which is over the budget. Take the attribute off the functions that are called most.",
+             which is over the budget.",
             count(calls),
             time(costs::COUNTING_NS),
             percent(counting),

@@ -1,16 +1,13 @@
-//! What an [`Adapter`](crate::adapter::Adapter) is told and asked. No recorder may be locked meanwhile.
+//! What an [`Adapter`](crate::adapter::Adapter) is told and asked.
 
 use std::sync::OnceLock;
 
-use super::{
-    switch,
-    thread::{Inside, innermost_stack},
-};
-use crate::source::kernels::Place;
+use super::{switch, thread::Inside};
+use crate::stats::Owner;
 
 pub(crate) struct Hooks {
-    pub spans_changed: fn(Place),
-    pub of_driver_call: fn() -> Option<Place>,
+    pub spans_changed: fn(Owner),
+    pub of_driver_call: fn() -> Option<Owner>,
     pub flush: fn(),
 }
 
@@ -20,17 +17,17 @@ pub(crate) static HOOKS: OnceLock<Hooks> = OnceLock::new();
 pub(crate) fn spans_changed() {
     #[cold]
     fn tell(hooks: &Hooks) {
-        let _inside = Inside::regardless();
-        (hooks.spans_changed)(innermost_stack().unwrap_or_default());
+        let inside = Inside::regardless();
+        (hooks.spans_changed)(inside.owner().unwrap_or_default());
     }
     if let Some(hooks) = HOOKS.get().filter(|_| !switch::is_halted()) {
         tell(hooks);
     }
 }
 
-pub(crate) fn place_of_driver_call() -> Option<Place> {
-    let own = innermost_stack()?;
-    HOOKS.get().and_then(|hooks| (hooks.of_driver_call)()).or(Some(own))
+#[inline]
+pub(super) fn owner_of_driver_call() -> Option<Owner> {
+    (HOOKS.get()?.of_driver_call)()
 }
 
 /// The exit must not wait for a thread of the program's, which may be stuck.

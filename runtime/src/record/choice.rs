@@ -4,188 +4,207 @@
 //! It is the first of these: the one that the call names, its parent's, the thread's default, a guess.
 
 use super::{
-    guess::Guess,
-    inheritance::{inherit, is_alive},
-    open::{Kind, OpenCall, OpenCalls},
-    recorder::{Calls, Recorder},
-    target::{Loan, Target},
-    thread::ThreadState,
+    guess::NamedStreams,
+    slots::Loan,
+    stack::{Frame, Target},
+    switch,
+    writer::Writer,
 };
 use crate::{
-    call::{Held, Named, NamedBy},
+    call::{Named, NamedBy},
     driver::{self, Context, DriverError, StreamId},
     registry::Site,
     report::{StreamChoice, Untimed},
-    source::{contexts::TrackedContext, incidents},
-    stats::{CallKey, ThreadId},
-    stream::StreamOwner,
-    sync::MutexGuard,
+    source::{
+        contexts::{self, TrackedContext},
+        incidents,
+    },
+    stats::CallId,
+    stream::Stream,
+    sync::lock,
 };
 
-/// Locks the recorder, and gives a call that has its parent and its target, and is not yet open.
-/// Whatever may call the driver is done outside the lock.
+/// The handles of a stream and its context, its binding's object or 0, and whether that is shared.
+type StreamIdentity = (usize, usize, usize, bool);
+
 #[inline]
-pub(super) fn new_call(
-    thread: &ThreadState,
-    recorder: &'static Recorder,
-    top: CallKey,
-    kind: Kind,
-    site: &'static Site,
-    stream: &mut Named<'_>,
-) -> (MutexGuard<'static, Calls>, Box<OpenCall>) {
-    let has_driver = driver::present().is_ok();
-    let context = match stream {
-        Named::Stream(held) if has_driver => thread.name_stream(&held.stream),
-        _ => None,
-    };
-    let id = thread.id();
-    let mut calls = recorder.lock();
-    let mut call = calls.open.take_spare();
-    let parent = calls.open.innermost(top);
-    call.kind = kind;
-    call.thread = id;
-    call.begin_inside(parent);
-    match stream {
-        _ if !has_driver => call.target = Target::NO_DEVICE,
-        Named::Stream(held) => {
-            use_named(&mut call, held, context);
-            let is_buffer = held.named_by == NamedBy::Buffer;
-            if is_buffer && parent.target.is_named() && parent.target.differs_from(&call.target) {
-                incidents::buffer_disagreed(site);
+fn identity(Stream { handles, owner }: &Stream) -> StreamIdentity {
+    (handles.stream, handles.context, handles.object().unwrap_or(0), owner.is_some())
+}
+
+/// What a thread remembers of the streams and contexts that it has met.
+#[derive(Default)]
+pub(super) struct Chooser {
+    pub has_default_stream: bool,
+    pub named: NamedStreams,
+    /// Most calls name the stream that the call before them did, which teaches nothing new.
+    last_named: Option<(StreamIdentity, &'static TrackedContext)>,
+    /// Saves a shared lock. It is indexed by device, and has whether the context came with a binding.
+    recent_contexts: [Option<(&'static TrackedContext, bool)>; 8],
+}
+
+impl Chooser {
+    /// Gives `frame` its target and its stream.
+    #[inline(always)]
+    pub fn choose(
+        &mut self,
+        frame: &mut Frame,
+        outer: &Frame,
+        named: &Named,
+        site: &'static Site,
+        on: &Writer,
+    ) {
+        match named {
+            _ if driver::present().is_err() => frame.target = Target::NO_DEVICE,
+            Named::Stream(held) => {
+                let choice = if held.named_by == NamedBy::Option {
+                    StreamChoice::Explicit
+                } else {
+                    StreamChoice::Argument
+                };
+                self.name(frame, &held.stream, choice);
+                if held.is_lent {
+                    frame.target.loan = Loan::Own;
+                }
+                if held.named_by == NamedBy::Buffer
+                    && outer.target.is_named()
+                    && matches!((frame.target.stream, outer.target.stream), (Ok(own), Ok(others)) if own != others)
+                {
+                    incidents::buffer_disagreed(site);
+                }
             }
-            if call.parent != CallKey::ROOT && !parent.target.is_named() {
-                cancel_wrong_guesses(&call, &mut calls.open);
+            // A stream that was only guessed is guessed again inside, so that those rows are marked too.
+            _ if outer.target.is_named()
+                && outer.target.context.is_none_or(TrackedContext::confirm) =>
+            {
+                frame.target = Target { choice: Some(StreamChoice::Inherited), ..outer.target };
+                frame.remember_weak(&outer.stream);
+                if let Loan::Own = outer.target.loan {
+                    frame.target.loan = Loan::From(outer.call);
+                }
+                if !frame.target.loan.is_alive(on.thread) {
+                    frame.target.stream = Err(Untimed::NoStream);
+                }
             }
+            _ => self.default_or_guess(frame, outer, matches!(named, Named::Host), site, on),
         }
-        _ if parent.target.can_be_inherited() => inherit(&mut call, parent, &calls.open),
-        _ => {
-            let stays_on_host = matches!(stream, Named::Host) || parent.target.stays_on_host;
-            drop(calls);
-            use_default_or_guess(&mut call, thread, stays_on_host);
-            if top == CallKey::ROOT
-                && id.0.get() > 1
-                && call.target.choice == Some(StreamChoice::Guessed)
+    }
+
+    #[inline(always)]
+    fn name(&mut self, frame: &mut Frame, stream: &Stream, choice: StreamChoice) {
+        let context = match self.last_named {
+            Some((last, context)) if last == identity(stream) && context.confirm() => Some(context),
+            _ => self.name_another(stream),
+        };
+        let id = context.map(|_| stream.handles.id()).ok_or(Untimed::Error);
+        frame.target = Target { choice: Some(choice), context, stream: id, ..Target::NO_DEVICE };
+        frame.remember(stream.owner.as_ref());
+    }
+
+    #[inline(never)]
+    fn name_another(&mut self, stream: &Stream) -> Option<&'static TrackedContext> {
+        let handles = &stream.handles;
+        // SAFETY: the stream is alive. One without a binding comes from `from_raw`, whose caller
+        // vouches for its context.
+        let adopt =
+            || unsafe { Context::adopt(handles.context, handles.share_context()) }.map(Some);
+        let context =
+            incidents::noted(self.context(handles.context, handles.object().is_some(), adopt))??;
+        self.named.learn(stream, context);
+        self.last_named = Some((identity(stream), context));
+        Some(context)
+    }
+
+    /// Finds the context with this handle. If it is new, `adopt` is asked to keep it alive.
+    fn context(
+        &mut self,
+        raw: usize,
+        has_binding: bool,
+        adopt: impl FnOnce() -> Result<Option<Context>, DriverError>,
+    ) -> Result<Option<&'static TrackedContext>, DriverError> {
+        let mut recent = self.recent_contexts.iter().flatten();
+        if let Some(known) =
+            recent.find(|it| it.0.raw == raw && it.1 >= has_binding && it.0.confirm())
+        {
+            return Ok(Some(known.0));
+        }
+        // Checked under the contexts' lock, so that none is adopted behind a shutdown.
+        let found = contexts::find_or_track(raw, has_binding, || {
+            if switch::is_shut_down() { Ok(None) } else { adopt() }
+        })?;
+        if let Some(found) = found {
+            self.recent_contexts[found.device as usize % 8] = Some((found, has_binding));
+        }
+        Ok(found)
+    }
+
+    /// Takes the thread's default stream, or else a guess, unless the call's values are on the host.
+    #[inline(never)]
+    fn default_or_guess(
+        &mut self,
+        frame: &mut Frame,
+        outer: &Frame,
+        is_on_host: bool,
+        site: &'static Site,
+        on: &Writer,
+    ) {
+        if let Some(default) =
+            self.has_default_stream.then(|| lock(&on.journal.default_stream).clone()).flatten()
+        {
+            return self.name(frame, &default, StreamChoice::Default);
+        }
+        frame.target =
+            Target { stays_on_host: is_on_host || outer.target.stays_on_host, ..Target::NO_DEVICE };
+        if frame.target.stays_on_host {
+            return;
+        }
+        match self.guess(frame) {
+            // A context that the program has dropped is still the thread's current one.
+            Err(error) if !error.means_no_context() => {
+                incidents::driver_failed(error);
+                frame.target.stream = Err(Untimed::Error);
+            }
+            Ok(())
+                if outer.call.id == CallId::NONE
+                    && on.thread > 1
+                    && frame.target.choice.is_some() =>
             {
                 incidents::GUESSED_ROOT.get_or_init(|| site);
             }
-            calls = recorder.lock();
-            // Another thread may have closed the parent meanwhile.
-            call.begin_inside(calls.open.innermost(top));
-            if call.target.is_named() {
-                cancel_wrong_guesses(&call, &mut calls.open);
+            _ => {}
+        }
+    }
+
+    fn guess(&mut self, frame: &mut Frame) -> Result<(), DriverError> {
+        if let NamedStreams::One { context, .. } | NamedStreams::Several { context, .. } =
+            self.named
+        {
+            context.confirm();
+        }
+        let (context, stream) = match *self.named.current() {
+            // A built-in stream needs no owner for as long as we hold its context.
+            NamedStreams::One { context, id, .. } if id.is_built_in() => {
+                frame.stream = None;
+                (Some(context), context.is_held.then_some(id).ok_or(Untimed::NoStream))
             }
-        }
-    }
-    (calls, call)
-}
-
-/// Gives a call the stream that it names, and takes over the share of it.
-#[inline]
-fn use_named(call: &mut OpenCall, held: &mut Held, context: Option<&'static TrackedContext>) {
-    call.target = named_target(held, context, call.kind, call.thread);
-    call.owner = held.stream.owner.take();
-}
-
-#[inline]
-pub(super) fn named_target(
-    held: &Held,
-    context: Option<&'static TrackedContext>,
-    kind: Kind,
-    thread: ThreadId,
-) -> Target {
-    let is_explicit = held.named_by == NamedBy::Option;
-    let lent_to = || (kind == Kind::Function).then_some(thread);
-    Target {
-        choice: Some(if is_explicit { StreamChoice::Explicit } else { StreamChoice::Argument }),
-        context,
-        stream: context.map(|_| held.stream.handles.id()).ok_or(Untimed::Error),
-        loan: if held.is_lent { Loan::Own { lent_to: lent_to() } } else { Loan::None },
-        stays_on_host: false,
-    }
-}
-
-/// Gives a call the thread's default stream, or else a guess, unless its values are on the host.
-#[inline(never)]
-fn use_default_or_guess(call: &mut OpenCall, thread: &ThreadState, stays_on_host: bool) {
-    let (target, owner) = default_or_guess(thread, stays_on_host);
-    call.target = target;
-    call.owner = owner;
-}
-
-pub(super) fn default_or_guess(
-    thread: &ThreadState,
-    stays_on_host: bool,
-) -> (Target, Option<StreamOwner>) {
-    if let Some(default) = thread.default_stream() {
-        let context = thread.name_stream(&default);
-        let stream = context.map(|_| default.handles.id()).ok_or(Untimed::Error);
-        let choice = Some(StreamChoice::Default);
-        return (Target { choice, context, stream, ..Target::NO_DEVICE }, default.owner);
-    }
-    if stays_on_host {
-        return (Target { stays_on_host, ..Target::NO_DEVICE }, None);
-    }
-    guessed(thread).unwrap_or_else(|error| {
-        // A context that the program has dropped is still the thread's current one.
-        if error.means_no_context() {
-            return (Target::NO_DEVICE, None);
-        }
-        incidents::driver_failed(error);
-        (Target { stream: Err(Untimed::Error), ..Target::NO_DEVICE }, None)
-    })
-}
-
-fn guessed(thread: &ThreadState) -> Result<(Target, Option<StreamOwner>), DriverError> {
-    let known = |raw: usize| thread.context(raw, || Ok(None)).ok().flatten();
-    let (context, id, owner, otherwise): (Option<&TrackedContext>, _, _, Untimed) =
-        match thread.named_streams.guess() {
-            Guess::Stream(id, owner) => (known(id.context), Some(id), owner, Untimed::NoStream),
-            Guess::Unknown { context } => (context.and_then(known), None, None, Untimed::NoStream),
-            Guess::NoneNamed => {
-                let Some(raw) = driver::current_context()? else {
-                    return Ok((Target::NO_DEVICE, None));
-                };
-                let context = thread.context(raw, Context::retain_current)?;
-                (context, Some(StreamId::legacy(raw)), None, Untimed::Unsupported)
+            NamedStreams::One { context, id, ref owner, .. } => {
+                frame.remember_weak(owner);
+                let is_alive = owner.as_ref().is_some_and(|owner| owner.strong_count() > 0);
+                (Some(context), is_alive.then_some(id).ok_or(Untimed::NoStream))
+            }
+            NamedStreams::Several { context, is_shared } => {
+                (is_shared.then_some(context), Err(Untimed::NoStream))
+            }
+            NamedStreams::Nothing => {
+                let Some(raw) = driver::current_context()? else { return Ok(()) };
+                let context = self.context(raw, false, Context::retain_current)?;
+                frame.stream = None;
+                let is_held = context.is_some_and(|context| context.is_held);
+                (context, is_held.then_some(StreamId::per_thread(raw)).ok_or(Untimed::Unsupported))
             }
         };
-    // A built-in stream needs no owner for as long as we hold its context.
-    let is_safe = context.is_some_and(|context| owner.is_some() || context.is_held);
-    let (choice, stream) = (Some(StreamChoice::Guessed), id.filter(|_| is_safe).ok_or(otherwise));
-    Ok((Target { choice, context, stream, ..Target::NO_DEVICE }, owner))
-}
-
-/// Takes the stream from each enclosing call that guessed another than this call has named. The
-/// thread's own record would miss that if the task has moved.
-#[inline(never)]
-fn cancel_wrong_guesses(call: &OpenCall, open: &mut OpenCalls) {
-    let ends_search = |outer: &mut OpenCall| {
-        (outer.target.is_named() || outer.target.differs_from(&call.target)).then_some(outer.key)
-    };
-    // One search goes only so far, so the next starts above the wrong guess that it found.
-    let mut next = call.parent;
-    while let Some(key) = open.search(next, ends_search)
-        && let Some(wrong) = open.get_mut(key).filter(|outer| !outer.target.is_named())
-    {
-        wrong.target.stream = Err(Untimed::NoStream);
-        next = wrong.parent;
+        frame.target =
+            Target { choice: Some(StreamChoice::Guessed), context, stream, ..Target::NO_DEVICE };
+        Ok(())
     }
-}
-
-/// Gives the stream to record a call's end on, or why the one that was chosen at entry cannot give
-/// a true time after all. `has_moved` says that it has run on another thread in between.
-#[inline]
-pub(super) fn stream_at_exit(
-    thread: &ThreadState,
-    open: &OpenCalls,
-    OpenCall { target, thread: began_on, .. }: &OpenCall,
-    has_moved: bool,
-) -> Result<StreamId, Untimed> {
-    let id = target.stream?;
-    let is_wrong_guess = !target.is_named() && !thread.named_streams.allows(id);
-    if is_wrong_guess || !is_alive(target.loan, thread.id(), open) {
-        return Err(Untimed::NoStream);
-    }
-    let has_moved = has_moved || *began_on != thread.id();
-    if has_moved && id.is_per_thread() { Err(Untimed::Migrated) } else { Ok(id) }
 }

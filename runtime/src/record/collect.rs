@@ -1,232 +1,238 @@
-//! What concerns every recorder: collecting their samples, and letting go of CUDA.
-//!
-//! Recorders are visited one at a time, so one whose thread is stuck stalls no other.
+//! What concerns every thread: gathering the figures for a report, a reset, and letting go of CUDA.
 
-use std::{mem, sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
 
 use super::{
-    adapter, guess,
-    open::{OpenCall, Running, State},
-    pending::PendingCalls,
-    recorder::{self, CallHandle, Calls, Recorder},
-    target::Target,
-    thread::Inside,
+    adapter, housekeeping, journal,
+    paths::RESETS,
+    reading::{self, SHORT_LIMIT},
+    slots, switch,
+    thread::{self, Inside},
 };
 use crate::{
-    report::Untimed,
-    source::{clock, contexts, incidents, kernels, memory},
-    stats::{
-        CallPath, Sample, Samples,
-        store::{self, MeasurementId},
-    },
-    sync::{LOCK_LIMIT, MutexGuard, lock_within, poll, try_lock},
+    config::{MemoryMode, config},
+    driver::Context,
+    source::{clock, contexts, incidents, memory, names::names, records},
+    stats::{Figures, NameId, Reader, Record, Urgency},
+    sync::{LOCK_LIMIT, lock_within, poll},
 };
 
 /// A kernel may never end.
 pub(crate) const GPU_LIMIT: Duration = Duration::from_secs(10);
 
-/// Moves every recorder's samples to the store, with its open calls, and gives the number of
-/// recorders that stayed locked for all of `lock_limit`.
-///
-/// It waits up to `gpu_limit` for the calls that have ended by now, since other threads may never
-/// stop adding more. It polls: a synchronisation has no time limit, and lets the pool give memory back.
-pub(crate) fn collect(gpu_limit: Duration, lock_limit: Duration, _: &Inside) -> usize {
-    collect_from(recorder::all().collect(), gpu_limit, lock_limit)
+/// How far a report goes for its figures.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wait {
+    ForGpu,
+    /// Takes what has finished.
+    No,
+    /// For an exit that has interrupted the program, whose locks may never be freed.
+    Briefly,
+    /// Takes only what the threads have written, since the driver may be stuck.
+    WithoutDriver,
 }
 
-/// As [`collect`], for the one recorder that has the calls that were made inside `call`.
-pub(crate) fn collect_inside(call: CallHandle, _: &Inside) -> usize {
-    collect_from(vec![call.recorder], GPU_LIMIT, LOCK_LIMIT)
-}
-
-/// Makes the calls inside an open, uncounted call those of a new measurement.
-pub(crate) fn begin_measurement(call: CallHandle, _: &Inside) -> MeasurementId {
-    let outer = call.recorder.lock().open.get_mut(call.key).map(|call| call.path);
-    let id = store::begin_measurement(outer.unwrap_or(CallPath::ROOT), clock::now());
-    if let Some(call) = call.recorder.lock().open.get_mut(call.key) {
-        call.path.measurement = Some(id);
+impl Wait {
+    pub fn for_gpu(self) -> Duration {
+        match self {
+            Self::ForGpu => GPU_LIMIT,
+            Self::Briefly => Duration::from_secs(2),
+            Self::No | Self::WithoutDriver => Duration::ZERO,
+        }
     }
-    id
+
+    pub fn for_lock(self) -> Duration {
+        if self == Self::ForGpu { LOCK_LIMIT } else { SHORT_LIMIT }
+    }
 }
 
-fn collect_from(
-    recorders: Vec<&'static Recorder>,
-    gpu_limit: Duration,
-    lock_limit: Duration,
-) -> usize {
-    if !gpu_limit.is_zero() {
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    pub wait: Wait,
+    /// The number of a measurement, or 0 for all since the last reset.
+    pub measurement: u32,
+    pub with_timeline: bool,
+    /// There is no later report, so it takes every record that CUPTI has.
+    pub is_last: bool,
+}
+
+/// The calls that began and that ended since the process did, whatever resets there were.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Activity {
+    pub entered: u64,
+    pub exited: u64,
+}
+
+/// Gives `None` if the reader's lock has a holder that is stuck.
+pub(crate) fn figures(request: Request, inside: &Inside) -> Option<(Figures, Activity)> {
+    let Request { wait, measurement, with_timeline, is_last } = request;
+    // A flush needs the lock too, so it must not begin if this very thread was interrupted with it.
+    drop(reading::locked(wait.for_lock())?);
+    if wait != Wait::WithoutDriver {
+        wait_for_gpu(request, inside);
+    }
+    if measurement == 0 && matches!(wait, Wait::ForGpu | Wait::No) {
+        read_devices();
+    }
+    let mut open = slots::open_calls();
+    let urgency = if is_last { Urgency::LastReport } else { Urgency::Report };
+    let reader = &mut reading::up_to_date(urgency, wait.for_lock())?.reader;
+    let activity = activity_of(reader, &mut open);
+    let texts = records::session()
+        .and_then(|_| names())
+        .map(|names| names.texts.clone())
+        .unwrap_or_default();
+    let name_of = |id: NameId| {
+        texts.get(usize::from(id.0)).cloned().unwrap_or_else(|| Arc::from("(other kernels)"))
+    };
+    let mut figures = reader.figures(measurement, &open, clock::now(), &name_of)?;
+    if with_timeline {
+        reader.add_timeline(&mut figures, &name_of, &thread::name_of);
+    }
+    Some((figures, activity))
+}
+
+/// The calls so far, without the cost of a report and without a driver call.
+pub(crate) fn activity(wait: Wait, _: &Inside) -> Option<Activity> {
+    let mut open = slots::open_calls();
+    Some(activity_of(&reading::up_to_date(Urgency::Routine, wait.for_lock())?.reader, &mut open))
+}
+
+fn activity_of(reader: &Reader, open: &mut Vec<crate::stats::OpenCall>) -> Activity {
+    reader.keep_open(open);
+    let counted = open.iter().filter(|call| call.path.is_some()).count() as u64;
+    Activity { entered: reader.ended_calls + counted, exited: reader.ended_calls }
+}
+
+/// Waits for the calls that have ended by now and the work that has been launched, since other threads
+/// may never stop adding more. It polls: a synchronisation has no time limit, and lets the pool give
+/// memory back.
+fn wait_for_gpu(Request { wait, measurement, is_last, .. }: Request, inside: &Inside) {
+    /// Older launches are not waited for a second time, since one may be a kernel that never ends.
+    static WAITED_UNTIL_NS: AtomicU64 = AtomicU64::new(0);
+    if !wait.for_gpu().is_zero() {
         adapter::flush();
     }
-    let mut unread: Vec<(&Recorder, u64)> = Vec::new();
-    let stuck = visit_each(recorders, lock_limit, |recorder, pending, calls| {
-        let ended_count = calls.ended_count;
-        if read_into_store(recorder, calls, pending, ended_count) {
-            unread.push((recorder, ended_count));
-        }
+    let (began_ns, this_thread) = (clock::now(), records::session().map(|_| inside.number()));
+    let has_thread_buffers = records::session().is_some_and(|session| session.has_thread_buffers);
+    let is_done = poll(wait.for_gpu(), || {
+        records::flush(false);
+        let has_read_events = reading::read_events(wait.for_lock(), false).is_some();
+        let Some(reading) = reading::up_to_date(Urgency::Awaited, wait.for_lock()) else {
+            return Some(());
+        };
+        // CUPTI keeps a buffer until all its work has ended, which it never has while the thread keeps
+        // launching. If some do, the exit waits only for the others, and a snapshot only for its own thread.
+        let threads = reading.reader.awaited(measurement);
+        let are_all_quiet = threads.iter().all(|it| it.latest_ns < began_ns);
+        let mut awaited = threads.iter().filter(|it| {
+            let is_chosen =
+                if is_last { it.latest_ns < began_ns } else { Some(it.thread) == this_thread };
+            measurement != 0 || are_all_quiet || has_thread_buffers && is_chosen
+        });
+        let earlier = if measurement == 0 { WAITED_UNTIL_NS.load(Relaxed) } else { 0 }..began_ns;
+        let lacks_records = awaited.any(|it| it.oldest_ns.is_some_and(|ns| earlier.contains(&ns)));
+        let lacks_times = has_read_events && reading.reader.awaits_times(measurement, began_ns);
+        (!lacks_records && !lacks_times).then_some(())
     });
-    if !gpu_limit.is_zero() {
-        poll(gpu_limit, || {
-            unread.retain(|&(recorder, ended_count)| {
-                let Some((mut pending, calls)) = try_lock_both(recorder) else { return true };
-                read_into_store(recorder, calls, &mut pending, ended_count)
-            });
-            unread.is_empty().then_some(())
-        });
+    if is_done.is_none() && measurement == 0 && !wait.for_gpu().is_zero() {
+        WAITED_UNTIL_NS.fetch_max(began_ns, Relaxed);
     }
-    stuck
+    if is_last {
+        reading::locked(wait.for_lock())
+            .into_iter()
+            .for_each(|mut reading| reading.is_ending = true);
+        records::flush(true);
+    }
 }
 
-/// Moves the samples that need no event to the store, and counts stuck recorders as [`collect`] does.
-pub(crate) fn collect_without_driver(lock_limit: Duration, _: &Inside) -> usize {
-    visit_each(recorder::all().collect(), lock_limit, |_, pending, mut calls| {
-        pending.results.samples.append(&mut calls.samples);
-        drop(calls);
-        store::add_within(&mut pending.results.samples, lock_limit);
-    })
-}
-
-/// Counts each recorder's open calls and then visits it. Gives the number that stayed locked.
-fn visit_each(
-    mut unvisited: Vec<&'static Recorder>,
-    lock_limit: Duration,
-    mut visit: impl FnMut(&'static Recorder, &mut PendingCalls, MutexGuard<'_, Calls>),
-) -> usize {
-    poll(lock_limit, || {
-        unvisited.retain(|&recorder| {
-            let Some((mut pending, calls)) = try_lock_both(recorder) else { return true };
-            let counted = count_open_calls(recorder, calls, &mut pending, lock_limit);
-            let Some(calls) = counted else { return true };
-            visit(recorder, &mut pending, calls);
-            false
-        });
-        unvisited.is_empty().then_some(())
-    });
-    unvisited.len()
-}
-
-fn try_lock_both(
-    recorder: &Recorder,
-) -> Option<(MutexGuard<'_, PendingCalls>, MutexGuard<'_, Calls>)> {
-    Some((try_lock(&recorder.pending)?, try_lock(&recorder.calls)?))
-}
-
-/// Gives `None` if the lock could not be taken again.
-fn count_open_calls(
-    recorder: &'static Recorder,
-    calls: MutexGuard<'static, Calls>,
-    pending: &mut PendingCalls,
-    lock_limit: Duration,
-) -> Option<MutexGuard<'static, Calls>> {
-    let mut calls = in_parts(recorder, calls, lock_limit, |part, samples| {
-        // Too many samples in the recorder would make its thread wait for `pending`.
-        pending.results.samples.append(samples);
-        for call in part.iter_mut().flatten().filter(|it| !matches!(it.state, State::Filtered)) {
-            if !mem::replace(&mut call.was_seen_open, true) {
-                pending.results.samples.push((call.path, Sample::SeenOpen(call.target.choice)));
-            }
+/// Reads each device's memory, in a context that spans hold or else in its primary one.
+fn read_devices() {
+    let mut devices =
+        reading::locked(SHORT_LIMIT).map(|it| it.reader.devices()).unwrap_or_default();
+    for context in contexts::all().into_iter().filter(|context| context.events.context().is_some())
+    {
+        if devices.extract_if(.., |&mut device| device == context.device).count() > 0 {
+            housekeeping::read_device(context);
         }
-    })?;
-    let Calls { samples, tallies, .. } = &mut *calls;
-    tallies.hand_over(samples);
-    Some(calls)
-}
-
-/// Visits the open calls a few hundred at a time, and lets spans have the lock in between.
-fn in_parts(
-    recorder: &'static Recorder,
-    mut calls: MutexGuard<'static, Calls>,
-    lock_limit: Duration,
-    mut visit: impl FnMut(&mut [Option<Box<OpenCall>>], &mut Samples),
-) -> Option<MutexGuard<'static, Calls>> {
-    let mut index = 0;
-    loop {
-        let Calls { open, samples, .. } = &mut *calls;
-        visit(open.part(index)?, samples);
-        index += 1;
-        if open.part(index).is_none() {
-            return Some(calls);
+    }
+    for device in devices.into_iter().filter(|_| config().memory != MemoryMode::Off) {
+        if let Ok(Some(context)) = Context::retain_active(device)
+            && let Some(levels) =
+                memory::DeviceMemory::of(device).levels(&context, records::are_on())
+            && let Some(mut reading) = reading::locked(SHORT_LIMIT)
+        {
+            reading.reader.update_device(device, levels);
         }
-        drop(calls);
-        // The lock is not fair, so a span that waits for it needs time to wake.
-        std::thread::sleep(Duration::from_micros(20));
-        calls = lock_within(&recorder.calls, lock_limit)?;
     }
 }
 
-/// The ten oldest calls that the store counts as open, each with its start and its thread. A call
-/// that `every` or a warm-up left out has no start, since it reads no clock.
-pub(crate) fn oldest_open_calls(_: &Inside) -> Vec<(u64, u64, CallPath)> {
-    let (mut oldest, resets, limit) = (Vec::new(), store::resets(), Duration::from_millis(100));
-    for recorder in recorder::all() {
-        let Some(calls) = lock_within(&recorder.calls, limit) else { continue };
-        oldest.extend(calls.tallies.still_open());
-        in_parts(recorder, calls, limit, |part, _| {
-            for call in part.iter_mut().flatten().filter(|it| it.was_seen_open) {
-                let started_ns = call.running().map(|it| it.started_ns);
-                oldest.push((
-                    started_ns.unwrap_or(call.offered_ns),
-                    call.thread.0.get(),
-                    call.path,
-                ));
-            }
-            oldest.retain(|&(started_ns, _, path)| started_ns > 0 && path.resets == resets);
-            oldest.sort_by_key(|&(started_ns, ..)| started_ns);
-            oldest.truncate(10);
-        });
-    }
-    oldest
+/// Makes the calls inside the innermost one, which is not counted, those of a new measurement.
+pub(crate) fn begin_measurement(inside: &Inside) -> Option<u32> {
+    static BEGUN: AtomicU32 = AtomicU32::new(0);
+    let id = BEGUN.fetch_add(1, Relaxed).wrapping_add(1).max(1);
+    let stack = &mut inside.local()?.stack;
+    let frame = stack.innermost();
+    let outer = crate::stats::Owner { node: frame.path.node, ..frame.owner() };
+    reading::up_to_date(Urgency::Routine, LOCK_LIMIT)?.reader.begin_measurement(
+        id,
+        outer,
+        clock::now(),
+    );
+    frame.path.measurement = id;
+    Some(id)
 }
 
-/// Reads what the GPU has finished, and gives whether any of the first `count` calls is left.
-fn read_into_store(
-    recorder: &Recorder,
-    calls: MutexGuard<'_, Calls>,
-    pending: &mut PendingCalls,
-    count: u64,
-) -> bool {
-    recorder::read_all(calls, pending, recorder.is_idle());
-    store::add_within(&mut pending.results.samples, LOCK_LIMIT);
-    pending.holds_any_of_first(count)
+pub(crate) fn end_measurement(id: u32, _: &Inside) {
+    reading::locked(LOCK_LIMIT)
+        .into_iter()
+        .for_each(|mut reading| reading.reader.end_measurement(id));
 }
 
-/// Forgets every call that has begun. It visits no recorder: the store drops their old samples.
+/// Forgets every call that has begun. The reader drops the records that are still to come of them.
 pub(crate) fn reset(_: &Inside) {
     adapter::flush();
-    store::reset(clock::now());
-    incidents::forget();
-    kernels::reset();
-}
-
-/// Destroys every event, and lets go of every stream and context. Recording must be off.
-pub(crate) fn release(_: &Inside) {
-    for recorder in recorder::all() {
-        let _default_stream =
-            lock_within(&recorder.default_stream, LOCK_LIMIT).map(|mut it| it.take());
-        let out_of_driver = || try_lock_both(recorder).filter(|(_, calls)| calls.in_driver == 0);
-        let locked =
-            poll(GPU_LIMIT, out_of_driver).or_else(|| poll(LOCK_LIMIT, || try_lock_both(recorder)));
-        let Some((mut pending, mut calls)) = locked else { continue };
-        calls.shutdowns += 1;
-        recorder.is_disturbed.store(true, Relaxed);
-        let _held_by_open_calls: Vec<_> = calls.open.all().map(take_resources).collect();
-        recorder::take_from(calls, &mut pending, true);
-        pending.give_up(Untimed::Unfinished);
-        pending.results.freed_timers.clear();
-        let _timers =
-            lock_within(&recorder.calls, LOCK_LIMIT).map(|mut it| mem::take(&mut it.timers));
+    if let Some(mut reading) = reading::up_to_date(Urgency::Routine, LOCK_LIMIT) {
+        RESETS.store(reading.reader.reset(clock::now()).into(), Relaxed);
     }
-    memory::release_all();
-    // In this order, since a thread learns its last stream again only once its context is released.
-    guess::forget_on_every_thread();
-    contexts::release_all();
+    incidents::forget();
+    memory::restart(false);
 }
 
-/// Leaves an open call with its host time alone, and gives what it held of CUDA.
-fn take_resources(call: &mut OpenCall) -> impl Sized + use<> {
-    call.target = Target { choice: call.target.choice, ..Target::NO_DEVICE };
-    let timer = call.running().map(|Running { timer, memory, .. }| {
-        *memory = None;
-        timer.is_ok().then(|| mem::replace(timer, Err(Untimed::Unfinished)))
-    });
-    (call.owner.take(), timer)
+/// Turns recording on or off for the program. A device's account leaves out the time that it is off.
+pub(crate) fn set_enabled(is_on: bool, inside: &Inside) {
+    if is_on {
+        switch::turn_on(switch::Reason::ShutDown);
+    }
+    (if is_on { switch::turn_on } else { switch::turn_off })(switch::Reason::Program);
+    if let Some(mut local) = records::session().and_then(|_| inside.local()) {
+        local.writer.write(clock::now(), Record::Recording(is_on));
+        drop(local);
+        housekeeping::start(inside);
+    }
+}
+
+/// Destroys every event, and lets go of every stream and context.
+pub(crate) fn release(_: &Inside) {
+    switch::turn_off(switch::Reason::ShutDown);
+    housekeeping::stop(LOCK_LIMIT);
+    for journal in journal::all() {
+        let _default_stream =
+            lock_within(&journal.default_stream, LOCK_LIMIT).map(|mut it| it.take());
+    }
+    // An open call keeps only its host time.
+    let deadline = Instant::now() + GPU_LIMIT;
+    for slot in slots::all() {
+        let limit = deadline.saturating_duration_since(Instant::now());
+        let _dropped_outside_the_lock = lock_within(&slot.running, limit).map(|mut it| it.take());
+    }
+    reading::read_events(LOCK_LIMIT, true);
+    memory::restart(true);
+    contexts::release_all();
 }

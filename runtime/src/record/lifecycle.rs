@@ -1,27 +1,23 @@
 //! A call's entry and its exit.
 //!
-//! Each does its bookkeeping under the recorder's lock. That is all that a call costs unless it is
-//! measured on a device, which takes it on to `sources.rs`. Most calls that are sampled out never
-//! come here: see `shortcut.rs`.
+//! A call that is left out takes no lock and writes one record. One that is measured writes two, and if
+//! it has a device it goes on to `timing.rs`.
 
-use std::{mem, sync::atomic::Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{
-    choice,
-    open::{Handed, Kind, OpenCall, OpenCalls, Running, State},
-    parent,
-    recorder::{CallHandle, Calls, Recorder},
-    sampling, shortcut, sources, switch,
-    thread::{self, Inside, ThreadState},
+    paths,
+    sampling::Plan,
+    slots::{CallHandle, Facts, Kind, Slot, State},
+    thread::{Inside, Local},
+    timing,
 };
 use crate::{
     call::{Named, Options},
-    config::config,
     registry::{LabelId, Site},
     report::Untimed,
-    source::{clock, kernels},
-    stats::{CallKey, CallPath, Clock, Durations, Sample, Samples},
-    sync::MutexGuard,
+    source::{clock, records},
+    stats::{CallId, CallPath, Entry, Exit, LeftOut, Record, Runs, Weighing, Workload},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,12 +29,12 @@ pub(crate) enum Ending {
     Dropped(Untimed),
 }
 
-/// Opens a call, and makes it the thread's innermost unless it is a task's.
+/// Opens a call, and makes it the thread's innermost.
 ///
 /// # Safety
 /// If `stream` is lent, the call is closed while that borrow lasts, or never. With
 /// [`Kind::Function`] it is sure to be closed.
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn enter(
     site: &'static Site,
     label: LabelId,
@@ -47,270 +43,219 @@ pub(crate) unsafe fn enter(
     kind: Kind,
     inside: &Inside,
 ) -> Option<CallHandle> {
-    let thread = inside.thread();
-    let is_counted = site.is_admitted();
-    thread.open_frames();
-    let CallHandle { recorder, key: top } = thread.top();
-    let (mut calls, mut call) = choice::new_call(thread, recorder, top, kind, site, stream);
-    // Checked again under the lock, so that no span slips in behind a shutdown.
-    if !switch::is_on() {
-        return turn_away(recorder, calls, call);
-    }
+    let local = &mut *inside.local()?;
+    let Local { writer, stack, slots, planner, chooser, .. } = local;
+    let (outer, frame) = stack.prepare();
+    frame.begin_inside(outer);
+    chooser.choose(frame, outer, stream, site, writer);
+    let is_traced = records::are_on();
+    let plan = site.is_admitted().then(|| planner.plan(frame, site, label, options, is_traced));
 
-    let Calls { open, samples, .. } = &mut *calls;
-    let mut is_measured = false;
-    if is_counted && let Some(mut local) = thread.local() {
-        match local.planner.plan(&mut call, open, site, label, options) {
-            Ok(()) => is_measured = true,
-            Err(why) => {
-                call.state = State::Skipped(why);
-                if why == Untimed::SampledOut {
-                    site.turns.note_left_out();
-                }
-            }
-        }
-        if let Some(name) = options.clues.other_stream {
-            samples.push((call.path, Sample::OtherStream(name)));
-        }
+    let (path, choice) = (frame.path, frame.target.choice);
+    let Some(slot) = slots.take() else {
+        let (call, why) = (CallId::NONE, Untimed::Overflow);
+        let call = LeftOut { call, path, choice, why, has_panicked: false, entered_ns: 0 };
+        plan.inspect(|_| writer.write(0, Record::LeftOut(call)));
+        return None;
+    };
+    let state = plan.as_ref().map_or(State::Filtered, |plan| {
+        plan.outcome.map_or_else(State::LeftOut, |_| State::Measured(false))
+    });
+    let is_function = kind == Kind::Function;
+    let facts =
+        Facts { path, choice, state, is_function, began_in_panic: std::thread::panicking() };
+    slot.lent_to.store(if is_function { writer.thread } else { 0 }, Relaxed);
+    frame.call = slot.open(
+        facts,
+        outer.call.id,
+        writer.thread,
+        plan.as_ref().map_or(0, |plan| plan.offered_ns),
+    );
+    outer.has_callees = true;
+    let owner = stack.push().owner;
+
+    let Some(plan) = plan else { return Some(CallHandle(slot)) };
+    match state {
+        // SAFETY: the caller makes the same promise about a lent stream.
+        State::Measured(_) => unsafe {
+            begin_measured(local, slot, facts, stream, options, &plan, is_traced)
+        },
+        _ => writer.turn(owner),
     }
-    if open.are_too_many() {
-        if is_counted {
-            calls.count_skipped(&call, Untimed::Overflow);
-        }
-        return turn_away(recorder, calls, call);
+    if options.flops.is_some() || options.bytes.is_some() || options.clues.other_stream.is_some() {
+        note_options(local, options, &plan, is_traced);
     }
-    if kernels::is_on() {
-        set_kernel_stack(&mut call, open, is_counted);
-        if kind != Kind::Task {
-            kernels::turn(call.thread, call.stack);
-        }
-    }
-    if call.handed == Handed::PassesOn && is_measured {
-        parent::pause_callers(&mut call, open, true);
-    }
-    let handle = CallHandle { recorder, key: call.key };
-    if kind != Kind::Task {
-        thread.top.set(Some(handle));
-    }
-    match (is_measured, call.target.context) {
-        (false, _) => open.push(call, top),
-        (true, None) => sources::start_on_host(handle, calls, call, top, options),
-        (true, Some(context)) => {
-            open.push(call, top);
-            // SAFETY: the call owns its stream, or it is lent to this very call, or by a call that is
-            // running on this thread.
-            unsafe { sources::start(handle, calls, context, options) };
-        }
-    }
-    Some(handle)
+    Some(CallHandle(slot))
 }
 
-/// Gives up a call that may not be opened.
-#[cold]
-fn turn_away(
-    recorder: &Recorder,
-    calls: MutexGuard<Calls>,
-    call: Box<OpenCall>,
-) -> Option<CallHandle> {
-    recorder.recycle_and_unlock(calls, call);
-    None
+/// # Safety
+/// As for [`enter`].
+#[inline(never)]
+unsafe fn begin_measured(
+    local: &mut Local,
+    slot: &'static Slot,
+    facts: Facts,
+    stream: &mut Named<'_>,
+    options: &Options,
+    plan: &Plan,
+    is_traced: bool,
+) {
+    let frame = local.stack.innermost();
+    let (call, node, target) = (frame.call.id, frame.owner, frame.target);
+    let caller = std::mem::replace(&mut frame.measured, call);
+    let follows_memory = is_traced && timing::follows_memory(options);
+    let timing = match target.context {
+        // SAFETY: the caller makes the same promise about a lent stream.
+        Some(context) => unsafe {
+            timing::start(local, facts, context, stream, options, plan, (is_traced, follows_memory))
+        },
+        None => Err(target.stream.err().unwrap_or(Untimed::NoDevice)),
+    };
+    let Local { writer, stack, .. } = local;
+    let now_ns = if is_traced { writer.now_in_trace() } else { clock::now() };
+    slot.entered_ns.store(now_ns, Release);
+    writer.journal.innermost.store(node, Relaxed);
+    writer.write(
+        now_ns,
+        Record::Entered(Entry {
+            call,
+            caller,
+            path: facts.path,
+            choice: facts.choice,
+            timing,
+            follows_memory,
+        }),
+    );
+
+    if let Ok(Some(weight)) = plan.outcome {
+        let mut outward = stack.frames().iter().rev().skip(1).take(300);
+        let is_task = stack.frames()[0].call.id != CallId::NONE;
+        let outer =
+            outward.find(|it| it.target.stream == target.stream || it.call.id == CallId::NONE);
+        let outer_on_stream = outer.map(|it| it.path.node).filter(|_| !is_task || outer.is_some());
+        writer.write(
+            0,
+            Record::Weighed(
+                call,
+                Weighing { weight, is_under_budget: plan.is_under_budget, outer_on_stream },
+            ),
+        );
+    }
+}
+
+#[inline(never)]
+fn note_options(
+    Local { writer, stack, traced, .. }: &mut Local,
+    options: &Options,
+    plan: &Plan,
+    is_traced: bool,
+) {
+    let frame = stack.innermost();
+    if let Some(name) = options.clues.other_stream {
+        writer.write(0, Record::OtherStream(frame.path, name));
+    }
+    // Against kernel time a recursion's amount counts once, as its kernels do.
+    let runs = if traced.capturing_since_ns.is_some() {
+        Some(Runs::AtEachReplay)
+    } else {
+        is_traced.then_some(Runs::Now)
+    };
+    let runs = runs.filter(|_| frame.owner == frame.path.node && !plan.repeats_row);
+    if options.flops.or(options.bytes).is_some() && (runs.is_some() || plan.outcome.is_ok()) {
+        let amounts = [options.flops, options.bytes].map(|amount| amount.unwrap_or(f64::NAN));
+        writer.write(0, Record::Workload(frame.call.id, frame.owner(), Workload { amounts, runs }));
+    }
 }
 
 /// Closes a call, on any thread.
-#[inline]
-pub(crate) fn exit(CallHandle { recorder, key }: CallHandle, ending: Ending, inside: &Inside) {
-    inside.thread().open_frames();
-    let mut calls = recorder.lock();
-    let key = shortcut::key_once_opened(key, &mut calls);
-    let Some(mut call) = key.and_then(|key| calls.open.take(key)) else { return };
-    let host_ns = match (&call.state, ending) {
-        (State::Filtered, _) => None,
-        (&State::Skipped(why), _) => {
-            calls.count_skipped(&call, why);
-            note_how_it_ended(&mut calls.samples, &mut call);
-            None
+#[inline(always)]
+pub(crate) fn exit(handle: CallHandle, ending: Ending, inside: &Inside) {
+    let Some(mut local) = inside.local() else { return };
+    let (local, slot, call, facts) = (&mut *local, handle.0, handle.id(), handle.0.facts());
+    let Facts { path, choice, state, .. } = facts;
+    if !local.stack.pop(call) {
+        leave_out_of_order(local, call, facts.is_function);
+    }
+    let has_panicked = !facts.began_in_panic && std::thread::panicking();
+    let back_in = local.stack.innermost().owner;
+    match state {
+        State::Filtered => {}
+        State::LeftOut(why) => {
+            local.writer.turn(back_in);
+            let (entered_ns, now_ns) =
+                (slot.entered_ns.load(Relaxed), if records::are_on() { clock::now() } else { 0 });
+            local.writer.write(
+                now_ns,
+                Record::LeftOut(LeftOut { call, path, choice, why, has_panicked, entered_ns }),
+            );
         }
-        (
-            &State::Measured(Running { started_ns, timer: Err(why), memory: None }),
-            Ending::Returned,
-        ) => count_exit(&mut calls, &mut call, Some(started_ns), Some(why)),
-        _ => return stop_and_exit(inside.thread(), recorder, calls, call, ending),
-    };
-    leave_stack(inside.thread(), recorder, &mut calls, &mut call, host_ns);
-    recorder.recycle_and_unlock(calls, call);
+        State::Measured(is_running) => {
+            let untimed = if let Ending::Dropped(why) = ending { Some(why) } else { None };
+            let has_moved =
+                ending == Ending::Moved || slot.thread.load(Relaxed) != local.writer.thread;
+            let exit = Exit {
+                call,
+                back_in,
+                untimed,
+                is_dropped: untimed.is_some(),
+                has_panicked,
+                has_moved,
+                is_enclosed: true,
+            };
+            end_measured(local, slot, facts, exit, is_running);
+        }
+    }
+    local.slots.close(slot);
 }
 
-/// Closes a call that may have more to stop than the host's clock.
-#[inline(always)]
-fn stop_and_exit(
-    thread: &ThreadState,
-    recorder: &'static Recorder,
-    mut calls: MutexGuard<'static, Calls>,
-    mut call: Box<OpenCall>,
-    ending: Ending,
+#[inline(never)]
+fn end_measured(
+    local: &mut Local,
+    slot: &'static Slot,
+    facts: Facts,
+    mut exit: Exit,
+    is_running: bool,
 ) {
-    let State::Measured(running) = &call.state else {
-        unreachable!("`exit` has closed the others")
-    };
-    let end_on = match (ending, &running.timer) {
-        (Ending::Dropped(why), _) | (_, &Err(why)) => Err(why),
-        _ => choice::stream_at_exit(thread, &calls.open, &call, ending == Ending::Moved),
-    };
-    let started_ns = (!matches!(ending, Ending::Dropped(_))).then_some(running.started_ns);
-    let host_ns = count_exit(&mut calls, &mut call, started_ns, end_on.err());
-    leave_stack(thread, recorder, &mut calls, &mut call, host_ns);
-    // SAFETY: `stream_at_exit` gives the call's stream only if it is still alive.
-    let calls = unsafe { sources::stop(recorder, calls, &mut call, host_ns, end_on.ok()) };
-    recorder.recycle_and_unlock(calls, call);
-}
-
-/// Counts a call that is closing, and gives its host time if it has a start.
-#[inline(always)]
-fn count_exit(
-    calls: &mut Calls,
-    call: &mut OpenCall,
-    started_ns: Option<u64>,
-    untimed: Option<Untimed>,
-) -> Option<u64> {
-    let host = started_ns.map(|started_ns| {
-        let now_ns = clock::now();
-        Durations::new(now_ns.saturating_sub(started_ns), call.inner_host_ns_at(now_ns))
-    });
-    let host_ns = host.map(|host| host.total_ns);
-    calls.samples.push((call.path, Sample::Exited { choice: call.target.choice, host, untimed }));
-    if let Some(host_ns) = host_ns.filter(|_| call.weights.is_weighed) {
-        count_weight(calls, call, host_ns);
+    let (writer, entered_ns) = (&mut local.writer, slot.entered_ns.load(Relaxed));
+    // The reader goes by time, and two cores' clocks can differ by a little.
+    let now_ns =
+        (entered_ns + 1).max(if records::are_on() { writer.now_in_trace() } else { clock::now() });
+    writer.journal.innermost.store(exit.back_in, Relaxed);
+    if local.traced.capturing_since_ns > Some(entered_ns) && !is_running {
+        exit.untimed = exit.untimed.or(facts.choice.map(|_| Untimed::Captured));
     }
-    let samples = &mut calls.samples;
-    note_how_it_ended(samples, call);
-    if let (Some(start_ns), Some(duration_ns)) = (started_ns, host_ns)
-        && config().keeps_timeline
-    {
-        samples.push((call.path, Sample::RanOnHost { thread: call.thread, start_ns, duration_ns }));
-    }
-    host_ns
-}
-
-#[cold]
-fn count_weight(Calls { open, samples, .. }: &mut Calls, call: &mut OpenCall, ns: u64) {
-    let outer = open.search(call.parent, |it| (it.queue() == call.queue()).then_some(it.path.node));
-    call.weights.outer_node = outer.unwrap_or(CallPath::ROOT.node);
-    samples.push((call.path, Sample::StandsFor(call.weights, Clock::Host, ns)));
-    thread::with(|thread| {
-        if let Some(mut local) = thread.local().filter(|_| call.thread == thread.id()) {
-            local.planner.learn(call, ns);
-        }
-    });
-}
-
-/// Takes back a report's count of the call as open, and notes a panic that began inside it.
-#[inline(always)]
-fn note_how_it_ended(samples: &mut Samples, call: &mut OpenCall) {
-    if call.was_seen_open {
-        call.was_seen_open = false;
-        samples.push((call.path, Sample::NoLongerOpen));
-    }
-    if std::thread::panicking() && !call.began_in_panic {
-        samples.push((call.path, Sample::Panicked));
+    match is_running {
+        true => timing::stop(local, slot, facts, exit, now_ns),
+        false => writer.write(now_ns, Record::Exited(exit)),
     }
 }
 
-/// Takes a call out of its stack, and moves this thread's top if need be.
-#[inline(always)]
-fn leave_stack(
-    thread: &ThreadState,
-    recorder: &'static Recorder,
-    calls: &mut Calls,
-    call: &mut OpenCall,
-    host_ns: Option<u64>,
-) {
-    let handle = |key: CallKey| Some(CallHandle { recorder, key });
-    // A call without a time of its own hands on the time of the calls inside it.
-    let mut covered_ns = host_ns.unwrap_or(call.inner_host_ns);
-    if call.handed == Handed::Pauses {
-        parent::pause_callers(call, &mut calls.open, false);
-        covered_ns = 0;
-    }
-    if thread.top.get() == handle(call.key) {
-        calls.open.pop(call, covered_ns);
-        thread.top.set(handle(call.parent));
-        if kernels::is_on() {
-            turn_from(thread, recorder, &calls.open, call);
-        }
-        return;
-    }
-    let child = calls.open.unlink(call, covered_ns);
-    if call.kind == Kind::Free {
-        recorder.is_disturbed.store(true, Relaxed);
-    }
-    close_kernel_stack(call);
-    if call.kind == Kind::Function {
-        thread.top.set(handle(call.parent));
-    } else if let Some(child) = child.filter(|&child| thread.top.get() == handle(child)) {
-        make_sibling(calls, child, call);
-    }
-    if kernels::is_on() {
-        turn_from(thread, recorder, &calls.open, call);
-    }
-}
-
-/// Moves the innermost call out of the call that has just closed beneath it.
+/// Takes a call that is not the innermost out of this thread's stack, if it is there.
 ///
-/// In `guard = span!(…)` the new span opens before the old one closes. It was never meant to be
-/// inside it, and without this a loop of them would be one endless recursion.
+/// In `guard = span!(…)` the new span opens before the old one closes. It was never meant to be inside
+/// it, and a loop of them would be one endless recursion. So it takes the old one's place.
 #[cold]
-fn make_sibling(Calls { open, samples, .. }: &mut Calls, key: CallKey, ended: &OpenCall) {
-    let Some(mut call) = open.take(key) else { return };
-    let (path, parent) = (call.path, open.innermost(call.parent));
-    if mem::take(&mut call.was_seen_open) {
-        samples.push((path, Sample::NoLongerOpen));
+fn leave_out_of_order(Local { writer, stack, .. }: &mut Local, call: CallId, is_function: bool) {
+    if is_function {
+        return stack.pop_through(call);
     }
-    call.parent = parent.key;
-    call.skip = parent.skip.or(call.own_skip);
-    let every = parent.nest.every * call.nest.every / ended.nest.every;
-    (call.nest, call.nest.every) = (parent.nest, every);
-    let is_counted = !matches!(call.state, State::Filtered);
+    let Some([parent, new, old]) = stack.pull_out(call) else { return };
+    let (slot, facts) = (new.call.slot, new.call.slot.facts());
+    new.skip = parent.skip.or(new.own_skip);
+    let every = parent.nest.every * new.nest.every / old.nest.every;
+    (new.nest, new.nest.every) = (parent.nest, every);
     // Once calls have run inside a counted call, they are in the tree under the path that it had.
-    if !is_counted || call.inner_host_ns == 0 {
-        call.path = parent.path;
+    if facts.state == State::Filtered {
+        (new.path, new.owner) = (parent.path, parent.owner);
+    } else if !new.has_callees {
+        let found =
+            paths::descend(parent.path.node, paths::row_of(new.path.node), parent.has_returned);
+        new.path = CallPath { node: found.node, repeats_node: found.repeats_node, ..new.path };
+        new.owner = if new.skip == Some(Untimed::Warmup) { parent.owner } else { found.node };
+        slot.set(Facts { path: new.path, ..facts });
     }
-    if is_counted && call.inner_host_ns == 0 {
-        let inside_parent = CallPath::below(call.path.node, path.row_key());
-        sampling::descend(&mut call, inside_parent, open);
-        call.path.resets = path.resets;
-    }
-    if kernels::is_on() {
-        set_kernel_stack(&mut call, open, is_counted);
-    }
-    let top = call.parent;
-    open.push(call, top);
-}
-
-/// Notes the spans that a call's launches belong to. A filtered or warm-up call leaves them to its
-/// callers.
-#[cold]
-fn set_kernel_stack(call: &mut OpenCall, open: &OpenCalls, is_counted: bool) {
-    let callers = open.innermost(call.parent).stack;
-    let is_warm_up = [call.skip, call.own_skip].contains(&Some(Untimed::Warmup));
-    close_kernel_stack(call);
-    call.is_in_stack = is_counted && !is_warm_up;
-    call.stack = match call.is_in_stack {
-        true => kernels::call_opened(callers, call.path, call.queue().ok()),
-        false => callers,
-    };
-}
-
-fn close_kernel_stack(call: &mut OpenCall) {
-    if mem::take(&mut call.is_in_stack) {
-        kernels::call_closed(call.stack);
-    }
-}
-
-/// Tells the kernels mode which span is innermost now that `call` has ended.
-#[cold]
-fn turn_from(thread: &ThreadState, recorder: &Recorder, open: &OpenCalls, call: &mut OpenCall) {
-    close_kernel_stack(call);
-    if let Some(top) = thread.top.get().filter(|top| std::ptr::eq(top.recorder, recorder)) {
-        kernels::turn(thread.id(), open.innermost(top.key).stack);
+    match facts.state {
+        State::Measured(_) => writer.write(clock::now(), Record::Replaced(new.call.id, new.path)),
+        _ => new.measured = parent.measured,
     }
 }

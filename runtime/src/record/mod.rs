@@ -1,34 +1,31 @@
-//! Follows each call from entry to exit, and hands what was measured to the store.
+//! What the program's threads do. A thread chooses a call's stream, draws the sample, records events,
+//! reads memory, and writes plain records to its own journal. The reader in `stats` does the rest.
 //!
-//! Start at `lifecycle.rs`, which has the entry and the exit side by side.
-//!
-//! Nothing that can block, such as a driver call or the program's own code, runs under the lock of a
-//! recorder's open calls. CONTRIBUTING.md has the order of all locks.
+//! Start at `lifecycle.rs`, which has a call's entry and exit side by side.
 
 pub(crate) mod adapter;
-mod at_hand;
 pub(crate) mod budget;
 mod choice;
 pub(crate) mod collect;
-mod frames;
 mod guess;
-mod inheritance;
+pub(crate) mod housekeeping;
+mod journal;
 mod lifecycle;
-mod open;
-mod parent;
-mod pending;
-mod recorder;
+mod listener;
+pub(crate) mod paths;
+mod reading;
 mod sampling;
-pub(crate) mod shortcut;
-mod sources;
+mod slots;
+mod stack;
 pub(crate) mod switch;
-mod tally;
-mod target;
+mod task;
 pub(crate) mod thread;
 mod thread_exit;
+mod timing;
+pub(crate) mod tracing;
+mod writer;
 
 pub(crate) use lifecycle::{Ending, enter, exit};
-pub(crate) use open::Kind;
-pub(crate) use parent::Origin;
-pub(crate) use recorder::CallHandle;
+pub(crate) use slots::{CallHandle, Kind};
+pub(crate) use task::{Origin, TaskStack};
 pub(crate) use thread::Inside;

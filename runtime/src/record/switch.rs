@@ -14,6 +14,8 @@ pub(crate) enum Reason {
     /// Nothing may touch CUDA or take a lock, not even to close an open span: in a forked child the
     /// lock's holder is gone, and after our exit handler the driver is shutting down.
     Halted = 8,
+    /// No span may take anything of CUDA's.
+    ShutDown = 16,
 }
 
 #[inline(always)]
@@ -27,6 +29,11 @@ pub(crate) fn turn_off(reason: Reason) {
 
 pub(crate) fn turn_on(reason: Reason) {
     OFF.fetch_and(!(reason as u8), SeqCst);
+}
+
+#[inline]
+pub(crate) fn is_shut_down() -> bool {
+    OFF.load(SeqCst) & Reason::ShutDown as u8 != 0
 }
 
 pub(crate) fn is_exiting() -> bool {

@@ -2,220 +2,140 @@
 
 use std::{
     cell::{Cell, RefCell, RefMut},
+    collections::BTreeMap,
     mem::{self, ManuallyDrop},
-    num::NonZeroU64,
     ptr::NonNull,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
+use rustc_hash::FxHashMap;
+
 use super::{
-    frames::Local,
-    guess::NamedStreams,
-    recorder::{CallHandle, Calls, Recorder},
-    switch,
-    target::Loan,
-    thread_exit,
+    choice::Chooser, sampling::Planner, slots::FreeSlots, stack::Stack, switch, thread_exit,
+    writer::Writer,
 };
 use crate::{
     config::config,
-    driver::{Context, DriverError, process},
-    source::{
-        clock,
-        contexts::{self, TrackedContext},
-        incidents,
-        kernels::{self, Place},
-    },
-    stats::{CallKey, ThreadId, timeline},
+    driver::{StreamId, process},
+    os::library,
+    source::{clock, contexts},
+    stats::{CallId, Owner, ROOT, TracedStream},
     stream::Stream,
-    sync::lock,
+    sync::{LOCK_LIMIT, Mutex, lock, lock_within},
 };
+
+const MAX_NAMES: usize = 4_096;
+
+/// What threads that have ended have left for later ones.
+#[expect(clippy::vec_box, reason = "the boxes move to the threads and back")]
+static LEFT_OVER: Mutex<Vec<Box<Local>>> = Mutex::new(Vec::new());
+/// For the timeline.
+static NAMES: Mutex<BTreeMap<u32, String>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
     // It has no destructor, so spans work in other thread-locals' destructors. `leave` cleans up.
     static THREAD: ManuallyDrop<ThreadState> = const {
-        ManuallyDrop::new(ThreadState {
-            is_inside: Cell::new(false),
-            top: Cell::new(None),
-            id: Cell::new(None),
-            recorder: Cell::new(None),
-            local: RefCell::new(None),
-            has_frames: Cell::new(false),
-            has_default_stream: Cell::new(false),
-            recent_contexts: [const { Cell::new(None) }; 8],
-            last_named: Cell::new(None),
-            named_streams: NamedStreams::new(),
-        })
+        ManuallyDrop::new(ThreadState { is_inside: Cell::new(false), number: Cell::new(0), local: RefCell::new(None) })
     };
 }
 
-pub(super) struct ThreadState {
+struct ThreadState {
     is_inside: Cell<bool>,
-    /// The top of the stack of open calls: the thread's own, or that of the task being polled.
-    pub top: Cell<Option<CallHandle>>,
-    id: Cell<Option<ThreadId>>,
-    recorder: Cell<Option<&'static Recorder>>,
-    /// It comes and goes with the recorder.
+    number: Cell<u32>,
     local: RefCell<Option<Box<Local>>>,
-    /// Whether the shortcut's frames are in use.
-    pub has_frames: Cell<bool>,
-    has_default_stream: Cell<bool>,
-    /// Saves a shared lock on each call. It is indexed by device.
-    recent_contexts: [Cell<Option<&'static TrackedContext>>; 8],
-    /// Most calls name the stream that the call before them did, which teaches nothing new.
-    last_named: Cell<Option<(StreamIdentity, &'static TrackedContext)>>,
-    pub named_streams: NamedStreams,
 }
 
-/// The handles of a stream and its context, its binding's object or 0, and whether that is shared.
-type StreamIdentity = (usize, usize, usize, bool);
-
-#[inline]
-fn identity(Stream { handles, owner }: &Stream) -> StreamIdentity {
-    (handles.stream, handles.context, handles.object().unwrap_or(0), owner.is_some())
+/// What only its own thread touches.
+pub(super) struct Local {
+    pub writer: Writer,
+    /// The thread's own, or that of the task being polled.
+    pub stack: Box<Stack>,
+    #[expect(clippy::vec_box, reason = "the boxes move to the tasks and back")]
+    pub spare_stacks: Vec<Box<Stack>>,
+    pub slots: FreeSlots,
+    pub planner: Planner,
+    pub chooser: Chooser,
+    pub timed_calls: u64,
+    pub traced: Traced,
 }
 
-#[inline]
-pub(super) fn with<T>(work: impl FnOnce(&ThreadState) -> T) -> T {
-    THREAD.with(|thread| work(thread))
+/// What a thread keeps for the kernels mode.
+#[derive(Default)]
+pub(super) struct Traced {
+    /// CUPTI's numbers for its streams, and the count of changes to streams that they are as of.
+    pub streams: FxHashMap<StreamId, [TracedStream; 2]>,
+    pub last_stream: Option<(StreamId, [TracedStream; 2])>,
+    pub streams_as_of: u32,
+    /// The driver calls that it is in, and those of them that the fence counts. If one makes another, the
+    /// outer one alone is timed.
+    pub depth: u32,
+    pub fenced_depth: u32,
+    /// When the outer one began, and how often records had been switched by then.
+    pub began_ns: u64,
+    pub switches: u32,
+    /// A call that makes a graph node is being captured, and does nothing now.
+    pub has_made_node: bool,
+    pub is_using_graph: bool,
+    /// When it began the capture that it has not yet ended.
+    pub capturing_since_ns: Option<u64>,
 }
 
 impl ThreadState {
-    #[inline]
-    pub fn id(&self) -> ThreadId {
-        self.id.get().unwrap_or_else(|| self.assign_id())
+    fn number(&self) -> u32 {
+        static ASSIGNED: AtomicU32 = AtomicU32::new(0);
+        while self.number.get() == 0 {
+            self.number.set(ASSIGNED.fetch_add(1, Relaxed).wrapping_add(1));
+        }
+        self.number.get()
     }
 
     #[cold]
-    fn assign_id(&self) -> ThreadId {
-        static ASSIGNED: AtomicU64 = AtomicU64::new(0);
-        let id = ThreadId(NonZeroU64::MIN.saturating_add(ASSIGNED.fetch_add(1, Relaxed)));
-        self.id.set(Some(id));
-        if config().keeps_timeline {
-            timeline::name_this_thread(id);
-        }
-        id
-    }
-
-    #[inline]
-    pub fn top(&self) -> CallHandle {
-        let root = CallHandle { recorder: self.recorder(), key: CallKey::ROOT };
-        self.top.get().unwrap_or(root)
-    }
-
-    /// Gives `None` if the thread has no [`recorder`](Self::recorder).
-    #[inline]
-    pub fn local(&self) -> Option<RefMut<'_, Local>> {
-        RefMut::filter_map(self.local.borrow_mut(), |local| local.as_deref_mut()).ok()
-    }
-
-    /// Makes the shortcut's frames open calls of the recorder. Do not hold a recorder's lock.
-    #[inline]
-    pub fn open_frames(&self) {
-        if self.has_frames.get() {
-            self.open_each_frame();
-        }
-    }
-
-    #[cold]
-    fn open_each_frame(&self) {
-        self.has_frames.set(false);
-        let Some(mut local) = self.local() else { return };
-        let frames = &mut local.frames;
-        for frame in &frames.all[1..=mem::take(&mut frames.top)] {
-            let (CallHandle { recorder, key: top }, id) = (self.top(), self.id());
-            let Calls { open, tallies, opened_late, samples, .. } = &mut *recorder.lock();
-            let key = frame.open(open, top, id);
-            tallies.let_go(&frame.path, samples);
-            opened_late.push((frame.key, key));
-            self.top.set(Some(CallHandle { recorder, key }));
-        }
-    }
-
-    #[inline]
-    pub fn recorder(&self) -> &'static Recorder {
-        self.recorder.get().unwrap_or_else(|| self.join())
-    }
-
-    #[cold]
-    fn join(&self) -> &'static Recorder {
+    fn join(&self) -> Box<Local> {
+ let number = self.number();
         // Its first reading calibrates it, which must not fall inside a call.
         clock::now();
-        let recorder = Recorder::acquire();
-        self.recorder.set(Some(recorder));
-        let left = recorder.lock().local.take();
-        self.local.replace(Some(left.unwrap_or_default()));
-        thread_exit::arm(|| with(Self::leave));
-        recorder
-    }
-
-    /// Gives the recorder back as the thread ends. A later span takes another.
-    fn leave(&self) {
-        let Some(_inside) = Inside::unless_halted() else { return };
-        self.open_frames();
-        if let Some(CallHandle { recorder, key }) = self.top.take() {
-            recorder.lock().open.abandon(key);
-        }
-        note_turn();
-        self.named_streams.release();
-        self.set_default_stream(None);
-        if let Some(recorder) = self.recorder.take() {
-            recorder.lock().local = self.local.take();
-            recorder.release();
-        }
-    }
-
-    pub fn default_stream(&self) -> Option<Stream> {
-        self.has_default_stream.get().then(|| lock(&self.recorder().default_stream).clone())?
-    }
-
-    fn set_default_stream(&self, stream: Option<Stream>) {
-        self.has_default_stream.set(stream.is_some());
-        let _dropped_outside_the_lock =
-            mem::replace(&mut *lock(&self.recorder().default_stream), stream);
-    }
-
-    /// Notes that a span on this thread has named `stream`, and finds its context.
-    #[inline]
-    pub fn name_stream(&self, stream: &Stream) -> Option<&'static TrackedContext> {
-        match self.last_named.get() {
-            Some((last, context)) if last == identity(stream) && !context.is_released() => {
-                Some(context)
+        let left_over = lock(&LEFT_OVER).pop();
+        let mut local = left_over.unwrap_or_else(|| {
+            let (stack, spare_stacks, slots, planner, chooser, timed_calls, traced) =
+                Default::default();
+            Box::new(Local {
+                writer: Writer::open(),
+                stack,
+                spare_stacks,
+                slots,
+                planner,
+                chooser,
+                timed_calls,
+                traced,
+            })
+        });
+        local.writer.begin_thread(number);
+        if let Some(name) = config().keeps_timeline.then(library::thread_name).flatten() {
+            let mut names = lock(&NAMES);
+            if names.len() == MAX_NAMES {
+                names.pop_last();
             }
-            _ => self.name_another_stream(stream),
+            names.insert(number, name);
         }
+        thread_exit::arm(leave);
+        local
     }
+}
 
-    #[inline(never)]
-    fn name_another_stream(&self, stream: &Stream) -> Option<&'static TrackedContext> {
-        let handles = &stream.handles;
-        self.named_streams.learn(handles, stream.owner.as_ref());
-        // SAFETY: the stream is alive. One without a binding comes from `from_raw`, whose caller
-        // vouches for its context.
-        let adopt =
-            || unsafe { Context::adopt(handles.context, handles.share_context()) }.map(Some);
-        let context = incidents::noted(self.context(handles.context, adopt)).flatten();
-        self.last_named.set(context.map(|context| (identity(stream), context)));
-        context
-    }
+/// Leaves all that can be used again to a later thread. A later span on this one takes another.
+fn leave() {
+    let Some(inside) = Inside::unless_halted() else { return };
+    let Some(mut local) = inside.thread().local.take() else { return };
+    let _dropped_outside_the_lock = lock(&local.writer.journal.default_stream).take();
+    (*local.stack, local.chooser, local.traced) = Default::default();
+    local.writer.turn(ROOT);
+    lock(&LEFT_OVER).push(local);
+}
 
-    /// Finds the context with this handle. If it is new, `adopt` is asked to keep it alive.
-    pub fn context(
-        &self,
-        raw: usize,
-        adopt: impl FnOnce() -> Result<Option<Context>, DriverError>,
-    ) -> Result<Option<&'static TrackedContext>, DriverError> {
-        let mut recent = self.recent_contexts.iter().filter_map(Cell::get);
-        if let Some(known) = recent.find(|known| known.raw == raw && !known.is_released()) {
-            return Ok(Some(known));
-        }
-        // Checked under the contexts' lock, so that none is adopted behind a shutdown.
-        let found =
-            contexts::find_or_track(raw, || if switch::is_on() { adopt() } else { Ok(None) })?;
-        if let Some(found) = found {
-            self.recent_contexts[found.device as usize % self.recent_contexts.len()]
-                .set(Some(found));
-        }
-        Ok(found)
+pub(crate) fn name_of(thread: u32) -> String {
+    match lock_within(&NAMES, LOCK_LIMIT).and_then(|names| names.get(&thread).cloned()) {
+        Some(name) => format!("thread {thread} ({name})"),
+        None => format!("thread {thread}"),
     }
 }
 
@@ -237,19 +157,57 @@ impl Inside {
     /// For work that cannot be left undone, and that gives up on a lock rather than wait for ever.
     #[inline]
     pub fn regardless() -> Self {
-        with(|thread| Self { was_inside: thread.is_inside.replace(true), thread: thread.into() })
-    }
-
-    #[inline]
-    pub(super) fn thread(&self) -> &ThreadState {
-        // SAFETY: the state has no destructor, so it lasts as long as the thread that `self` is on.
-        unsafe { self.thread.as_ref() }
+        THREAD.with(|thread| Self {
+            was_inside: thread.is_inside.replace(true),
+            thread: NonNull::from(&**thread),
+        })
     }
 
     /// Gives `None` in a forked child and after the exit handler, too.
     #[inline]
     pub fn unless_halted() -> Option<Self> {
         if switch::is_halted() { None } else { Self::enter() }
+    }
+
+    #[inline]
+    fn thread(&self) -> &ThreadState {
+        // SAFETY: the state has no destructor, so it lasts as long as the thread that `self` is on.
+        unsafe { self.thread.as_ref() }
+    }
+
+    /// A number that no other thread has. The first is 1.
+    pub fn number(&self) -> u32 {
+        self.thread().number()
+    }
+
+    /// Gives `None` if the thread is in the middle of using it.
+    #[inline(always)]
+    pub(super) fn local(&self) -> Option<RefMut<'_, Local>> {
+        let local = self.thread().local.try_borrow_mut().ok()?;
+        Some(RefMut::map(local, |local| {
+            &mut **local.get_or_insert_with(|| self.thread().join())
+        }))
+    }
+
+    /// The spans that a launch on this thread or task belongs to, or `None` if it is not counted.
+    #[inline]
+    pub fn owner(&self) -> Option<Owner> {
+        self.local()?.owner()
+    }
+
+    pub fn set_default_stream(&self, stream: Option<Stream>) {
+        let Some(mut local) = self.local() else { return };
+        local.chooser.has_default_stream = stream.is_some();
+        let _dropped_outside_the_lock =
+            mem::replace(&mut *lock(&local.writer.journal.default_stream), stream);
+    }
+}
+
+impl Local {
+    #[inline]
+    pub fn owner(&mut self) -> Option<Owner> {
+        let frame = self.stack.innermost();
+        (frame.call.id != CallId::NONE || switch::is_on()).then(|| frame.owner())
     }
 }
 
@@ -260,90 +218,10 @@ impl Drop for Inside {
     }
 }
 
-pub(crate) fn set_default_stream(stream: Option<Stream>, _: &Inside) {
-    with(|thread| thread.set_default_stream(stream));
-}
-
 /// Stops all recording for good, as the process exits or the library is unloaded.
 pub(crate) fn halt() {
     switch::turn_off(switch::Reason::Halted);
     if contexts::ever_tracked() > 0 {
         process::abandon();
-    }
-}
-
-/// Where a launch on this thread or task belongs, or `None` if it is not recorded. It takes the
-/// recorder's lock, so the thread must not have been inside the runtime already.
-pub(crate) fn innermost_stack() -> Option<Place> {
-    let top = with(|thread| thread.top.get()).filter(|top| top.key != CallKey::ROOT);
-    let in_span = top.and_then(|CallHandle { recorder, key }| {
-        let calls = recorder.lock();
-        let call = calls.open.innermost(key);
-        let place = Place { stack: call.stack, measurement: call.path.measurement };
-        (call.key != CallKey::ROOT).then_some(place)
-    });
-    in_span.or_else(|| switch::is_on().then(Place::default))
-}
-
-/// Tells the kernels mode of a change of this thread's top that is no call's entry or exit.
-#[cold]
-fn note_turn() {
-    if kernels::is_on() {
-        kernels::turn(current_id(), innermost_stack().unwrap_or_default().stack);
-    }
-}
-
-pub(crate) fn current_id() -> ThreadId {
-    with(ThreadState::id)
-}
-
-/// The open calls of an `async fn` or a scope, which are the thread's only while it runs.
-pub(crate) struct TaskStack {
-    /// A scope outside every span has none.
-    pub own: Option<CallHandle>,
-    top: Option<CallHandle>,
-    first_thread: ThreadId,
-    /// Whether it has been polled on another thread than its first.
-    pub has_moved: bool,
-    lends_stream: bool,
-}
-
-impl TaskStack {
-    pub fn new(own: Option<CallHandle>, lends_stream: bool) -> Self {
-        let first_thread = with(ThreadState::id);
-        Self { own, top: own, first_thread, has_moved: false, lends_stream }
-    }
-
-    /// Makes the task's calls those of this thread, and keeps the thread's in their place.
-    pub fn resume(&mut self) {
-        let id = Inside::unless_halted().map(|_inside| with(ThreadState::id));
-        self.has_moved |= id.is_some_and(|id| id != self.first_thread);
-        self.swap_and_lend_to(id);
-    }
-
-    /// Undoes [`resume`](Self::resume).
-    pub fn suspend(&mut self) {
-        self.swap_and_lend_to(None);
-    }
-
-    /// A future can be leaked between polls, and its borrow end, so it lends only during one.
-    fn swap_and_lend_to(&mut self, thread: Option<ThreadId>) {
-        if let Some(inside) = Inside::unless_halted() {
-            inside.thread().open_frames();
-        }
-        self.top = with(|thread| thread.top.replace(self.top));
-        if kernels::is_on()
-            && let Some(_inside) = Inside::unless_halted()
-        {
-            note_turn();
-        }
-        if self.lends_stream
-            && !switch::is_halted()
-            && let Some(own) = self.own
-            && let Some(call) = own.recorder.lock().open.get_mut(own.key)
-            && let Loan::Own { lent_to } = &mut call.target.loan
-        {
-            *lent_to = thread;
-        }
     }
 }

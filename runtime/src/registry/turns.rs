@@ -1,6 +1,6 @@
 //! Which of a site's calls are warm-up, and which are in the sample.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The fractional part of the golden ratio, in units of 2^-64.
 pub(crate) const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
@@ -8,34 +8,17 @@ pub(crate) const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
 pub(crate) struct Turns {
     warmed: AtomicU64,
     offered: AtomicU64,
-    has_left_out: AtomicBool,
 }
 
 impl Turns {
     pub const fn new() -> Self {
-        Self {
-            warmed: AtomicU64::new(0),
-            offered: AtomicU64::new(0),
-            has_left_out: AtomicBool::new(false),
-        }
+        Self { warmed: AtomicU64::new(0), offered: AtomicU64::new(0) }
     }
 
     #[inline]
     pub fn is_warmup(&self, skip_first: u64) -> bool {
         let next = |warmed: u64| (warmed < skip_first).then(|| warmed + 1);
         skip_first > 0 && self.warmed.fetch_update(Relaxed, Relaxed, next).is_ok()
-    }
-
-    /// Whether a call has been sampled out, which makes it likely that the next will be.
-    #[inline]
-    pub fn leaves_calls_out(&self, skip_first: u64) -> bool {
-        self.has_left_out.load(Relaxed) && self.warmed.load(Relaxed) >= skip_first
-    }
-
-    pub fn note_left_out(&self) {
-        if !self.has_left_out.load(Relaxed) {
-            self.has_left_out.store(true, Relaxed);
-        }
     }
 
     /// Gives the weight of a call that is picked.
@@ -46,13 +29,6 @@ impl Turns {
         let weight =
             || [1, every.saturating_mul(2) - 1, every][(call / every).min(2) as usize] as f32;
         is_picked(call, every).then(weight)
-    }
-
-    /// Counts a call only if [`pick`](Self::pick) would leave it out.
-    #[inline]
-    pub fn passes_over(&self, every: u64) -> bool {
-        let next = |call: u64| (!is_picked(call, every)).then_some(call.wrapping_add(1));
-        self.offered.fetch_update(Relaxed, Relaxed, next).is_ok()
     }
 }
 

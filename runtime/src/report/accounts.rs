@@ -42,7 +42,7 @@ pub struct Gpu {
 
 impl Gpu {
     /// The start of an account by cause: `Gpu { device, window_ns, …, ..Gpu::with_causes(…) }`.
-    #[allow(dead_code, reason = "only the recorder makes accounts")]
+    #[cfg_attr(not(recording), expect(dead_code, reason = "only the recorder makes accounts"))]
     pub(crate) fn with_causes(unused_ns: u64, queued_ns: u64, queued_gaps: u64) -> Self {
         let [unused_ns, queued_ns, queued_gaps] = [unused_ns, queued_ns, queued_gaps].map(Some);
         Self { unused_ns, queued_ns, queued_gaps, ..Self::default() }

@@ -2,29 +2,48 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// The stream's time for one record of an event. Others have measured 1.4 to 2.2 µs.
-pub(crate) static RECORD: LearntCost = LearntCost::assuming(2_000);
-/// The host's time at an entry until it records. The record is left out, since it may wait for room
-/// in the queue, which the next launch would otherwise have done.
-pub(crate) static BEFORE_RECORD: LearntCost = LearntCost::assuming(1_000);
+use crate::stats::SpanCosts;
+
+/// The stream's time for a record that follows another. Each is assumed to be an H100's until then.
+pub(crate) static RECORD: LearntCost = LearntCost::assuming(1_250);
+/// The host's time for a call's two records, for the rest of its entry and exit, and for reading it.
+static RECORDING: LearntCost = LearntCost::assuming(1_900);
+static REST: LearntCost = LearntCost::assuming(500);
+pub(super) static READING: LearntCost = LearntCost::assuming(200);
 /// The host's time for a call that is only counted, from the benchmark.
 pub(crate) const COUNTING_NS: u64 = 75;
 
+/// A record that follows a kernel takes the stream this many tenths of one that follows a record.
+/// Measuring that needs a kernel of our own, so only `doctor` does.
+pub(crate) const AFTER_KERNEL_TENTHS: u64 = 16;
+/// Two records that took longer waited for room in the queue, as the next launch would have.
+const LONGEST_RECORDING_NS: u64 = 40_000;
 const READINGS: usize = 9;
 
-/// The host's time for a timed call. It takes an exit to cost as much as an entry, and a record to
-/// cost the host as much as the device.
-pub(crate) fn on_host_ns() -> u64 {
-    2 * (BEFORE_RECORD.ns() + RECORD.ns())
+/// Takes the host's time for one timed call's entry and exit, and the part of it in its two records.
+pub(crate) fn learn_call(all_ns: u64, recording_ns: u64) {
+    REST.learn(all_ns.saturating_sub(recording_ns));
+    if recording_ns < LONGEST_RECORDING_NS {
+        RECORDING.learn(recording_ns);
+    }
 }
 
-/// Whether a recorder's next timed call, after that many, should measure a record's cost. A budget
-/// needs that at once and keeps it fresh. The `overhead` note needs it only in a long run.
-#[inline]
-pub(crate) fn wants_probe(is_under_budget: bool, timed_calls: u64) -> bool {
-    let first_probes = if is_under_budget { 0 } else { 900 };
-    (first_probes..first_probes + READINGS as u64).contains(&timed_calls)
-        || is_under_budget && timed_calls.is_multiple_of(64)
+/// A timed call's cost to its stream, and to its thread.
+fn on_device_and_host_ns() -> [u64; 2] {
+    [RECORD.ns() * (10 + AFTER_KERNEL_TENTHS) / 10, COUNTING_NS + RECORDING.ns() + REST.ns()]
+}
+
+/// What a budget pays for a timed call. The host and the device work side by side, and either may be
+/// the one that the program waits for.
+pub(crate) fn of_timed_call_ns() -> u64 {
+    let [device_ns, host_ns] = on_device_and_host_ns();
+    device_ns.max(host_ns + READING.ns())
+}
+
+pub(crate) fn of_spans() -> SpanCosts {
+    let [device_ns, host_ns] = on_device_and_host_ns();
+    let to_itself_ns = if RECORD.is_known() { device_ns - RECORD.ns() } else { 0 };
+    SpanCosts { to_caller_ns: device_ns.min(host_ns), to_itself_ns }
 }
 
 /// The median of the latest readings, which a full queue or a lost processor does not sway.
@@ -36,24 +55,24 @@ pub(crate) struct LearntCost {
 
 impl LearntCost {
     const fn assuming(ns: u64) -> Self {
-        let mut readings = [const { AtomicU64::new(0) }; READINGS];
-        let mut index = 0;
-        while index < READINGS {
-            readings[index] = AtomicU64::new(ns);
-            index += 1;
-        }
+        let readings = [const { AtomicU64::new(0) }; READINGS];
         Self { readings, count: AtomicU64::new(0), median_ns: AtomicU64::new(ns) }
     }
 
-    pub fn learn(&self, ns: u64) {
-        self.readings[self.count.fetch_add(1, Relaxed) as usize % READINGS].store(ns, Relaxed);
-        let mut readings = self.readings.each_ref().map(|reading| reading.load(Relaxed));
-        self.median_ns.store(*readings.select_nth_unstable(READINGS / 2).1, Relaxed);
+    pub(super) fn learn(&self, ns: u64) {
+        let count = self.count.fetch_add(1, Relaxed) as usize;
+        self.readings[count % READINGS].store(ns, Relaxed);
+        let mut all = self.readings.each_ref().map(|reading| reading.load(Relaxed));
+        // The first calls meet cold caches, so a few must agree.
+        if let readings @ [_, _, _, ..] = &mut all[..READINGS.min(count + 1)] {
+            self.median_ns
+                .store(*readings.select_nth_unstable((readings.len() - 1) / 2).1, Relaxed);
+        }
     }
 
     /// Whether readings have taken the place of the assumption.
     pub fn is_known(&self) -> bool {
-        self.count.load(Relaxed) >= READINGS as u64
+        self.count.load(Relaxed) >= 3
     }
 
     pub fn ns(&self) -> u64 {

@@ -1,212 +1,145 @@
-//! Timers: pooled pairs of events, each of which times one call at a time.
+//! Reads the events of the calls that have ended, without waiting, and keeps enough events ready.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
-};
+use std::{ptr, sync::LazyLock, time::Duration};
 
 use super::{
-    anchors::{Anchor, Anchors},
-    costs,
+    anchors::Anchors,
+    clock, costs,
     incidents::{self, noted},
+    records,
 };
 use crate::{
-    config::config,
-    driver::{self, Context, DriverError, Event, EventPair, Negative, StreamRef},
+    driver::{EventPool, InFlight, Lease, Negative, Relaxed},
     report::Untimed,
-    stats::TimedCall,
-    sync::{Mutex, lock},
+    stats::{Queue, StreamTime, Ticket},
+    sync::{LOCK_LIMIT, Mutex, MutexGuard, lock_within},
 };
 
-/// A call that waits for the GPU holds one timer, so this bounds those calls too.
-pub(crate) const MAX_TIMERS: usize = 32_768;
-const MAX_SPARE: usize = 2_048;
+/// The pairs of events of one context. A call that is open or waits for the GPU holds one.
+pub(crate) const MAX_PAIRS: usize = 32_768;
+/// With fewer pairs spare than the first, more are made up to the second. Past the third, some go.
+const FEWEST_SPARE: usize = 1_024;
+const ENOUGH_SPARE: usize = 1_280;
+const MOST_SPARE: usize = 3_072;
+/// With this many left, it is time to wake the thread that makes them.
+pub(crate) const RUNNING_LOW: usize = 768;
 
-static LIVE_TIMERS: AtomicUsize = AtomicUsize::new(0);
+/// A call that has ended, with its stream and its events.
+pub(crate) type Ended = (Ticket, Queue, Lease);
 
-pub(crate) fn live_timers() -> usize {
-    LIVE_TIMERS.load(Relaxed)
+#[derive(Default)]
+pub(crate) struct Pending {
+    calls: InFlight<Queue, Ticket>,
+    anchors: Vec<(&'static EventPool, Anchors)>,
+    /// What has been read, and is still to be given to the reader.
+    pub times: Vec<(Ticket, Result<StreamTime, Untimed>)>,
+    /// Empty between uses.
+    pub ended: Vec<Ended>,
 }
 
-/// Keeps its context alive. It is always boxed, since each call moves it several times.
-pub(crate) struct EventTimer {
-    events: EventPair,
-    pub pool: &'static TimerPool,
-    pub call: TimedCall,
-    anchor: Option<Arc<Anchor>>,
-    /// Recorded just before the start of a few calls, to learn what a record costs.
-    probe: Option<Event>,
+/// It is held during driver calls. Gives `None` if its holder is stuck for longer than `limit`.
+pub(crate) fn pending(limit: Duration) -> Option<MutexGuard<'static, Pending>> {
+    static PENDING: LazyLock<Mutex<Pending>> = LazyLock::new(Mutex::default);
+    lock_within(&PENDING, limit)
 }
 
-impl EventTimer {
-    pub fn context(&self) -> &Arc<Context> {
-        self.events.start.context()
-    }
-
-    /// Makes it ready to time a call. With a probe, that call measures the cost of a record too.
-    #[inline]
-    pub fn prepare(&mut self, with_probe: bool) {
-        if config().keeps_timeline {
-            self.anchor = noted(self.pool.anchors.recent(self.events.start.context(), true));
+impl Pending {
+    /// Takes the calls in `ended`, and moves those that the GPU has finished to `times`.
+    pub fn read(&mut self) {
+        let Self { calls, anchors, times, ended } = self;
+        let mut ended = ended.drain(..).peekable();
+        while let Some(&(_, queue, _)) = ended.peek() {
+            let on_queue = std::iter::from_fn(|| ended.next_if(|call| call.1 == queue));
+            calls.on(queue).extend(on_queue.map(|(ticket, _, events)| (events, ticket)));
         }
-        if with_probe {
-            self.add_probe();
+        if calls.oldest().next().is_none() {
+            return;
         }
-    }
-
-    /// Makes it possible to [`place`](Self::place) the start. A failure costs no figure, and is not noted.
-    #[cold]
-    fn anchor(&mut self) {
-        if self.anchor.is_none() {
-            self.anchor = self.pool.anchors.recent(self.events.start.context(), false).ok();
-        }
-    }
-
-    #[cold]
-    fn add_probe(&mut self) {
-        let context = self.events.start.context();
-        self.probe = driver::Relaxed::new().and_then(|relaxed| Event::new(context, &relaxed)).ok();
-    }
-
-    /// Records the start, right after running `before`, unless the stream is being captured.
-    ///
-    /// # Safety
-    /// `stream` is alive, and is of the timer's context.
-    #[inline]
-    pub unsafe fn start(&mut self, stream: usize, before: impl FnOnce()) -> Result<(), Untimed> {
-        // SAFETY: the caller vouches for the stream.
-        let stream = unsafe { StreamRef::new(stream, self.events.start.context()) };
-        was_recorded(stream.record_after(&self.events.start, || {
-            before();
-            self.probe.take_if(|probe| stream.record(probe) != Ok(true));
-        }))
-    }
-
-    /// Records the end, unless the stream is being captured.
-    ///
-    /// # Safety
-    /// `stream` is alive, and is of the timer's context.
-    #[inline]
-    pub unsafe fn stop(&mut self, stream: usize) -> Result<(), Untimed> {
-        // SAFETY: the caller vouches for the stream.
-        was_recorded(unsafe { StreamRef::new(stream, self.context()) }.record(&self.events.end))?;
-        if self.call.weights.in_waits > 0.0 {
-            self.anchor();
-        }
-        Ok(())
-    }
-
-    /// Reads the nanoseconds from start to end, or gives `None` until the device has reached the end.
-    #[inline]
-    pub fn read(
-        &self,
-        relaxed: &driver::Relaxed,
-    ) -> Result<Option<Result<u64, Untimed>>, DriverError> {
-        let untimed = |Negative| {
-            let device = self.context().device();
-            incidents::update(|incidents| _ = incidents.negative_times_on.insert(device));
-            Untimed::NegativeTime
+        let Some(relaxed) = noted(Relaxed::new()) else {
+            return times.extend(calls.drain().map(|ticket| (ticket, Err(Untimed::Error))));
         };
-        let time = self.events.elapsed(relaxed)?;
-        if let (Some(probe), Some(_)) = (&self.probe, time)
-            && let Ok(Some(ns @ 0..)) = self.events.start.since(probe, relaxed)
+        for (pool, anchors) in anchors.iter_mut() {
+            // A failure here costs no GPU time, and is not noted.
+            let _ = calls
+                .oldest()
+                .any(|call| ptr::eq(call.0.pool(), *pool))
+                .then(|| anchors.renew(&relaxed));
+        }
+        let (began_ns, before, mut last_error) = (clock::now(), times.len(), None);
+        calls.read(&relaxed, |ticket, elapsed, events| {
+            let time = match elapsed {
+                Ok(Ok(ns)) => {
+                    let anchors = anchors.iter().find(|it| ptr::eq(it.0, events.pool()));
+                    let end = anchors.and_then(|it| it.1.place(&events.end, &relaxed));
+                    let start_ns = end.map(|(end_ns, _)| end_ns.saturating_sub(ns));
+                    Ok(StreamTime { start_ns, is_start_sure: end.is_some_and(|end| end.1), ns })
+                }
+                Ok(Err(Negative)) => {
+                    let device = events.start.context().device();
+                    incidents::update(|incidents| _ = incidents.negative_times_on.insert(device));
+                    Err(Untimed::NegativeTime)
+                }
+                Err(error) => {
+                    if last_error.replace(error) != Some(error) {
+                        incidents::driver_failed(error);
+                    }
+                    Err(Untimed::Error)
+                }
+            };
+            times.push((ticket, time));
+        });
+        if let Some(each_ns) = (clock::now() - began_ns).checked_div((times.len() - before) as u64)
         {
-            costs::RECORD.learn(ns as u64);
-        }
-        Ok(time.map(|time| time.map_err(untimed)))
-    }
-
-    /// Fails if a kernel before the end has faulted, which [`read`](Self::read) need not report.
-    pub fn check_for_fault(&self, relaxed: &driver::Relaxed) -> Result<(), DriverError> {
-        self.events.end.is_done(relaxed).map(drop)
-    }
-
-    /// Gives the host's time at which the stream reached the start, if the timer was anchored.
-    #[inline]
-    pub fn place(&self, relaxed: &driver::Relaxed) -> Option<u64> {
-        noted(self.pool.anchors.place(self.anchor.as_ref()?, &self.events.start, relaxed))?
-    }
-
-    /// Whether the time that [`place`](Self::place) gave is known to be true.
-    pub fn is_surely_placed(&self) -> bool {
-        self.anchor.as_ref().is_some_and(|anchor| anchor.is_sure())
-    }
-
-    /// Makes it ready for another call.
-    #[inline]
-    pub fn clear(&mut self) {
-        self.anchor = None;
-        self.probe = None;
-    }
-}
-
-impl Drop for EventTimer {
-    fn drop(&mut self) {
-        LIVE_TIMERS.fetch_sub(1, Relaxed);
-    }
-}
-
-#[inline]
-fn was_recorded(recorded: Result<bool, DriverError>) -> Result<(), Untimed> {
-    match noted(recorded) {
-        Some(true) => Ok(()),
-        Some(false) => Err(Untimed::Captured),
-        None => Err(Untimed::Error),
-    }
-}
-
-/// One context's timers that no recorder has at hand, and its anchors.
-pub(crate) struct TimerPool {
-    /// Absent after a shutdown.
-    open: Mutex<Option<OpenPool>>,
-    anchors: Anchors,
-}
-
-struct OpenPool {
-    context: Arc<Context>,
-    spare: Timers,
-}
-
-pub(crate) type Timers = Vec<Box<EventTimer>>;
-
-impl TimerPool {
-    pub(super) fn new(context: Arc<Context>) -> Self {
-        let open = Mutex::new(Some(OpenPool { context, spare: Vec::new() }));
-        Self { open, anchors: Anchors::default() }
-    }
-
-    pub fn take_spare(&self) -> Option<Box<EventTimer>> {
-        lock(&self.open).as_mut()?.spare.pop()
-    }
-
-    pub fn create(&'static self) -> Result<Box<EventTimer>, Untimed> {
-        let context = lock(&self.open).as_ref().ok_or(Untimed::Unfinished)?.context.clone();
-        let one_more = |live: usize| (live < MAX_TIMERS).then_some(live + 1);
-        LIVE_TIMERS.fetch_update(Relaxed, Relaxed, one_more).map_err(|_| Untimed::Overflow)?;
-        let Some(events) = noted(EventPair::new(&context)) else {
-            LIVE_TIMERS.fetch_sub(1, Relaxed);
-            return Err(Untimed::Error);
-        };
-        Ok(Box::new(EventTimer {
-            events,
-            pool: self,
-            call: TimedCall::BLANK,
-            anchor: None,
-            probe: None,
-        }))
-    }
-
-    /// Keeps a timer for any thread to take, or destroys it if there are enough.
-    pub fn give_back(timer: Box<EventTimer>) {
-        match &mut *lock(&timer.pool.open) {
-            Some(open) if open.spare.len() < MAX_SPARE => open.spare.push(timer),
-            _ => {}
+            costs::READING.learn(each_ns);
         }
     }
 
-    /// Destroys the spare timers and the anchors, and lets go of the context.
-    pub(super) fn close(&self) {
-        let _destroyed_outside_the_lock = lock(&self.open).take();
-        self.anchors.release();
+    /// Counts every call as unfinished, without reading it.
+    pub fn give_up(&mut self) {
+        let tickets = self.ended.drain(..).map(|call| call.0).chain(self.calls.drain());
+        self.times.extend(tickets.map(|ticket| (ticket, Err(Untimed::Unfinished))));
     }
+}
+
+/// Makes all that a context's spans will need, unless its pool has kept that from an earlier hold.
+pub(super) fn prepare(pool: &'static EventPool) {
+    let Some((context, relaxed)) = pool.context().zip(noted(Relaxed::new())) else { return };
+    restock(pool);
+    let is_prepared =
+        |it: &Pending| it.anchors.iter().any(|it| ptr::eq(it.0, pool) && it.1.are_of(&context));
+    if pending(LOCK_LIMIT).is_some_and(|pending| is_prepared(&pending)) {
+        return;
+    }
+    let Ok(mut anchors) = Anchors::new(&context, &relaxed) else { return };
+    // Later, a busy stream could keep the first anchor waiting.
+    if !records::are_on() {
+        let _ = anchors.renew(&relaxed);
+    }
+    drop_anchors(pool);
+    pending(LOCK_LIMIT)
+        .into_iter()
+        .zip([anchors])
+        .for_each(|(mut it, anchors)| it.anchors.push((pool, anchors)));
+}
+
+pub(super) fn drop_anchors(pool: &'static EventPool) {
+    let of_pool = |mut it: MutexGuard<Pending>| {
+        Vec::from_iter(it.anchors.extract_if(.., |it| ptr::eq(it.0, pool)))
+    };
+    let _destroyed_outside_the_lock = pending(LOCK_LIMIT).map(of_pool);
+}
+
+/// Creates or destroys events, so that a fair number are spare. It can wait for any stuck thread.
+/// Gives whether there are enough now.
+pub(crate) fn restock(pool: &'static EventPool) -> bool {
+    let (spare, made) = pool.counts();
+    if spare > MOST_SPARE {
+        pool.trim(ENOUGH_SPARE);
+    } else if spare < FEWEST_SPARE {
+        let context = pool.context();
+        let _current = context.as_ref().map(|context| context.enter());
+        (0..(ENOUGH_SPARE - spare).min(MAX_PAIRS.saturating_sub(made)))
+            .all(|_| noted(pool.create()).flatten().is_some());
+    }
+    pool.counts().0 >= RUNNING_LOW
 }

@@ -10,11 +10,9 @@ use rustc_hash::FxHashMap;
 use crate::{
     driver::nvtx::{Domain, RangeName},
     registry::{LabelId, Site},
+    stats::CallId,
     sync::{Mutex, lock},
 };
-
-/// Any two words that no other open call has.
-pub(crate) type CallId = (usize, u64);
 
 static DOMAIN: OnceLock<Domain> = OnceLock::new();
 /// Never held during a call into the tool.

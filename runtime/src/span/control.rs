@@ -8,13 +8,20 @@ use crate::{
     config::config,
     memory_source::MemorySource,
     os::{console, errno::KeptErrno},
-    output::{self, Wait},
-    record::{Inside, adapter, budget, collect, switch, thread},
+    output,
+    record::{
+        Inside, adapter, budget,
+        collect::{self, Wait},
+        tracing,
+    },
     report::Report,
-    source::{incidents, kernels, memory},
+    source::{incidents, memory, records},
     stream::StreamSource,
 };
-pub(crate) use crate::{record::Origin, source::kernels::Place};
+pub(crate) use crate::{
+    record::{Origin, paths::common},
+    stats::Owner,
+};
 
 /// Runs `work` if this thread may take the runtime's locks.
 fn inside<T>(work: impl FnOnce(&Inside) -> T) -> Option<T> {
@@ -41,7 +48,7 @@ pub(crate) fn measure<T>(work: impl FnOnce() -> T) -> (T, Report) {
 }
 
 pub(crate) fn origin() -> Option<Origin> {
-    inside(Origin::current)?
+    inside(|inside| output::has_started().then(|| Origin::current(inside)))??
 }
 
 #[inline]
@@ -58,12 +65,14 @@ pub(crate) fn wrap<F: Future>(
 }
 
 pub(crate) fn install_adapter(
-    spans_changed: fn(Place),
-    of_driver_call: fn() -> Option<Place>,
+    spans_changed: fn(Owner),
+    of_driver_call: fn() -> Option<Owner>,
     flush: fn(),
 ) -> bool {
     let hooks = adapter::Hooks { spans_changed, of_driver_call, flush };
-    inside(output::start).is_some() && kernels::is_on() && adapter::HOOKS.set(hooks).is_ok()
+    inside(output::start).is_some()
+        && records::session().is_some()
+        && adapter::HOOKS.set(hooks).is_ok()
 }
 
 pub(crate) fn set_budget(share: f64) {
@@ -79,13 +88,20 @@ pub(crate) fn reset() {
 }
 
 pub(crate) fn set_enabled(enabled: bool) {
-    let set = if enabled { switch::turn_on } else { switch::turn_off };
-    inside(|_| set(switch::Reason::Program));
+    inside(|inside| collect::set_enabled(enabled, inside));
+}
+
+pub(crate) fn set_kernels(is_on: bool) -> bool {
+    let set = |inside: &Inside| {
+        output::start(inside);
+        tracing::set(is_on, inside)
+    };
+    inside(set).unwrap_or(!is_on)
 }
 
 pub(crate) fn set_default_stream(source: &(impl StreamSource + ?Sized)) {
     let stream = source.gpu_stream();
-    inside(|inside| thread::set_default_stream(stream, inside));
+    inside(|inside| inside.set_default_stream(stream));
 }
 
 pub(crate) fn set_memory_source(source: impl MemorySource) {
@@ -98,7 +114,7 @@ pub(crate) fn note_unknown_stream(type_name: &'static str) {
 
 pub(crate) fn shutdown() {
     inside(|inside| {
-        switch::turn_off(switch::Reason::Program);
+        collect::set_enabled(false, inside);
         output::report(inside);
         collect::release(inside);
     });

@@ -6,9 +6,9 @@ use crate::{
     call::{Call, Named},
     os::errno::KeptErrno,
     output,
-    record::{self, CallHandle, Ending, Inside, Kind, adapter, shortcut, switch},
+    record::{self, CallHandle, Ending, Inside, Kind, adapter, housekeeping, switch},
     registry::{LabelId, LabelText, Site},
-    source::{kernels, ranges},
+    source::ranges,
 };
 
 /// Opens a span. The process's first one also reads the environment and arranges the report.
@@ -16,32 +16,15 @@ use crate::{
 /// # Safety
 /// If `call` lends a stream, the span is closed while that borrow lasts, or never. With
 /// [`Kind::Function`] it is sure to be closed.
-#[inline]
-pub(crate) unsafe fn open(
-    site: &'static Site,
-    call: Call<'_, '_>,
-    kind: Kind,
-) -> Option<CallHandle> {
-    // SAFETY: the caller makes the same promise about a lent stream.
-    unsafe { open_for(site, call, kind, false) }
-}
-
-/// As [`open`], for a guard that may say that it `stays_on_thread`, which allows a shortcut.
-///
-/// # Safety
-/// As for [`open`].
 #[inline(never)]
-pub(super) unsafe fn open_for(
+pub(crate) unsafe fn open(
     site: &'static Site,
     mut call: Call<'_, '_>,
     kind: Kind,
-    stays_on_thread: bool,
 ) -> Option<CallHandle> {
     let _errno = KeptErrno::new();
-    let is_likely_left_out =
-        stays_on_thread && site.turns.leaves_calls_out(call.options.skip_first);
     // SAFETY: the caller makes the same promise about a lent stream.
-    let handle = unsafe { enter(site, &mut call, kind, is_likely_left_out) };
+    let handle = unsafe { enter(site, &mut call, kind) };
     // It may still hold the last share of a stream, which must go before `errno` is put back.
     call.stream = Named::Nothing;
     handle
@@ -49,13 +32,8 @@ pub(super) unsafe fn open_for(
 
 /// # Safety
 /// As for [`open`].
-#[inline]
-unsafe fn enter(
-    site: &'static Site,
-    call: &mut Call<'_, '_>,
-    kind: Kind,
-    is_likely_left_out: bool,
-) -> Option<CallHandle> {
+#[inline(always)]
+unsafe fn enter(site: &'static Site, call: &mut Call<'_, '_>, kind: Kind) -> Option<CallHandle> {
     if !output::has_started() {
         output::start(&Inside::enter()?);
         switch::is_on().then_some(())?;
@@ -70,18 +48,10 @@ unsafe fn enter(
         site.argument_types
             .get_or_init(|| clues.other_types.iter().flatten().map(|name| name()).collect());
     }
-    // CUPTI's callbacks and an NVTX tool must see every call.
-    if is_likely_left_out
-        && !(kernels::is_on() || ranges::are_on())
-        && let Some(handle) =
-            shortcut::enter(site, label, &call.stream, &call.options, kind, &inside)
-    {
-        return Some(handle);
-    }
     // SAFETY: the caller makes the same promise about a lent stream.
     let handle =
         unsafe { record::enter(site, label, &mut call.stream, &call.options, kind, &inside) };
-    output::stay_ahead_of_driver();
+    housekeeping::attend(&inside);
     adapter::spans_changed();
     if ranges::are_on()
         && let Some(handle) = handle.filter(|_| site.is_admitted())
@@ -102,9 +72,6 @@ fn label_id(site: &'static Site, label: &dyn Display) -> Option<LabelId> {
 pub(crate) fn close(handle: CallHandle, ending: Ending) {
     if !switch::is_halted() {
         let inside = Inside::regardless();
-        if shortcut::exit(handle, &inside) {
-            return;
-        }
         let _errno = KeptErrno::new();
         if ranges::are_on() {
             ranges::end(handle.id());

@@ -28,7 +28,7 @@ impl<'a> Guard<'a> {
     #[inline]
     pub fn __enter(site: &'static Site, call: Call<'a, '_>) -> Self {
         // SAFETY: the guard holds the borrow, and closes the span when the function ends.
-        let handle = unsafe { entry::open_for(site, call, Kind::Function, true) };
+        let handle = unsafe { entry::open(site, call, Kind::Function) };
         Self { _span: Span(handle, PhantomData) }
     }
 }
@@ -58,7 +58,7 @@ impl<'a> Span<'a> {
     #[inline]
     pub fn __enter(site: &'static Site, call: Call<'a, '_>) -> Self {
         // SAFETY: the guard holds the borrow, and only the guard closes the span.
-        Self(unsafe { entry::open_for(site, call, Kind::Free, true) }, PhantomData)
+        Self(unsafe { entry::open(site, call, Kind::Free) }, PhantomData)
     }
 
     /// Ends the span and drops its measurement. The call counts as `discarded`.

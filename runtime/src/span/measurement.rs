@@ -7,17 +7,15 @@ use crate::{
     call::{Call, Named},
     os::errno::KeptErrno,
     output,
-    record::{CallHandle, Ending, Inside, Kind, adapter, collect, switch, thread},
+    record::{CallHandle, Ending, Inside, Kind, adapter, collect, switch},
     registry::Site,
     report::Report,
-    source::kernels,
-    stats::store::{self, MeasurementId},
 };
 
 pub(super) struct Measurement {
     /// Absent once it is closed.
     call: Option<CallHandle>,
-    id: MeasurementId,
+    id: u32,
 }
 
 impl Measurement {
@@ -28,19 +26,17 @@ impl Measurement {
         let _errno = KeptErrno::new();
         // SAFETY: the call lends no stream.
         let call = unsafe { entry::open(&SITE, Call::on(Named::Nothing), Kind::Function) }?;
-        let inside = Inside::regardless();
-        let around = thread::innermost_stack().unwrap_or_default();
-        let id = collect::begin_measurement(call, &inside);
-        kernels::begin_measurement(id, around);
+        let id = collect::begin_measurement(&Inside::regardless());
+        let measurement = Self { call: Some(call), id: id.unwrap_or(u32::MAX) };
         adapter::spans_changed();
-        Some(Self { call: Some(call), id })
+        Some(measurement)
     }
 
     pub fn finish(mut self) -> Option<Report> {
         let _errno = KeptErrno::new();
         let call = self.call.take()?;
         entry::close(call, Ending::Returned);
-        Some(output::measurement(self.id, call, &Inside::unless_halted()?))
+        Some(output::measurement(self.id, &Inside::unless_halted()?))
     }
 }
 
@@ -50,9 +46,8 @@ impl Drop for Measurement {
         if let Some(call) = self.call {
             entry::close(call, Ending::Returned);
         }
-        if let Some(_inside) = Inside::unless_halted() {
-            store::end_measurement(self.id);
-            kernels::end_measurement(self.id);
+        if let Some(inside) = Inside::unless_halted() {
+            collect::end_measurement(self.id, &inside);
         }
     }
 }

@@ -8,9 +8,10 @@ use std::{
 
 use super::entry;
 use crate::{
-    call::{Call, Named},
+    call::Call,
     os::errno::KeptErrno,
-    record::{Ending, Inside, Kind, Origin, adapter, thread::TaskStack},
+    output,
+    record::{Ending, Inside, Kind, Origin, TaskStack, adapter, switch},
     registry::Site,
     report::Untimed,
 };
@@ -26,23 +27,28 @@ impl<'a> Task<'a> {
 
     #[inline(never)]
     pub fn __enter(site: &'static Site, call: Call<'a, '_>) -> Self {
-        let lends = matches!(&call.stream, Named::Stream(held) if held.is_lent);
         // SAFETY: the task holds the borrow, and only the task closes the span.
         let handle = unsafe { entry::open(site, call, Kind::Task) };
-        Self(handle.map(|handle| TaskStack::new(Some(handle), lends)), PhantomData)
+        let _errno = KeptErrno::new();
+        Self(handle.map(|handle| TaskStack::of_call(handle, &Inside::regardless())), PhantomData)
     }
 
     /// The task of a scope.
     pub(super) fn under(origin: Option<&Origin>) -> Self {
         let _errno = KeptErrno::new();
-        let begin = |inside| TaskStack::new(origin.and_then(|origin| origin.open(&inside)), false);
-        Self(Inside::unless_halted().map(begin), PhantomData)
+        // Before the first annotated call there is no span to set aside, and no state is made for one.
+        Self(
+            Inside::unless_halted()
+                .filter(|_| output::has_started())
+                .map(|inside| TaskStack::of_scope(origin, &inside)),
+            PhantomData,
+        )
     }
 
     /// Makes the task's spans those of the thread while `work` runs.
     #[inline]
     pub(super) fn during<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        let _polling = self.0.as_mut().map(Polling::begin);
+        let _polling = self.0.as_mut().and_then(Polling::begin);
         work()
     }
 
@@ -62,6 +68,10 @@ impl<'a> Task<'a> {
         if let Some(own) = stack.own {
             entry::close(own, ending);
         }
+        Inside::unless_halted()
+            .into_iter()
+            .zip([stack])
+            .for_each(|(inside, stack)| stack.recycle(&inside));
     }
 }
 
@@ -101,18 +111,20 @@ impl<F: Future> Future for Timed<'_, F> {
 struct Polling<'a>(&'a mut TaskStack);
 
 impl<'a> Polling<'a> {
-    fn begin(stack: &'a mut TaskStack) -> Self {
+    fn begin(stack: &'a mut TaskStack) -> Option<Self> {
         let _errno = KeptErrno::new();
-        stack.resume();
+        stack.swap(true, &Inside::unless_halted()?)?;
         adapter::spans_changed();
-        Self(stack)
+        Some(Self(stack))
     }
 }
 
 impl Drop for Polling<'_> {
     fn drop(&mut self) {
         let _errno = KeptErrno::new();
-        self.0.suspend();
+        if !switch::is_halted() {
+            self.0.swap(false, &Inside::regardless());
+        }
         adapter::spans_changed();
     }
 }

@@ -1,20 +1,28 @@
-//! What was measured, summed by row and by call path. Nothing here calls the driver.
+//! Turns plain records of what happened into a report's figures. All of it is pure: it reads no
+//! clock, takes no lock and calls no driver, so tests run it in virtual time.
+//!
+//! Start at `record.rs`, which has the records, and `reader/mod.rs`, which takes them.
 
-mod distribution;
-mod estimates;
-mod path;
-mod sample;
-pub(crate) mod store;
-mod tables;
-pub(crate) mod timeline;
-mod totals;
-mod weight;
+mod ledger;
+mod peaks;
+mod reader;
+mod record;
+mod tree;
+mod union;
 
-pub(crate) use path::{CallPath, MAX_DEPTH, MAX_NODES, RowKey, Step};
-pub(crate) use sample::{
-    CallKey, Clock, Durations, GpuTime, MemoryUse, Queue, ReadFrom, Sample, Samples, ThreadId,
-    TimedCall, Weights, Workload,
-};
-pub(crate) use tables::Wanted;
-pub(crate) use totals::grown_to;
-pub(crate) use weight::Weight;
+pub(crate) use ledger::{Figures, Lacks};
+pub(crate) use peaks::{Peaks, Watch};
+pub(crate) use reader::{Buffer, OpenCall, Progress, Reader, Ticket, Urgency};
+pub(crate) use record::*;
+pub(crate) use tree::{MAX_DEPTH, MAX_NODES, MAX_SHOWN, NodeId, ROOT, Tree};
+
+/// Gives the item at `index`, after adding blank ones up to it.
+#[inline]
+pub(crate) fn grown_to<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
+    #[cold]
+    fn grow<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
+        items.resize_with(index + 1, T::default);
+        &mut items[index]
+    }
+    if index < items.len() { &mut items[index] } else { grow(items, index) }
+}

@@ -10,6 +10,10 @@ pub(super) fn restart_peak(_: u32, pool: Pool, relaxed: &Relaxed) -> Result<(), 
     pool.restart_used_high(relaxed)
 }
 
+pub(super) fn unseen<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
 #[cfg(feature = "run")]
 pub(super) fn add_run_report(_: std::path::PathBuf) -> Result<(), &'static str> {
     Err("Spans were compiled out.")

@@ -21,6 +21,12 @@ pub(super) fn restart_peak(device: u32, pool: Pool, relaxed: &Relaxed) -> Result
     }
 }
 
+/// Keeps the driver calls that `work` makes from the kernels mode.
+pub(super) fn unseen<T>(work: impl FnOnce() -> T) -> T {
+    let _inside = Inside::regardless();
+    work()
+}
+
 /// Has spans write their report to `path`, or says why they will not.
 #[cfg(feature = "run")]
 pub(super) fn add_run_report(path: std::path::PathBuf) -> Result<(), &'static str> {

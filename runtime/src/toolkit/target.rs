@@ -1,6 +1,6 @@
 //! The stream that a timer or a benchmark was given, kept alive or borrowed.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::marker::PhantomData;
 
 use super::{Error, cuda};
 use crate::{
@@ -67,12 +67,11 @@ impl Target<'_> {
     }
 
     /// The stream's context, kept alive so that events can outlive the stream.
-    pub(super) fn adopt_context(&self) -> Result<Arc<Context>, Error> {
+    pub(super) fn adopt_context(&self) -> Result<Context, Error> {
         cuda::check()?;
         // SAFETY: the stream is alive, and so its context is. Without a share, `Stream::from_raw`
         // was promised that the context outlives the timer.
-        let context = unsafe { Context::adopt(self.handles.context, self.handles.share_context()) };
-        Ok(Arc::new(context?))
+        Ok(unsafe { Context::adopt(self.handles.context, self.handles.share_context()) }?)
     }
 
     pub(super) fn record(&self, event: &Event) -> Result<(), Error> {

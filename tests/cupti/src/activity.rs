@@ -110,7 +110,7 @@ fn request_buffer() -> Buffer {
     if !memory.addr().is_multiple_of(8) || !(1_000_000..=10 << 20).contains(&size) {
         violation("a buffer must be aligned to 8, and hold 1 to 10 MB");
     }
-    Buffer::new(memory, size, completed)
+    Buffer::new(memory, size, most_records, completed)
 }
 
 #[unsafe(no_mangle)]

@@ -31,20 +31,24 @@ static DELIVERING: Mutex<()> = Mutex::new(());
 pub struct Buffer {
     address: usize,
     size: usize,
+    most_records: usize,
     completed: Completed,
     records: Vec<Record>,
     valid_bytes: usize,
 }
 
 impl Buffer {
-    pub fn new(memory: *mut u8, size: usize, completed: Completed) -> Self {
+    pub fn new(memory: *mut u8, size: usize, most_records: usize, completed: Completed) -> Self {
+        // A client that says 0 sets no limit.
+        let most_records =
+            if most_records == 0 { usize::MAX } else { most_records }.min(SETTINGS.buffer_records);
         let address = memory.expose_provenance();
-        Self { address, size, completed, records: Vec::new(), valid_bytes: 0 }
+        Self { address, size, most_records, completed, records: Vec::new(), valid_bytes: 0 }
     }
 
     pub fn has_room_for(&self, record: &Record) -> bool {
         self.valid_bytes + record.size() <= self.size
-            && self.records.len() < SETTINGS.buffer_records
+            && self.records.len() < self.most_records
     }
 
     pub fn push(&mut self, record: Record) {

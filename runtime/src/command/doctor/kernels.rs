@@ -16,13 +16,14 @@ use super::{
 use crate::{
     driver::{
         DriverError, StreamRef,
-        cupti::{self, Session},
+        cupti::Session,
         device,
         experiments::{DirectBuffer, Graph, Lab, in_short_lived_context},
     },
+    record::tracing,
     registry::Site,
     report::{Launched, Report, render::units},
-    source::kernels,
+    source::records,
 };
 
 const AT_EXIT_NS: u64 = 300 * MS;
@@ -33,7 +34,7 @@ static BARE_COSTS: OnceLock<[f64; 2]> = OnceLock::new();
 
 /// Starts the mode in the hardest way: late, and while other threads launch.
 pub(super) fn start(rig: &Rig) -> Result<&'static Session, Unanswered> {
-    if let Some(session) = kernels::session() {
+    if let Some(session) = records::session() {
         return Ok(session);
     }
     let bare = costs(rig, rig.stream)?;
@@ -53,8 +54,8 @@ pub(super) fn start(rig: &Rig) -> Result<&'static Session, Unanswered> {
         is_over.store(true, Relaxed);
         threads.into_iter().filter_map(|thread| thread.join().ok()).collect::<Result<(), _>>()
     })?;
-    let session = kernels::session().ok_or_else(|| {
-        Unanswered::Failed(kernels::why_unavailable().map(|note| note.text).unwrap_or_default())
+    let session = records::session().ok_or_else(|| {
+        Unanswered::Failed(tracing::why_unavailable().unwrap_or_default().to_owned())
     })?;
     whole(crate::snapshot())?;
     crate::reset();
@@ -198,7 +199,7 @@ pub(super) fn late_records(rig: &Rig) -> Answer {
     let (launched, measured) = crate::measure(own);
     launched?;
     let lacking = crate::peek().unrecorded.map_or((0, 0), |it| (it.late, it.missing));
-    let is_shared = cupti::loans(0).is_some_and(|loans| !loans.are_per_thread);
+    let is_shared = records::session().is_some_and(|session| !session.has_thread_buffers);
     require(is_shared || lacking == (2, 0), || {
         format!("2 queued launches were {lacking:?} late and missing")
     })?;
@@ -277,14 +278,14 @@ fn costs(rig: &Rig, stream: StreamRef<'_>) -> Result<[f64; 2], DriverError> {
 }
 
 pub(super) fn launch_cost(rig: &Rig) -> Answer {
-    let (session, stream) = (start(rig)?, rig.stream);
+    let stream = start(rig).map(|_| rig.stream)?;
     let traced = rig.timed(&OUTER, stream, false, || costs(rig, stream))?;
     whole(crate::snapshot())?;
-    session.stop();
+    crate::set_kernels(false);
     let all = [*BARE_COSTS.wait(), traced, costs(rig, stream)?];
     let line = |figure: usize| {
         let [bare, traced, after] = all.map(|costs| costs[figure] / 1e3);
-        format!("{traced:.2} µs ({bare:.2} bare, {after:.2} once CUPTI is off again)")
+        format!("{traced:.2} µs ({bare:.2} bare, {after:.2} after tracing)")
     };
     Ok(format!("a launch takes {}; a replayed node {}{BUILD}", line(0), line(1)))
 }

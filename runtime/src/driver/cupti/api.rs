@@ -88,6 +88,8 @@ functions! {
     cuptiGetCallbackName(domain: u32, id: u32, name: *mut *const c_char);
     cuptiEnableCallback(enable: u32, subscriber: Handle, domain: u32, id: u32);
     cuptiGetDeviceId(context: Handle, device: *mut u32);
+    cuptiGetContextId(context: Handle, id: *mut u32);
+    cuptiGetStreamIdEx(context: Handle, stream: Handle, is_per_thread: u8, id: *mut u32);
     cuptiGetGraphNodeId(node: Handle, id: *mut u64);
 
     cuptiActivitySetAttribute(attribute: u32, size: *mut usize, value: *mut u8);

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     api::{API, Api, CuptiError, FAILURE, field, out},
-    calls::{CallKind, DriverCall},
+    calls::{CallKind, DriverCall, context_number},
     layout,
     listener::{Listener, call_back},
 };
@@ -19,20 +19,27 @@ const RESOURCES: [u32; 3] = [layout::CONTEXT_DESTROYED, layout::NODE_CREATED, la
 /// By callback id.
 static KINDS: OnceLock<Vec<Option<CallKind>>> = OnceLock::new();
 
-pub(super) fn enable(api: &Api, subscriber: Handle) -> Result<(), CuptiError> {
-    let kinds =
-        KINDS.get_or_init(|| (0..layout::MOST_DRIVER_CALLS).map(|id| kind_of(api, id)).collect());
+/// Turns on the callbacks that stay on: those of resources, and of the calls that the fence counts.
+pub(super) fn stand_by(api: &Api, subscriber: Handle) -> Result<(), CuptiError> {
+    KINDS.get_or_init(|| (0..layout::MOST_DRIVER_CALLS).map(|id| kind_of(api, id)).collect());
     // SAFETY: the subscriber is ours.
     let enable = |domain, id| unsafe { api.cuptiEnableCallback(1, subscriber, domain, id) };
-    // An older driver may refuse a callback, but only for something that it cannot do.
     for id in RESOURCES {
         let _ = enable(layout::DOMAIN_RESOURCE, id);
     }
-    for (id, _) in (0..).zip(kinds).filter(|(_, kind)| kind.is_some()) {
-        let _ = enable(layout::DOMAIN_DRIVER, id);
-    }
+    switch(api, subscriber, true, CallKind::is_fenced);
     // Every driver has this call.
     enable(layout::DOMAIN_DRIVER, layout::LAUNCH_KERNEL)
+}
+
+/// An older driver may refuse a callback, but only for something that it cannot do.
+pub(super) fn switch(api: &Api, subscriber: Handle, is_on: bool, which: fn(CallKind) -> bool) {
+    for (id, _) in (0..).zip(KINDS.get().into_iter().flatten()).filter(|it| it.1.is_some_and(which))
+    {
+        // SAFETY: the subscriber is ours.
+        let _ =
+            unsafe { api.cuptiEnableCallback(is_on.into(), subscriber, layout::DOMAIN_DRIVER, id) };
+    }
 }
 
 fn kind_of(api: &Api, id: u32) -> Option<CallKind> {
@@ -51,37 +58,37 @@ pub(super) unsafe extern "system" fn dispatch<L: Listener>(
     id: u32,
     data: *const u8,
 ) {
-    call_back::<L>(|is_programs| match (domain, id) {
-        _ if data.is_null() => {}
-        (layout::DOMAIN_DRIVER, _) if is_programs => {
-            let Some(kind) = KINDS.get().and_then(|kinds| *kinds.get(id as usize)?) else { return };
-            // SAFETY: in this domain the data is a `CUpti_CallbackData`.
-            match unsafe { field(data, layout::CALL_SITE) } {
-                layout::SITE_ENTRY => L::call_entered(&DriverCall { kind, data }),
-                _ => L::call_exited(&DriverCall { kind, data }),
-            }
-        }
-        // The runtime itself may let go of a context's last share.
-        (layout::DOMAIN_RESOURCE, layout::CONTEXT_DESTROYED) => {
-            // SAFETY: in this domain the data is a `CUpti_ResourceData`.
-            L::context_destroyed(unsafe { field(data, layout::RESOURCE_CONTEXT) });
-        }
-        (layout::DOMAIN_RESOURCE, _) if is_programs => {
-            // SAFETY: as above, and only nodes are left of what was enabled.
-            let node_at = |offset| unsafe { node_at(data, offset) };
-            match (id, node_at(layout::GRAPH_NODE)) {
-                (layout::NODE_CREATED, Some(node)) => L::node_created(node),
-                (layout::NODE_CLONED, Some(node)) => {
-                    node_at(layout::GRAPH_ORIGINAL_NODE).inspect(|&it| L::node_cloned(node, it));
+    if data.is_null() {
+        return;
+    }
+    // SAFETY: each domain has its own type of data, and only nodes are left of the resources.
+    call_back(|| unsafe {
+        match (domain, id) {
+            (layout::DOMAIN_DRIVER, _) => {
+                let Some(kind) = KINDS.get().and_then(|kinds| *kinds.get(id as usize)?) else {
+                    return;
+                };
+                match field(data, layout::CALL_SITE) {
+                    layout::SITE_ENTRY => L::call_entered(&DriverCall { kind, data }),
+                    _ => L::call_exited(&DriverCall { kind, data }),
                 }
-                _ => {}
             }
+            (layout::DOMAIN_RESOURCE, layout::CONTEXT_DESTROYED) => {
+                L::context_destroyed(context_number(field(data, layout::RESOURCE_CONTEXT)))
+            }
+            (layout::DOMAIN_RESOURCE, layout::NODE_CREATED) => {
+                node_at(data, layout::GRAPH_NODE).into_iter().for_each(L::node_created)
+            }
+            (layout::DOMAIN_RESOURCE, layout::NODE_CLONED) => {
+                let nodes = node_at(data, layout::GRAPH_NODE)
+                    .zip(node_at(data, layout::GRAPH_ORIGINAL_NODE));
+                nodes.into_iter().for_each(|(node, original)| L::node_cloned(node, original));
+            }
+            (layout::DOMAIN_STATE, layout::FATAL_ERROR) => {
+                _ = FAILURE.get_or_init(|| describe_failure(data))
+            }
+            _ => {}
         }
-        (layout::DOMAIN_STATE, layout::FATAL_ERROR) => {
-            // SAFETY: in this domain the data is a `CUpti_StateData`.
-            FAILURE.get_or_init(|| unsafe { describe_failure(data) });
-        }
-        _ => {}
     });
 }
 

@@ -40,7 +40,17 @@ pub const ALLOC_BYTES: usize = 8;
 pub const PITCH_PITCH: usize = 8;
 pub const PITCH_WIDTH: usize = 16;
 pub const PITCH_HEIGHT: usize = 24;
+pub const POOLED_STREAM: usize = 16;
+pub const FROM_POOL_POOL: usize = 16;
+pub const FROM_POOL_STREAM: usize = 24;
 pub const FREE_ADDRESS: usize = 0;
+
+// `cuMemCreate` starts as an allocation does, `cuMemMap` and `cuMemUnmap` with an address and a size,
+// and `cuMemRelease` with the handle.
+pub const CREATE_PROPERTIES: usize = 16;
+pub const PROPERTIES_LOCATION: usize = 8;
+pub const LOCATION_DEVICE: u32 = 1;
+pub const MAP_HANDLE: usize = 24;
 
 pub const FLUSH_FORCED: u32 = 1;
 pub const NOT_INITIALIZED: i32 = 15;
@@ -53,9 +63,14 @@ pub const RECORD_START: usize = 16;
 pub const RECORD_END: usize = 24;
 
 pub const KERNEL_NAME: usize = 104;
+pub const KERNEL_GRID: usize = 52;
+pub const KERNEL_BLOCK: usize = 64;
 /// Of a copy, a peer copy or a fill.
 pub const TRANSFER_BYTES: usize = 8;
 pub const COPY_DIRECTION: usize = 4;
+/// The kind of the source's memory, which that of the target's follows.
+pub const COPY_KINDS: usize = 5;
+pub const PAGEABLE: u8 = 1;
 /// A copy's record has this field from the version of CUDA 12.8.
 pub const COPY_COUNT: usize = 88;
 pub const VERSION_WITH_COPY_COUNT: u32 = 26;

@@ -1,30 +1,33 @@
 //! What the rest of the runtime implements in order to hear from CUPTI.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{
+    mem::MaybeUninit,
+    panic::{AssertUnwindSafe, catch_unwind},
+    ptr::NonNull,
+};
 
-use super::{calls::DriverCall, records::Record};
+use super::{buffers::Records, calls::DriverCall};
 
-/// What CUPTI calls. No method may call CUDA or flush, and the caller's data dies when it returns.
-pub(crate) trait Listener {
-    /// Wraps each callback as a whole, and tells it whether the program itself is calling the driver.
-    /// If not, the thread may hold any lock, and the listener is not told of the call.
-    fn around(callback: &mut dyn FnMut(bool));
-    /// A number that no other thread has.
-    fn thread() -> u32;
+/// What CUPTI calls, also during the runtime's own driver calls. No method may flush, and the
+/// caller's data dies when it returns.
+///
+/// # Safety
+/// A buffer that [`lend_buffer`](Self::lend_buffer) gives stays valid, and is used for nothing else,
+/// until [`buffer_returned`](Self::buffer_returned) has been called for it.
+pub(crate) unsafe trait Listener {
     fn call_entered(call: &DriverCall);
     fn call_exited(call: &DriverCall);
     fn node_created(node: u64);
     fn node_cloned(node: u64, original: u64);
-    fn context_destroyed(context: usize);
-    /// Follows each loan, with the number of buffers that CUPTI then has.
-    fn buffer_lent(open: usize);
-    fn work_ended(records: &[Record]);
-    /// Follows a buffer's records, with the count of those that CUPTI has dropped meanwhile and a
-    /// way to read the records' clock.
-    fn buffer_ended(dropped: u64, read_clock: &dyn Fn() -> Option<u64>);
+    fn context_destroyed(context: u32);
+    /// Gives it with the most records that it may take, or 0. Declining drops records, and can crash CUPTI before 12.9.
+    fn lend_buffer() -> Option<(NonNull<[MaybeUninit<u64>]>, usize)>;
+    /// A profiler that came before us may have left CUPTI a buffer of its own.
+    fn buffer_returned(records: Records<'_>);
 }
 
 /// Runs a callback's body. A panic may not unwind into CUPTI.
-pub(super) fn call_back<L: Listener>(mut body: impl FnMut(bool)) {
-    let _ = catch_unwind(AssertUnwindSafe(|| L::around(&mut body)));
+#[inline]
+pub(super) fn call_back<T>(body: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(body)).ok()
 }

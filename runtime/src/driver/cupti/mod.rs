@@ -14,8 +14,7 @@ mod records;
 mod session;
 
 pub(crate) use api::failure;
-pub(crate) use buffers::{Loans, MOST_RECORDS, buffers_lent, loans};
-pub(crate) use calls::{Allocation, CallKind, DriverCall};
+pub(crate) use buffers::Records;
+pub(crate) use calls::{CallKind, DriverCall};
 pub(crate) use listener::Listener;
-pub(crate) use records::{Record, Transfer, WorkKind};
 pub(crate) use session::Session;

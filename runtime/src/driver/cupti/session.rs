@@ -4,7 +4,6 @@ use std::{
     env,
     path::{Path, PathBuf},
     ptr,
-    sync::atomic::Ordering,
 };
 
 use super::{
@@ -15,10 +14,16 @@ use super::{
     listener::Listener,
     records,
 };
-use crate::driver::{self, Relaxed, api::Handle};
+use crate::{driver::{self, Relaxed, StreamId, api::Handle}, stats::TracedStream};
 
 /// Those of CUDA 11.8 to 13. From 13.0 the version is `major * 10_000 + minor * 100 + patch`.
 const VERSIONS: std::ops::Range<u32> = 18..140_000;
+/// Before 12.8, a flush is not safe beside threads that have buffers of their own.
+const FIRST_WITH_SAFE_THREAD_BUFFERS: u32 = 26;
+/// Before 12.9, turning records off can crash.
+const FIRST_THAT_STOPS: u32 = 27;
+/// 13.0 without its update can hang in that, and crash in a flush and in long runs with graphs.
+const FAULTY: u32 = 130_000;
 /// What `nsys` and `ncu` set in the program that they start.
 const OTHER_TOOLS: [&str; 2] = ["CUDA_INJECTION64_PATH", "NV_COMPUTE_PROFILER_PERFWORKS_DIR"];
 
@@ -33,10 +38,12 @@ pub(crate) struct Session {
     subscriber: Handle,
     pub file: PathBuf,
     pub version: u32,
+    /// Whether each thread fills buffers of its own.
+    pub has_thread_buffers: bool,
 }
 
 impl Session {
-    /// Starts CUDA, but makes no context. Call it once: after a failure CUPTI can crash in any call.
+    /// Subscribes, and takes no records yet. It starts CUDA, but makes no context. Call it once: after a failure CUPTI can crash in any call.
     /// The error is in words for the report.
     pub fn start<L: Listener>(file: Option<&Path>) -> Result<Self, String> {
         let is_set = |name: &&str| env::var_os(name).is_some_and(|path| !path.is_empty());
@@ -60,7 +67,13 @@ impl Session {
         let subscribed = out(|subscriber| unsafe {
             api.cuptiSubscribe(subscriber, callbacks::dispatch::<L>, ptr::null_mut())
         });
-        let mut session = Self { api, subscriber: subscribed.map_err(refused)?, file, version: 0 };
+        let mut session = Self {
+            api,
+            subscriber: subscribed.map_err(refused)?,
+            file,
+            version: 0,
+            has_thread_buffers: false,
+        };
         // CUPTI has no way to give back the buffer callbacks, and calls them from its own thread.
         crate::os::library::pin();
         // SAFETY: `out` gives a valid pointer.
@@ -72,39 +85,69 @@ impl Session {
                     "{name} has the version number {version}, not that of CUDA 11.8 to 13"
                 ));
             }
-            session.enable::<L>().map_err(refused)
+            session.stand_by::<L>().map_err(refused)
         });
         enabled.inspect_err(|_| session.stop()).map(|()| session)
     }
 
-    fn enable<L: Listener>(&self) -> Result<(), CuptiError> {
+    fn stand_by<L: Listener>(&mut self) -> Result<(), CuptiError> {
         let Self { api, subscriber, .. } = *self;
         // SAFETY: the subscriber is ours. Before 12.2 it refuses, and tells of no error.
         let _ = unsafe { api.cuptiEnableCallback(1, subscriber, DOMAIN_STATE, FATAL_ERROR) };
         // In a shared buffer, one thread's unfinished kernel holds back the records of all.
-        let (attribute, size, is_on) = (layout::PER_THREAD_BUFFERS, &mut 1, &mut 1);
-        // SAFETY: the attribute is one byte. A CUPTI that does not know it refuses.
-        let asked = unsafe { api.cuptiActivitySetAttribute(attribute, size, is_on) };
-        buffers::ARE_PER_THREAD.store(asked.is_ok(), Ordering::Relaxed);
+        // SAFETY: the attribute is one byte.
+        let ask =
+            || unsafe { api.cuptiActivitySetAttribute(layout::PER_THREAD_BUFFERS, &mut 1, &mut 1) };
+        self.has_thread_buffers = self.version >= FIRST_WITH_SAFE_THREAD_BUFFERS && ask().is_ok();
         // SAFETY: both functions have CUPTI's signatures.
         unsafe {
             api.cuptiActivityRegisterCallbacks(buffers::requested::<L>, buffers::completed::<L>)
         }?;
-        // Records first: a launch that we saw and that had no record would count as missing.
+        callbacks::stand_by(api, subscriber)
+    }
+
+    /// Turns records on or off, with the callbacks that only tracing needs. CUPTI can hang or lose
+    /// records unless every thread is outside the calls that [are fenced](super::CallKind::is_fenced).
+    pub fn switch(&self, is_on: bool) -> Result<(), CuptiError> {
+        let (Self { api, subscriber, .. }, _relaxed) = (self, Relaxed::new());
         for kind in records::KINDS {
-            // SAFETY: it takes any number.
-            unsafe { api.cuptiActivityEnable(kind) }?;
+            // SAFETY: both take any number.
+            unsafe {
+                if is_on { api.cuptiActivityEnable(kind) } else { api.cuptiActivityDisable(kind) }
+            }?;
         }
-        callbacks::enable(api, subscriber)
+        callbacks::switch(api, *subscriber, is_on, |kind| !kind.is_fenced());
+        Ok(())
+    }
+
+    /// Whether records can be turned off again.
+    pub fn can_stop(&self) -> bool {
+        self.version >= FIRST_THAT_STOPS && !self.is_faulty()
+    }
+
+    pub fn is_faulty(&self) -> bool {
+        self.version == FAULTY
+    }
+
+    /// The numbers that the records of a stream's work carry.
+    ///
+    /// # Safety
+    /// The stream is alive.
+    pub unsafe fn number_of(
+        &self,
+        StreamId { stream, context }: StreamId,
+    ) -> Result<TracedStream, CuptiError> {
+        // SAFETY: the caller vouches for the handles, and `out` gives valid pointers.
+        unsafe {
+            let number = out(|id| self.api.cuptiGetStreamIdEx(context, stream, 0, id))?;
+            Ok(TracedStream { context: out(|id| self.api.cuptiGetContextId(context, id))?, number })
+        }
     }
 
     /// Leaves CUPTI to other profilers.
     pub fn stop(&self) {
-        // SAFETY: the subscriber is ours, and each kind is a number that CUPTI checks.
-        unsafe {
-            records::KINDS.into_iter().for_each(|kind| _ = self.api.cuptiActivityDisable(kind));
-            let _ = self.api.cuptiUnsubscribe(self.subscriber);
-        }
+        // SAFETY: the subscriber is ours.
+        let _ = unsafe { self.api.cuptiUnsubscribe(self.subscriber) };
     }
 
     /// What another profiler would be told now.

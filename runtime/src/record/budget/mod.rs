@@ -9,7 +9,6 @@ use sampler::{Allowance, Prices};
 
 use crate::{
     source::costs,
-    stats::store,
     sync::{Mutex, MutexGuard, lock},
 };
 
@@ -19,9 +18,6 @@ static ALLOWANCE: Mutex<Allowance> = Mutex::new(Allowance::new());
 
 /// A share of 1 or more is no budget.
 pub(crate) fn set(share: f64) {
-    if share < 1.0 {
-        store::begin_estimates();
-    }
     SHARE.store(if share < 1.0 { share.to_bits() } else { 0 }, Relaxed);
 }
 
@@ -32,7 +28,7 @@ pub(crate) fn share() -> Option<f64> {
 }
 
 pub(super) fn prices() -> Prices {
-    let (timing_ns, counting_ns) = (costs::on_host_ns() as f64, costs::COUNTING_NS as f64);
+    let (timing_ns, counting_ns) = (costs::of_timed_call_ns() as f64, costs::COUNTING_NS as f64);
     Prices { share: share().unwrap_or(1.0), timing_ns, counting_ns }
 }
 

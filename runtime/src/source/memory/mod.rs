@@ -1,28 +1,32 @@
-//! Memory peaks. A device has one high-water mark, which all the calls that are open on it share.
+//! Reads a device's memory at a span's entry and exit. A device has one high-water mark, which all the
+//! calls that are open on it share. While every allocation is traced, the reader does this job instead.
 
-mod peaks;
 mod pool;
-mod reader;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed as Unordered},
+    },
+    time::Duration,
+};
 
-use peaks::Peaks;
 pub(crate) use pool::PoolFacts;
 use pool::PoolReader;
-use reader::Reader;
 
-use super::{
-    incidents::noted,
-    kernels::{self, allocations},
-};
+use super::incidents::{self, noted};
 use crate::{
     config::{MemoryMode, config},
-    driver::{Context, Relaxed},
-    memory_source::MemorySource,
-    report::accounts::{self, Accounts},
-    stats::MemoryUse,
-    sync::{LOCK_LIMIT, Mutex, lock, lock_within},
+    driver::{Context, EventPool, Pool, Relaxed, levels},
+    memory_source::{MemoryReading, MemorySource},
+    stats::{Levels, MemoryUse, Peaks, ReadFrom, Watch},
+    sync::{LOCK_LIMIT, Mutex, lock, lock_within, try_lock},
 };
+
+/// The whole device is read this often, and when the use passes its highest by one part in this many.
+const LEVELS_EVERY_NS: u64 = 100_000_000;
+const NEW_PEAK_PART: u64 = 32;
 
 struct Devices {
     all: Vec<&'static DeviceMemory>,
@@ -30,6 +34,13 @@ struct Devices {
 }
 
 static DEVICES: Mutex<Devices> = Mutex::new(Devices { all: Vec::new(), custom: None });
+static HAS_CUSTOM: AtomicBool = AtomicBool::new(false);
+
+/// Whether the figures are of the driver's own allocators.
+#[inline]
+pub(crate) fn has_default_source() -> bool {
+    config().memory == MemoryMode::Pool && !HAS_CUSTOM.load(Unordered)
+}
 
 pub(crate) struct DeviceMemory {
     pub device: u32,
@@ -38,100 +49,149 @@ pub(crate) struct DeviceMemory {
 }
 
 struct State {
-    /// Any of the device's contexts, since `cuMemGetInfo` needs one.
-    context: Option<Arc<Context>>,
-    reader: Reader,
+    source: Source,
     pool: PoolReader,
     peaks: Peaks,
-    /// The entries that found an unrelated call open.
-    overlaps: u32,
-    /// The use at the end of the latest call.
-    used_bytes: Option<u64>,
+    /// The whole device is next read at this time, or at this use.
+    levels_due: (u64, u64),
 }
 
-/// A call whose memory is being watched.
-pub(crate) struct MemoryWatch {
-    pub on: &'static DeviceMemory,
-    /// The watched calls on this device that enclose it, and itself.
-    pub depth: u32,
-    entry: u64,
-    used_at_entry: u64,
-    overlaps_at_entry: u32,
+enum Source {
+    Pool,
+    WholeDevice,
+    Custom { source: Arc<dyn MemorySource>, has_panicked: bool },
+}
+
+impl Source {
+    fn choose(custom: Option<Arc<dyn MemorySource>>) -> Self {
+        match (config().memory, custom) {
+            (MemoryMode::Device, _) => Self::WholeDevice,
+            (_, Some(source)) => Self::Custom { source, has_panicked: false },
+            (_, None) => Self::Pool,
+        }
+    }
+}
+
+impl State {
+    /// Reads the use now, and the peak since the last entry or later. `pool` is of one of its contexts.
+    #[inline]
+    fn read(&mut self, device: u32, pool: &EventPool) -> Option<(MemoryReading, ReadFrom)> {
+        match &mut self.source {
+            Source::Pool => Some((self.pool.read(device)?, ReadFrom::Pool)),
+            Source::WholeDevice => {
+                let (free, total) = noted(pool.context()?.memory_info(&noted(Relaxed::new())?))?;
+                let used = total.saturating_sub(free);
+                Some((MemoryReading::new(used, used), ReadFrom::Device))
+            }
+            Source::Custom { has_panicked: true, .. } => None,
+            Source::Custom { source, has_panicked } => {
+                let read = catch_unwind(AssertUnwindSafe(|| source.read(device)));
+                if read.is_err() {
+                    incidents::update(|incidents| incidents.source_panicked = true);
+                    *has_panicked = true;
+                }
+                Some((read.ok()??, ReadFrom::Custom))
+            }
+        }
+    }
+
+    /// Whether the whole device is to be read now.
+    #[inline]
+    fn are_levels_due(&mut self, used: u64, now_ns: u64) -> bool {
+        let (due_ns, due_bytes) = self.levels_due;
+        let is_due = now_ns >= due_ns || used > due_bytes;
+        if is_due {
+            self.levels_due =
+                (now_ns + LEVELS_EVERY_NS, due_bytes.max(used + used / NEW_PEAK_PART));
+        }
+        is_due && matches!(self.source, Source::Pool)
+    }
 }
 
 impl DeviceMemory {
-    /// For a call that began without a context, such as `main`. Only the kernels mode can read it.
-    pub const ALL_DEVICES: u32 = u32::MAX;
-
     pub fn of(device: u32) -> &'static Self {
         let mut devices = lock(&DEVICES);
         if let Some(known) = devices.all.iter().find(|known| known.device == device) {
             return known;
         }
-        let state = Mutex::new(State {
-            context: None,
-            reader: Reader::choose(devices.custom.clone()),
-            pool: PoolReader::default(),
-            peaks: Peaks::default(),
-            overlaps: 0,
-            used_bytes: None,
-        });
-        let new: &Self = Box::leak(Box::new(Self { device, state }));
+        let (source, (pool, peaks, levels_due)) =
+            (Source::choose(devices.custom.clone()), Default::default());
+        let new: &Self = Box::leak(Box::new(Self {
+            device,
+            state: Mutex::new(State { source, pool, peaks, levels_due }),
+        }));
         devices.all.push(new);
         new
     }
 
-    pub(super) fn in_context(context: &Arc<Context>) -> &'static Self {
-        let memory = Self::of(context.device());
-        lock(&memory.state).context.get_or_insert_with(|| context.clone());
-        memory
+    /// Starts to watch a call that `enclosing` watched calls on this device are around. It also says
+    /// whether the [`levels`](Self::levels) are worth reading now.
+    #[inline]
+    pub fn watch(&self, enclosing: u32, context: &EventPool, now_ns: u64) -> (Option<Watch>, bool) {
+        let state = &mut *lock(&self.state);
+        let reading = match state.source {
+            Source::Pool => {
+                state.pool.read_and_restart(self.device, now_ns, || state.peaks.clear())
+            }
+            _ => state.read(self.device, context).map(|it| it.0),
+        };
+        let watch = reading.map(|reading| {
+            state.peaks.raise(reading.peak_bytes);
+            state.peaks.enter(reading.used_bytes, enclosing)
+        });
+        (watch, state.are_levels_due(reading.map_or(0, |it| it.used_bytes), now_ns))
     }
 
-    /// Starts to watch a call that `enclosing` watched calls on this device are around.
+    /// Ends a watch. It has no figures if the reading failed, or the pool or the source has changed.
     #[inline]
-    pub fn watch(&'static self, enclosing: u32) -> Option<MemoryWatch> {
-        let State { context, reader, pool, peaks, overlaps, .. } = &mut *lock(&self.state);
-        let reading = match reader {
-            Reader::Pool => pool.read_and_restart(context.as_ref()?, || peaks.clear()),
-            Reader::Allocations => {
-                let of_pool =
-                    context.as_ref().and_then(|it| pool.read_and_restart(it, || peaks.clear()));
-                Some(allocations::read(context.as_ref().map(|it| it.device()), of_pool, true))
-            }
-            _ => reader.read(context.as_deref(), pool),
-        }?;
-        let overlaps_at_entry = *overlaps;
-        *overlaps = overlaps.wrapping_add(u32::from(peaks.open_calls() > enclosing as usize));
-        peaks.raise(reading.peak_bytes);
-        Some(MemoryWatch {
-            on: self,
-            depth: enclosing + 1,
-            entry: peaks.enter(reading.used_bytes),
-            used_at_entry: reading.used_bytes,
-            overlaps_at_entry,
-        })
+    pub fn finish(
+        &self,
+        watch: Watch,
+        context: &EventPool,
+        now_ns: u64,
+    ) -> (Option<MemoryUse>, bool) {
+        let state = &mut *lock(&self.state);
+        if !state.peaks.is_open(&watch) {
+            return (None, false);
+        }
+        let read = state.read(self.device, context);
+        let (reading, from) = read.unwrap_or((MemoryReading::new(0, 0), ReadFrom::Pool));
+        state.peaks.raise(reading.peak_bytes);
+        let used = state.peaks.exit(watch, reading.used_bytes, from);
+        (read.map(|_| used), state.are_levels_due(reading.used_bytes, now_ns))
+    }
+
+    /// The same question, for a span that takes no reading of its own.
+    pub fn are_levels_due(&self, now_ns: u64) -> bool {
+        config().memory != MemoryMode::Off
+            && try_lock(&self.state).is_some_and(|mut it| it.are_levels_due(0, now_ns))
+    }
+
+    /// Reads the whole device, in one of its contexts.
+    #[cold]
+    pub fn levels(&self, context: &Context, is_traced: bool) -> Option<Levels> {
+        let (relaxed, _current) = (noted(Relaxed::new())?, context.enter().ok()?);
+        let pool = || {
+            let state = lock_within(&self.state, Duration::from_millis(100));
+            // A pool that spans have only forgotten may still hold memory.
+            let is_asked = is_traced || state.as_ref().is_none_or(|state| state.pool.facts.was_used);
+            let read_by_spans = state.and_then(|state| state.pool.current(self.device, &relaxed));
+            read_by_spans.or_else(|| is_asked.then(|| current_pool(self.device, &relaxed))?)
+        };
+        noted(levels::read(self.device, pool, &relaxed))
+    }
+
+    /// Forgets the handles, which the end of a context may invalidate.
+    pub(super) fn forget_pools(&self) {
+        lock_within(&self.state, LOCK_LIMIT).into_iter().for_each(|mut state| state.pool.release());
     }
 }
 
-impl MemoryWatch {
-    /// Ends the watch. Gives `None` if the reading failed, or the pool or the source has changed.
-    #[inline]
-    pub fn finish(self) -> Option<MemoryUse> {
-        let State { context, reader, pool, peaks, overlaps, used_bytes } =
-            &mut *lock(&self.on.state);
-        if !peaks.is_open(self.entry) {
-            return None;
-        }
-        let reading = reader.read(context.as_deref(), pool);
-        peaks.raise(reading.map_or(0, |reading| reading.peak_bytes));
-        Some(MemoryUse {
-            peak: peaks.exit(self.entry),
-            at_entry: self.used_at_entry,
-            at_exit: *used_bytes.insert(reading?.used_bytes),
-            read_from: reader.reads_from(),
-            overlapped: *overlaps != self.overlaps_at_entry,
-        })
-    }
+/// The first look-up of a pool can fail for want of address space, and is then not tried again.
+pub(crate) fn current_pool(device: u32, relaxed: &Relaxed) -> Option<Pool> {
+    static HAS_FAILED: AtomicBool = AtomicBool::new(false);
+    (!HAS_FAILED.load(Unordered) && Pool::exists_on(device) == Ok(true)).then_some(())?;
+    Pool::current(device, relaxed).inspect_err(|_| HAS_FAILED.store(true, Unordered)).ok()
 }
 
 /// Installs the application's source, and gives back what it replaces. That is the application's
@@ -139,98 +199,46 @@ impl MemoryWatch {
 #[must_use]
 pub(crate) fn replace_source(source: Arc<dyn MemorySource>) -> impl Sized {
     let mut devices = lock(&DEVICES);
+    HAS_CUSTOM.store(true, Unordered);
     let replace = |memory: &&DeviceMemory| {
         let mut state = lock(&memory.state);
         state.peaks.clear();
-        std::mem::replace(&mut state.reader, Reader::choose(Some(source.clone())))
+        std::mem::replace(&mut state.source, Source::choose(Some(source.clone())))
     };
-    let readers: Vec<Reader> = devices.all.iter().map(replace).collect();
-    (readers, devices.custom.replace(source))
-}
-
-/// Once the kernels mode is on, the devices that the toolkit has already asked about follow it too.
-pub(crate) fn choose_readers_again() {
-    let devices = lock(&DEVICES);
-    for memory in &devices.all {
-        lock(&memory.state).reader = Reader::choose(devices.custom.clone());
-    }
+    let sources: Vec<Source> = devices.all.iter().map(replace).collect();
+    (sources, devices.custom.replace(source))
 }
 
 fn all_devices(limit: Duration) -> Vec<&'static DeviceMemory> {
     lock_within(&DEVICES, limit).map(|devices| devices.all.clone()).unwrap_or_default()
 }
 
-/// The facts of each device whose pool a span has asked about. With `look_again` each pool is
-/// compared with its device first, which can take milliseconds.
-pub(crate) fn pool_facts(look_again: bool, limit: Duration) -> Vec<(u32, PoolFacts)> {
+/// The facts of each device whose pool a span has asked about.
+pub(crate) fn pool_facts(limit: Duration) -> Vec<(u32, PoolFacts)> {
     let facts_of = |memory: &DeviceMemory| {
         let state = lock_within(&memory.state, limit)?;
-        state.pool.facts.exists.filter(|_| matches!(state.reader, Reader::Pool))?;
-        let (mut pool, context) = (state.pool.clone(), state.context.clone());
-        drop(state);
-        if let Some(context) = context.filter(|_| look_again)
-            && let Some(relaxed) = noted(Relaxed::new())
-        {
-            pool.compare_with_device(&context, &relaxed);
-            let known = &mut lock_within(&memory.state, limit)?.pool.facts.unexplained;
-            *known = pool.facts.unexplained.max(*known);
-        }
-        Some((memory.device, pool.facts))
+        state.pool.facts.exists.filter(|_| matches!(state.source, Source::Pool))?;
+        Some((memory.device, state.pool.facts))
     };
     all_devices(limit).into_iter().filter_map(facts_of).collect()
 }
 
-/// Each device's memory and its refusals, with the store's rows. A pool is read now if the report
-/// `may_ask` the driver, and any other source only as calls end.
-pub(crate) fn accounts(may_ask: bool, limit: Duration) -> Accounts {
-    let level_of = |&DeviceMemory { device, ref state }: &DeviceMemory| {
-        let State { context, reader, pool, used_bytes, .. } = &mut *lock_within(state, limit)?;
-        let context = context.as_deref()?;
-        let is_of_pool = matches!(reader, Reader::Pool | Reader::Allocations);
-        let reserved_bytes = (may_ask && is_of_pool).then(|| pool.reserved(device)).flatten();
-        let now = reserved_bytes.and_then(|_| reader.read(Some(context), pool));
-        let in_use_bytes = now.map(|it| it.used_bytes).or(*used_bytes)?;
-        (!is_of_pool || pool.facts.was_used).then(|| accounts::DeviceMemory {
-            device,
-            in_use_bytes,
-            reserved_bytes,
-            ..Default::default()
-        })
-    };
-    let mut levels = Vec::from_iter(all_devices(limit).into_iter().filter_map(level_of));
-    let mut accounts =
-        kernels::is_on().then(|| allocations::accounts(limit)).flatten().unwrap_or_default();
-    let has_own_source =
-        lock_within(&DEVICES, limit).is_none_or(|devices| devices.custom.is_some());
-    if has_own_source || config().memory != MemoryMode::Pool {
-        accounts.memory.clear();
-    }
-    for memory in &mut accounts.memory {
-        let pool = levels.extract_if(.., |it| it.device == memory.device).next();
-        let pooled = pool.map_or(Some(0), |it| it.reserved_bytes);
-        let reserved = memory.reserved_bytes.zip(pooled).map(|(direct, pooled)| direct + pooled);
-        memory.reserved_bytes = reserved.filter(|&bytes| bytes >= memory.in_use_bytes);
-    }
-    accounts.memory.extend(levels);
-    accounts.memory.sort();
-    accounts
-}
-
-/// Lets go of every context, and ends every watch without a figure.
-pub(crate) fn release_all() {
-    for memory in all_devices(LOCK_LIMIT) {
-        let _released_outside_the_lock = lock_within(&memory.state, LOCK_LIMIT).map(|mut state| {
-            state.pool.release();
+/// Has each device read at its next span, as after a reset. With `ends_watches`, open calls get no figures.
+pub(crate) fn restart(ends_watches: bool) {
+    for mut state in
+        all_devices(LOCK_LIMIT).into_iter().filter_map(|it| lock_within(&it.state, LOCK_LIMIT))
+    {
+        state.levels_due = (0, 0);
+        if ends_watches {
             state.peaks.clear();
-            state.context.take()
-        });
+        }
     }
 }
 
 /// The pool's own peak, for the toolkit, which spans would otherwise hide from it.
 #[cfg(feature = "toolkit")]
 pub(crate) mod pool_peak {
-    use super::{DeviceMemory, Reader, Relaxed, State, lock};
+    use super::{DeviceMemory, Relaxed, Source, State, lock};
     use crate::{
         driver::{DriverError, Pool},
         os::copies,
@@ -255,14 +263,14 @@ pub(crate) mod pool_peak {
 
     /// Reads the pool's mark. The open calls get it, with any that another copy has lowered.
     fn mark(
-        State { reader, pool, peaks, .. }: &mut State,
+        State { source, pool, peaks, .. }: &mut State,
         device: u32,
         current: Pool,
         relaxed: &Relaxed,
     ) -> Result<u64, DriverError> {
         let mark = current.used_high(relaxed)?;
         let highest = mark.max(pool.lowered_by_others(device));
-        if matches!(reader, Reader::Pool) && pool.pool == Some(current) {
+        if matches!(source, Source::Pool) && pool.pool == Some(current) {
             peaks.raise(highest);
         }
         Ok(mark)

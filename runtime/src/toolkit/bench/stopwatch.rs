@@ -2,14 +2,16 @@
 
 use std::{
     hint::black_box,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use super::TryRunError;
 use crate::{
+    Parent,
     driver::{EventPair, Relaxed, Scratch},
     sync::poll,
-    toolkit::{Error, ErrorKind, cuda, target::Target},
+    toolkit::{Error, ErrorKind, cuda, spans, target::Target},
 };
 
 /// A stream whose time the host took this share of to fill was mostly waiting for the host.
@@ -53,11 +55,12 @@ impl<'t> Stopwatch<'t> {
             return Err(Error::new(ErrorKind::Unsupported, text));
         }
         let Some(target) = target else { return Ok(Self(None)) };
-        let context = target.adopt_context()?;
+        let context = Arc::new(target.adopt_context()?);
         let events = EventPair::new(&context)?;
         // A capture is refused before anything is allocated.
         target.record(&events.start)?;
-        let evictor = cold_cache.then(|| Scratch::to_evict_cache(&context, &Relaxed::new()?));
+        let evictor = cold_cache
+            .then(|| spans::unseen(|| Scratch::to_evict_cache(&context, &Relaxed::new()?)));
         Ok(Self(Some(OnDevice { target, events, evictor: evictor.transpose()? })))
     }
 
@@ -87,8 +90,10 @@ impl<'t> Stopwatch<'t> {
 
 impl OnDevice<'_> {
     fn begin(&self) -> Result<(), Error> {
+        // The cache's flush is no work of a span around the benchmark.
+        let stream = self.target.stream(self.events.start.context());
         if let Some(evictor) = &self.evictor
-            && !self.target.stream(self.events.start.context()).overwrite(evictor)?
+            && !Parent::default().scope(|| stream.overwrite(evictor))?
         {
             return Err(Error::captured());
         }

@@ -12,7 +12,7 @@ use std::{
 
 use super::laps::Laps;
 use crate::{
-    driver::EventPair,
+    driver::Lease,
     sync::lock,
     toolkit::{Error, ErrorKind, cuda, target::Target},
 };
@@ -53,7 +53,7 @@ enum Start<'a> {
 }
 
 struct OnDevice<'a> {
-    events: EventPair,
+    events: Lease,
     target: Target<'a>,
     /// The thread, if the stream's handle means another stream on each.
     thread: Option<u64>,
@@ -103,22 +103,17 @@ impl<'a> OnDevice<'a> {
     fn begin(laps: &Mutex<Laps>, target: Target<'a>) -> Result<Self, Error> {
         let events = lock(laps).events_for(&target)?;
         let thread = target.id().is_per_thread().then(this_thread);
-        if let Err(error) = target.record(&events.start) {
-            lock(laps).recycle(events);
-            return Err(error);
-        }
+        target.record(&events.start)?;
         Ok(Self { events, target, thread })
     }
 
     fn end(self, laps: &Mutex<Laps>, counts: bool) -> Result<(), Error> {
         cuda::check()?;
-        let recorded = if counts { self.record_end() } else { Ok(()) };
-        if counts && recorded.is_ok() {
+        if counts {
+            self.record_end()?;
             lock(laps).add_pending(self.target.id(), self.events);
-        } else {
-            lock(laps).recycle(self.events);
         }
-        recorded
+        Ok(())
     }
 
     fn record_end(&self) -> Result<(), Error> {

@@ -1,14 +1,14 @@
-//! A timer's laps: those that are finished, those still on the device, and the events to spare.
+//! A timer's laps: those that are finished, and those still on the device.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::time::Duration;
 
 use super::window::Window;
 use crate::{
-    driver::{Context, EventPair, Relaxed, StreamId},
-    toolkit::{Error, cuda, target::Target},
+    driver::{Hold, InFlight, Lease, Relaxed, StreamId},
+    toolkit::{Error, ErrorKind, cuda, target::Target},
 };
 
-/// How many laps may be on the device beyond a window's worth. A stream's queue holds half as many.
+/// How many laps may be on a stream beyond a window's worth. Its queue holds half as many.
 const MOST_BEYOND_WINDOW: usize = 1024;
 
 #[derive(Default)]
@@ -18,16 +18,9 @@ pub(super) struct Laps {
     pub error: Option<Error>,
     /// Laps are numbered as they end on the host.
     pub ended: u64,
-    pending: VecDeque<Pending>,
-    /// The context of the latest lap. The spare events are its, so that no other is kept alive.
-    context: Option<Arc<Context>>,
-    spare: Vec<EventPair>,
-}
-
-struct Pending {
-    number: u64,
-    stream: StreamId,
-    events: EventPair,
+    pending: InFlight<StreamId, u64>,
+    /// Only the context of the latest lap is held, with its handle.
+    hold: Option<(usize, Hold)>,
 }
 
 impl Laps {
@@ -36,14 +29,13 @@ impl Laps {
         self.finished.add(self.ended, time);
     }
 
-    pub fn add_pending(&mut self, stream: StreamId, events: EventPair) {
+    pub fn add_pending(&mut self, stream: StreamId, events: Lease) {
         self.ended += 1;
-        self.pending.push_back(Pending { number: self.ended, stream, events });
+        let pending = self.pending.on(stream);
+        pending.push_back((events, self.ended));
         // The oldest has a window of laps after it, so it would not count once they are done.
-        if self.pending.len() > self.finished.size.saturating_add(MOST_BEYOND_WINDOW)
-            && let Some(oldest) = self.pending.pop_front()
-        {
-            self.recycle(oldest.events);
+        if pending.len() > self.finished.size.saturating_add(MOST_BEYOND_WINDOW) {
+            pending.pop_front();
         }
     }
 
@@ -54,64 +46,44 @@ impl Laps {
 
     /// Whether any of the laps up to this number is still on the device.
     pub fn awaits_any_until(&self, number: u64) -> bool {
-        self.pending.front().is_some_and(|oldest| oldest.number <= number)
+        self.pending.oldest().any(|&(_, oldest)| oldest <= number)
     }
 
-    pub fn events_for(&mut self, target: &Target) -> Result<EventPair, Error> {
+    pub fn events_for(&mut self, target: &Target) -> Result<Lease, Error> {
         cuda::check()?;
-        let context = match &self.context {
-            Some(context) if context.raw() == target.id().context => context.clone(),
+        let pool = match &self.hold {
+            Some((context, hold)) if *context == target.id().context => hold.pool(),
             _ => {
-                self.spare.clear();
-                self.context.insert(target.adopt_context()?).clone()
+                self.hold.insert((target.id().context, Hold::of(target.adopt_context()?))).1.pool()
             }
         };
-        if self.spare.is_empty() {
+        // Spans keep the pool stocked, and reading now and then leaves it to them.
+        if self.ended.is_multiple_of(64) {
             self.harvest();
         }
-        Ok(self.spare.pop().map_or_else(|| EventPair::new(&context), Ok)?)
-    }
-
-    pub fn recycle(&mut self, events: EventPair) {
-        let own = events.start.context().raw();
-        if self.context.as_ref().is_some_and(|context| context.raw() == own) {
-            self.spare.push(events);
-        }
+        let spare = pool.take().or_else(|| {
+            self.harvest();
+            pool.take()
+        });
+        Ok(spare
+            .map_or_else(|| pool.create(), |(events, _)| Ok(Some(events)))?
+            .expect("the pool is held"))
     }
 
     /// Reads the laps that the device has finished. It does not wait.
     pub fn harvest(&mut self) {
-        if self.pending.is_empty() {
+        if self.pending.oldest().next().is_none() {
             return;
         }
-        if let Err(error) = cuda::check() {
-            (0..self.pending.len()).for_each(|_| self.lose(error.clone()));
-            return self.pending.clear();
+        let mut pending = std::mem::take(&mut self.pending);
+        match cuda::check().and_then(|()| Ok(Relaxed::new()?)) {
+            Ok(relaxed) => pending.read(&relaxed, |number, elapsed, _| match elapsed {
+                Ok(Ok(ns)) => self.finished.add(number, Duration::from_nanos(ns)),
+                Ok(Err(negative)) => self.lose(Error::new(ErrorKind::Driver, negative.to_string())),
+                Err(error) => self.lose(error.into()),
+            }),
+            Err(error) => pending.drain().for_each(|_| self.lose(error.clone())),
         }
-        let relaxed = Relaxed::new().map_err(Error::from);
-        // A stream finishes in order, so one unfinished lap answers for all after it.
-        let mut busy: Vec<StreamId> = Vec::new();
-        let mut at = 0;
-        while let Some(lap) = self.pending.get(at) {
-            let reading = match &relaxed {
-                Ok(_) if busy.contains(&lap.stream) => None,
-                Ok(relaxed) => cuda::elapsed(&lap.events, relaxed).transpose(),
-                Err(error) => Some(Err(error.clone())),
-            };
-            if let Some(reading) = reading
-                && let Some(lap) = self.pending.remove(at)
-            {
-                match reading {
-                    Ok(time) => self.finished.add(lap.number, time),
-                    Err(error) => self.lose(error),
-                }
-                self.recycle(lap.events);
-                continue;
-            }
-            if !busy.contains(&self.pending[at].stream) {
-                busy.push(self.pending[at].stream);
-            }
-            at += 1;
-        }
+        self.pending = pending;
     }
 }

@@ -61,14 +61,6 @@ impl Lottery {
         self.left == 0 || now_ns > self.began_ns + LONGEST_BLOCK_NS
     }
 
-    /// Whether the next call is not the block's drawn one, and has no second chance.
-    #[inline]
-    pub(super) fn is_blank(&self, now_ns: u64) -> bool {
-        self.left != self.drawn_at
-            && !self.has_ended(now_ns)
-            && now_ns.saturating_sub(self.last_call_ns) <= self.pause_ns
-    }
-
     /// Counts a call, which takes a place in the block unless a caller has kept it out.
     #[inline(always)]
     pub(super) fn draw(&mut self, is_kept_out: bool, random: &mut Random, now_ns: u64) -> Ticket {

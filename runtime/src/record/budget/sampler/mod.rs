@@ -34,7 +34,7 @@ impl Sampler {
 
     /// Gives the weight of a call that is to be timed. `nest` is its caller's, and becomes its own.
     /// `terms` is asked once in a block.
-    #[inline]
+    #[inline(always)]
     pub fn offer<A: DerefMut<Target = Allowance>>(
         &mut self,
         (site, row): (usize, u32),
@@ -56,20 +56,6 @@ impl Sampler {
         let weight = ticket.is_drawn.then(|| self.weigh(row, 1.0 / ticket.chance, shared(), nest));
         nest.enter(ticket, now_ns);
         weight
-    }
-
-    /// Does as [`offer`](Self::offer) would, if the call is sure to be left out. If it gives `false`,
-    /// the call is still to be offered.
-    #[inline(always)]
-    pub fn passes_over(&mut self, lottery: &mut Lottery, nest: &mut Nest, now_ns: u64) -> bool {
-        let is_kept_out = nest.keeps_out_at(now_ns) && !lottery.is_new();
-        let is_left_out = is_kept_out || lottery.is_blank(now_ns);
-        if is_left_out {
-            let ticket = lottery.draw(is_kept_out, &mut self.random, now_ns);
-            self.chances += f64::from(ticket.chance);
-            nest.enter(ticket, now_ns);
-        }
-        is_left_out
     }
 
     /// The weight of a call that is timed whatever the budget. `own` is that of its site's `every`.

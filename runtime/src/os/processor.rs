@@ -1,0 +1,27 @@
+//! A thread's processor clock, which stands still while the thread sleeps. Any thread can read it.
+
+/// The number of this thread's clock. It is 0 where the system has none.
+pub(crate) fn own_clock() -> i32 {
+    #[cfg_attr(not(target_os = "linux"), expect(unused_mut, reason = "there is no clock"))]
+    let mut clock: i32 = 0;
+    #[cfg(target_os = "linux")]
+    // SAFETY: the thread is this one, and the pointer is to a clock's number.
+    unsafe {
+        libc::pthread_getcpuclockid(libc::pthread_self(), &raw mut clock)
+    };
+    clock
+}
+
+/// The nanoseconds for which the clock's thread has run, unless it has ended.
+#[cfg(target_os = "linux")]
+pub(crate) fn time_on(clock: i32) -> Option<u64> {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the system checks the number, and the pointer is to a time.
+    let is_read = clock != 0 && unsafe { libc::clock_gettime(clock, &raw mut time) } == 0;
+    is_read.then_some(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn time_on(_: i32) -> Option<u64> {
+    None
+}

@@ -1,0 +1,56 @@
+//! A thread's journal: a ring of records that only it writes and only the reader reads, with no lock.
+//!
+//! A journal outlives its thread, and a later thread takes it over. So an ending thread has nothing to
+//! wait for, and there are no more journals than threads at once.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use rtrb::{Consumer, Producer, RingBuffer};
+
+use crate::{
+    driver::Lease,
+    stats::Record,
+    stream::Stream,
+    sync::{LOCK_LIMIT, Mutex, lock, lock_within},
+};
+
+/// What a thread that is bound by launching writes in about 5 ms.
+pub(super) const CAPACITY: usize = 4_096;
+
+/// Each journal, with the reading end of its ring until the reader has taken that.
+pub(super) static JOURNALS: Mutex<Vec<(&'static Journal, Option<Consumer<Entry>>)>> =
+    Mutex::new(Vec::new());
+
+pub(super) struct Entry {
+    /// It is 0 for a record whose time does not matter.
+    pub at_ns: u64,
+    pub record: Record,
+    /// With an exit, the call's two events.
+    pub events: Option<Lease>,
+}
+
+/// What other threads may know of a journal's thread.
+#[derive(Default)]
+#[repr(align(128))]
+pub(super) struct Journal {
+    /// When the launch or the wait that it is in began, or 0. Its record comes only as it returns.
+    pub in_call_since_ns: AtomicU64,
+    /// Whether it is in a driver call that the fence counts.
+    pub is_past_fence: AtomicBool,
+    /// The node of its innermost span, for a trace that starts during that.
+    pub innermost: AtomicU32,
+    pub processor_clock: AtomicU32,
+    /// It is here so that a shutdown on any thread can take it away.
+    pub default_stream: Mutex<Option<Stream>>,
+}
+
+pub(super) fn open() -> (&'static Journal, Producer<Entry>) {
+    let ((writing, reading), journal) = (RingBuffer::new(CAPACITY), &*Box::leak(Box::default()));
+    lock(&JOURNALS).push((journal, Some(reading)));
+    (journal, writing)
+}
+
+/// In the order in which the reader numbers them.
+pub(super) fn all() -> Vec<&'static Journal> {
+    lock_within(&JOURNALS, LOCK_LIMIT).iter().flat_map(|all| all.iter().map(|it| it.0)).collect()
+}

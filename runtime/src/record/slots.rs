@@ -1,0 +1,307 @@
+//! What any thread may need of an open call: to close it, to see whether it is still open, to count it
+//! in a report, or to take its events away at a shutdown. Only the last needs a lock.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
+
+use crate::{
+    driver::{Lease, StreamId},
+    report::{StreamChoice, Untimed},
+    source::contexts::TrackedContext,
+    stats::{CallId, CallPath, OpenCall, Watch},
+    stream::StreamOwner,
+    sync::{LOCK_LIMIT, Mutex, lock, lock_within},
+};
+
+/// Leaked guards must not grow a thread's slots for ever.
+const MAX_OPEN: usize = 32_768;
+/// Slots are made this many at once. A thread that has closed others' calls keeps no more than the second.
+const BATCH: usize = 16;
+const MOST_KEPT: usize = 256;
+
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry { batches: Vec::new(), unused: Vec::new() });
+
+struct Registry {
+    batches: Vec<&'static [Slot]>,
+    unused: Vec<&'static Slot>,
+}
+
+/// How far a guard can be trusted to end where it began.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// The attribute's guard, which the body cannot name, leak or reorder.
+    Function,
+    /// A guard in the program's hands.
+    Free,
+    /// A future's guard. It starts a stack of its own, which is the thread's during a poll.
+    Task,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum State {
+    /// Not counted. It only passes its path and its stream on to the calls inside.
+    Filtered,
+    LeftOut(Untimed),
+    /// The flag says that the slot has a [`Running`].
+    Measured(bool),
+}
+
+/// What the exit and a report need to know of a call.
+#[derive(Clone, Copy)]
+pub(super) struct Facts {
+    pub path: CallPath,
+    pub choice: Option<StreamChoice>,
+    pub state: State,
+    pub is_function: bool,
+    pub began_in_panic: bool,
+}
+
+/// A call that is measured on a device.
+pub(super) struct Running {
+    pub context: &'static TrackedContext,
+    pub stream: Result<StreamId, Untimed>,
+    pub loan: Loan,
+    /// Dropping the last share of a stream calls the driver.
+    pub _owner: Option<StreamOwner>,
+    /// The start has been recorded.
+    pub events: Option<Lease>,
+    pub watch: Option<Watch>,
+    /// The call directly around it.
+    pub parent: CallRef,
+    /// If its cost is being measured, that of its entry and of the record in that.
+    pub cost_ns: Option<(u64, u64)>,
+    /// Under a budget, its place among the thread's known paths and the sampler's sum of chances.
+    pub lottery: Option<(usize, f64)>,
+}
+
+/// Whose borrow keeps a call's stream alive.
+#[derive(Clone, Copy)]
+pub(super) enum Loan {
+    /// There is none: a share of the stream does, or its context, or the promise made to `from_raw`.
+    None,
+    /// This call's guard has borrowed it.
+    Own,
+    /// An enclosing call's guard has, and lends it only while it is running on the same thread.
+    From(CallRef),
+    /// It is a raw stream in a `Parent`'s scope, and is trusted only while that parent is open.
+    WhileOpen(CallRef),
+}
+
+impl Loan {
+    #[inline]
+    pub fn is_alive(self, on_thread: u32) -> bool {
+        match self {
+            Self::None | Self::Own => true,
+            Self::From(lender) => {
+                lender.slot.lent_to.load(Acquire) == on_thread && lender.is_open()
+            }
+            Self::WhileOpen(parent) => parent.is_open(),
+        }
+    }
+}
+
+/// It holds one call after another, and is never freed.
+pub(super) struct Slot {
+    /// Its count of uses is odd while a call is open. The other fields are written before it is.
+    id: AtomicU64,
+    place: AtomicU64,
+    details: AtomicU64,
+    parent: AtomicU64,
+    pub entered_ns: AtomicU64,
+    pub thread: AtomicU32,
+    /// The thread whose calls may use the stream that this call has borrowed, or 0.
+    pub lent_to: AtomicU32,
+    /// Held while the call's events are recorded, so that a shutdown waits for that.
+    pub running: Mutex<Option<Running>>,
+}
+
+/// An open call, which any thread may close once.
+#[derive(Clone, Copy)]
+pub(crate) struct CallHandle(pub(super) &'static Slot);
+
+impl CallHandle {
+    /// A number that no other call has. Ask before the call is closed.
+    #[inline]
+    pub fn id(self) -> CallId {
+        CallId(self.0.id.load(Relaxed))
+    }
+}
+
+/// A call that may have ended.
+#[derive(Clone, Copy)]
+pub(super) struct CallRef {
+    pub slot: &'static Slot,
+    pub id: CallId,
+}
+
+impl CallRef {
+    /// What encloses an outermost call. It is always open.
+    pub fn none() -> Self {
+        static NONE: Slot = Slot::new(0);
+        Self { slot: &NONE, id: CallId::NONE }
+    }
+
+    #[inline]
+    pub fn is_open(self) -> bool {
+        self.slot.id.load(Acquire) == self.id.0
+    }
+}
+
+const CHOICES: [Option<StreamChoice>; 6] = {
+    use StreamChoice::*;
+    [None, Some(Explicit), Some(Argument), Some(Inherited), Some(Default), Some(Guessed)]
+};
+
+impl Slot {
+    const fn new(index: u64) -> Self {
+        let [place, details, parent, entered_ns] = [const { AtomicU64::new(0) }; 4];
+        let [thread, lent_to] = [const { AtomicU32::new(0) }; 2];
+        Self {
+            id: AtomicU64::new(index),
+            place,
+            details,
+            parent,
+            entered_ns,
+            thread,
+            lent_to,
+            running: Mutex::new(None),
+        }
+    }
+
+    #[inline(always)]
+    pub fn open(
+        &'static self,
+        facts: Facts,
+        parent: CallId,
+        thread: u32,
+        entered_ns: u64,
+    ) -> CallRef {
+        self.set(facts);
+        self.parent.store(parent.0, Release);
+        self.thread.store(thread, Release);
+        self.entered_ns.store(entered_ns, Release);
+        CallRef { slot: self, id: self.count_use() }
+    }
+
+    #[inline(always)]
+    fn count_use(&self) -> CallId {
+        let id = self.id.load(Relaxed).wrapping_add(CallId::SLOTS);
+        self.id.store(id, Release);
+        CallId(id)
+    }
+
+    #[inline(always)]
+    pub fn set(&self, Facts { path, choice, state, is_function, began_in_panic }: Facts) {
+        let state = match state {
+            State::Filtered => 0,
+            State::Measured(is_running) => 1 + u8::from(is_running),
+            State::LeftOut(why) => 3 + why as u8,
+        };
+        let ([low, high], choice) =
+            (path.resets.to_le_bytes(), choice.map_or(0, |it| it as u8 + 1));
+        let details = [
+            low,
+            high,
+            path.repeats_node.into(),
+            choice,
+            state,
+            is_function.into(),
+            began_in_panic.into(),
+            0,
+        ];
+        self.place.store(u64::from(path.measurement) << 32 | u64::from(path.node), Release);
+        self.details.store(u64::from_le_bytes(details), Release);
+    }
+
+    #[inline(always)]
+    pub fn facts(&self) -> Facts {
+        let place = self.place.load(Acquire);
+        let [low, high, repeats, choice, state, is_function, panic, _] =
+            self.details.load(Acquire).to_le_bytes();
+        let (node, measurement, resets) =
+            (place as u32, (place >> 32) as u32, u16::from_le_bytes([low, high]));
+        let state = match state {
+            0 => State::Filtered,
+            1 | 2 => State::Measured(state == 2),
+            _ => State::LeftOut(Untimed::ALL[usize::from(state - 3)]),
+        };
+        let path = CallPath { node, measurement, resets, repeats_node: repeats != 0 };
+        Facts {
+            path,
+            choice: CHOICES[usize::from(choice)],
+            state,
+            is_function: is_function != 0,
+            began_in_panic: panic != 0,
+        }
+    }
+
+    fn open_call(&self) -> Option<OpenCall> {
+        let id = Some(self.id.load(Acquire)).filter(|id| id / CallId::SLOTS % 2 == 1)?;
+        let Facts { path, choice, state, .. } = self.facts();
+        let (parent, thread) = (CallId(self.parent.load(Acquire)), self.thread.load(Acquire));
+        let (path, entered_ns) =
+            ((state != State::Filtered).then_some(path), self.entered_ns.load(Acquire));
+        (self.id.load(Acquire) == id).then_some(OpenCall {
+            call: CallId(id),
+            parent,
+            path,
+            choice,
+            thread,
+            entered_ns,
+        })
+    }
+}
+
+/// One thread's slots that hold no call.
+#[derive(Default)]
+pub(super) struct FreeSlots {
+    free: Vec<&'static Slot>,
+    made: usize,
+}
+
+impl FreeSlots {
+    #[inline(always)]
+    pub fn take(&mut self) -> Option<&'static Slot> {
+        self.free.pop().or_else(|| self.find_more())
+    }
+
+    #[cold]
+    fn find_more(&mut self) -> Option<&'static Slot> {
+        let Registry { batches, unused } = &mut *lock(&REGISTRY);
+        self.free.extend(unused.drain(unused.len().saturating_sub(BATCH)..));
+        let first = (batches.len() * BATCH + 1) as u64;
+        if self.free.is_empty() && self.made < MAX_OPEN && first + (BATCH as u64) < CallId::SLOTS {
+            let batch: &[Slot] = Vec::from_iter((first..).take(BATCH).map(Slot::new)).leak();
+            batches.push(batch);
+            self.free.extend(batch.iter().rev());
+            self.made += BATCH;
+        }
+        self.free.pop()
+    }
+
+    /// Its call's last record must be in the journal, or a report could miss the call.
+    #[inline(always)]
+    pub fn close(&mut self, slot: &'static Slot) {
+        slot.count_use();
+        self.free.push(slot);
+        if self.free.len() > MOST_KEPT {
+            self.share();
+        }
+    }
+
+    #[cold]
+    fn share(&mut self) {
+        lock(&REGISTRY).unused.extend(self.free.drain(..MOST_KEPT / 2));
+    }
+}
+
+pub(super) fn all() -> impl Iterator<Item = &'static Slot> {
+    lock_within(&REGISTRY, LOCK_LIMIT / 10)
+        .map(|it| it.batches.clone())
+        .unwrap_or_default()
+        .into_iter()
+        .flatten()
+}
+
+pub(super) fn open_calls() -> Vec<OpenCall> {
+    all().filter_map(Slot::open_call).collect()
+}

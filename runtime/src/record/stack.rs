@@ -1,0 +1,234 @@
+//! The open calls of one thread or task, with what each passes on to the calls inside it.
+
+use std::sync::{Arc, Weak};
+
+use super::{
+    budget::sampler::Nest,
+    slots::{CallRef, Loan},
+};
+use crate::{
+    driver::StreamId,
+    report::{StreamChoice, Untimed},
+    source::contexts::TrackedContext,
+    stats::{CallId, CallPath, NodeId, Owner, ROOT},
+    stream::{StreamObject, StreamOwner},
+};
+
+/// Where a call's work goes: the outcome of the choice of stream.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    pub choice: Option<StreamChoice>,
+    pub context: Option<&'static TrackedContext>,
+    /// The stream to time on, or why there is none.
+    pub stream: Result<StreamId, Untimed>,
+    pub loan: Loan,
+    /// The call's values are not on a GPU, so the calls inside it make no guess either.
+    pub stays_on_host: bool,
+}
+
+impl Target {
+    pub const NO_DEVICE: Self = Self {
+        choice: None,
+        context: None,
+        stream: Err(Untimed::NoDevice),
+        loan: Loan::None,
+        stays_on_host: false,
+    };
+
+    /// Whether the program chose the stream, for this call or for one around it.
+    #[inline]
+    pub fn is_named(&self) -> bool {
+        self.choice.is_some_and(|choice| choice != StreamChoice::Guessed)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Frame {
+    pub call: CallRef,
+    /// The nearest measured call, which may be this one.
+    pub measured: CallId,
+    /// For a call that is filtered out, its parent's.
+    pub path: CallPath,
+    /// The node that its launches belong to. A filtered or warm-up call leaves them to its caller.
+    pub owner: NodeId,
+    pub target: Target,
+    /// The binding's stream. A share of it would be out of a shutdown's reach, so only a call with events
+    /// has one, in its slot.
+    pub stream: Option<Weak<dyn StreamObject>>,
+    /// Warm-up or sampling, its own or an enclosing call's. It holds for the calls inside too.
+    pub skip: Option<Untimed>,
+    pub own_skip: Option<Untimed>,
+    pub nest: Nest,
+    /// The device and the depth of the nearest call whose memory this thread watches.
+    pub watch: (u32, u32),
+    /// It is the copy of a parent that has returned.
+    pub has_returned: bool,
+    pub has_callees: bool,
+}
+
+impl Default for Frame {
+    fn default() -> Self {
+        let (call, target, nest) = (CallRef::none(), Target::NO_DEVICE, Nest::NONE);
+        let (measured, path, stream, skip, own_skip, watch, has_returned, has_callees) =
+            Default::default();
+        Self {
+            call,
+            measured,
+            path,
+            owner: ROOT,
+            target,
+            stream,
+            skip,
+            own_skip,
+            nest,
+            watch,
+            has_returned,
+            has_callees,
+        }
+    }
+}
+
+impl Frame {
+    /// Takes over what a call passes on to those inside it, but for its stream.
+    #[inline(always)]
+    pub fn begin_inside(&mut self, outer: &Self) {
+        (self.measured, self.path, self.owner, self.watch) =
+            (outer.measured, outer.path, outer.owner, outer.watch);
+        (self.skip, self.own_skip, self.nest) = (outer.skip, None, outer.nest);
+        (self.has_returned, self.has_callees) = (outer.has_returned, false);
+    }
+
+    /// The frame's last call likely had the same stream, which saves counting a reference.
+    #[inline(always)]
+    pub fn remember(&mut self, owner: Option<&StreamOwner>) {
+        if address(&self.stream) != owner.map(|owner| Arc::as_ptr(&owner.object).cast()) {
+            self.stream = owner.map(|owner| Arc::downgrade(&owner.object));
+        }
+    }
+
+    #[inline(always)]
+    pub fn remember_weak(&mut self, stream: &Option<Weak<dyn StreamObject>>) {
+        if address(&self.stream) != address(stream) {
+            self.stream.clone_from(stream);
+        }
+    }
+
+    pub fn copy_from(&mut self, other: &Self) {
+        self.begin_inside(other);
+        self.remember_weak(&other.stream);
+        (self.call, self.target, self.own_skip) = (other.call, other.target, other.own_skip);
+    }
+
+    pub fn owner(&self) -> Owner {
+        Owner { node: self.owner, measurement: self.path.measurement }
+    }
+}
+
+#[inline(always)]
+fn address(stream: &Option<Weak<dyn StreamObject>>) -> Option<*const ()> {
+    stream.as_ref().map(|stream| stream.as_ptr().cast())
+}
+
+/// The measured calls around a scope, the innermost first. The first that is still open is the caller
+/// of the calls in the scope.
+pub(super) type Callers = [CallRef; 4];
+
+/// A call that ends on another thread or task stays in its stack, and is dropped once it is on top.
+pub(super) struct Stack {
+    /// The first is the root, a task's own call, or the copy of a scope's parent. Those above `top` are spare.
+    frames: Vec<Frame>,
+    top: usize,
+    pub callers: Option<Callers>,
+}
+
+impl Default for Stack {
+    fn default() -> Self {
+        Self { frames: vec![Frame::default(); 2], top: 0, callers: None }
+    }
+}
+
+impl Stack {
+    #[inline(always)]
+    pub fn innermost(&mut self) -> &mut Frame {
+        while self.top > 0 && !self.frames[self.top].call.is_open() {
+            self.top -= 1;
+        }
+        &mut self.frames[self.top]
+    }
+
+    /// The open frames, the innermost last.
+    pub fn frames(&self) -> &[Frame] {
+        &self.frames[..=self.top]
+    }
+
+    /// Gives the innermost frame, and one to fill in and [`push`](Self::push).
+    #[inline(always)]
+    pub fn prepare(&mut self) -> (&mut Frame, &mut Frame) {
+        self.innermost();
+        if self.top + 2 > self.frames.len() {
+            self.make_room();
+        }
+        if self.top == 0 && self.callers.is_some() {
+            self.find_caller();
+        }
+        let [outer, frame] = &mut self.frames[self.top..self.top + 2] else { unreachable!() };
+        (outer, frame)
+    }
+
+    #[cold]
+    fn make_room(&mut self) {
+        let first = self.frames[0].call.id;
+        self.frames.retain(|frame| frame.call.id == first || frame.call.is_open());
+        self.top = self.frames.len() - 1;
+        self.frames.resize_with(2 * self.frames.len(), Frame::default);
+    }
+
+    fn find_caller(&mut self) {
+        let (parent, callers) = (&mut self.frames[0], self.callers.iter().flatten());
+        parent.measured =
+            callers.copied().find(|call| call.is_open()).map_or(CallId::NONE, |call| call.id);
+        if !parent.call.is_open() {
+            (parent.has_returned, parent.watch) = (true, (0, 0));
+        }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self) -> &mut Frame {
+        self.top += 1;
+        &mut self.frames[self.top]
+    }
+
+    /// Takes a call off, if it is on top.
+    #[inline(always)]
+    pub fn pop(&mut self, call: CallId) -> bool {
+        let is_on_top = self.top > 0 && self.frames[self.top].call.id == call;
+        self.top -= usize::from(is_on_top);
+        is_on_top
+    }
+
+    /// Takes a function's call off, with any whose guards have outlived it.
+    #[cold]
+    pub fn pop_through(&mut self, call: CallId) {
+        self.top = self
+            .frames()
+            .iter()
+            .rposition(|it| it.call.id == call)
+            .map_or(self.top, |at| at.saturating_sub(1));
+    }
+
+    /// If a call lies directly under the innermost, takes it out. Gives the frame that is then under the
+    /// innermost, the innermost, and the call's own.
+    pub fn pull_out(&mut self, call: CallId) -> Option<&mut [Frame; 3]> {
+        self.innermost();
+        let at = self.top.checked_sub(2).filter(|at| self.frames[at + 1].call.id == call)?;
+        self.frames.swap(at + 1, at + 2);
+        self.top -= 1;
+        self.frames[at..].first_chunk_mut()
+    }
+
+    /// Makes it a stack that holds only a copy of this frame.
+    pub fn restart(&mut self, first: &Frame, callers: Option<Callers>) {
+        self.frames[0].copy_from(first);
+        (self.top, self.callers) = (0, callers);
+    }
+}

@@ -1,0 +1,170 @@
+//! Starts the kernels mode, and turns CUPTI's records on and off.
+//!
+//! Subscribing while other threads use graphs can crash, so it happens once, at the first annotated call.
+//! Records are switched behind a fence, which holds new launches back until none is under way.
+
+use std::{
+    sync::atomic::Ordering::{Relaxed, SeqCst},
+    time::Duration,
+};
+
+use super::{
+    journal,
+    listener::{Attribution, IS_FENCE_UP},
+    reading::{self, HOUSEKEEPER, SHORT_LIMIT},
+    switch,
+    thread::Inside,
+    timing::STREAM_CHANGES,
+};
+use crate::{
+    config::{Kernels, config},
+    driver::cupti::{self, Session},
+    os::console,
+    source::{
+        clock,
+        records::{self, SESSION},
+    },
+    stats::{Record, Urgency},
+    sync::{LOCK_LIMIT, Mutex, lock_within, poll},
+};
+
+/// A thread can be stuck in a launch. After this long the others are let go, for a while.
+const LONGEST_FENCE: Duration = Duration::from_millis(2);
+const BETWEEN_FENCES: Duration = Duration::from_millis(8);
+/// How long `set_kernels` keeps trying.
+const LONGEST_SWITCH: Duration = Duration::from_secs(2);
+
+/// Held during a switch.
+static WISH: Mutex<Wish> = Mutex::new(Wish { is_on: false, until_ns: 0, next_period_ns: u64::MAX });
+
+/// Records are wanted while `is_on`, and in any case until a time.
+struct Wish {
+    is_on: bool,
+    until_ns: u64,
+    next_period_ns: u64,
+}
+
+/// Subscribes to CUPTI, and starts tracing if the setting says so.
+pub(crate) fn start(inside: &Inside) {
+    let started = SESSION.get_or_init(|| Session::start::<Attribution>(config().cupti.as_deref()));
+    let (Ok(session), Some(mut wish)) = (started, lock_within(&WISH, LOCK_LIMIT)) else { return };
+    match config().kernels {
+        Kernels::On => wish.is_on = true,
+        Kernels::Periodic { .. } if session.can_stop() => wish.next_period_ns = 0,
+        Kernels::Periodic { .. } => console::warn(&format!(
+            "GPU_TIMED_KERNELS has a period, and stays on standby: {}",
+            cannot_stop(session)
+        )),
+        Kernels::Off | Kernels::Standby => {}
+    }
+    drop(wish);
+    follow_wish(LONGEST_SWITCH, inside);
+}
+
+fn cannot_stop(session: &Session) -> String {
+    format!(
+        "this CUPTI (version {}) cannot stop tracing safely, as 12.9, 13.0 Update 1 and later can",
+        session.version
+    )
+}
+
+/// Why no kernels can be traced, if the mode was asked for.
+pub(crate) fn why_unavailable() -> Option<&'static str> {
+    SESSION.get()?.as_ref().err().map(String::as_str).or(REFUSAL.get().map(String::as_str))
+}
+
+static REFUSAL: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+
+/// Starts or stops tracing, and says whether it is now as asked.
+pub(crate) fn set(is_on: bool, inside: &Inside) -> bool {
+    if let Some(session) = records::session()
+        && (is_on || session.can_stop())
+        && let Some(mut wish) = lock_within(&WISH, LOCK_LIMIT)
+    {
+        (wish.is_on, wish.until_ns) = (is_on, 0);
+        drop(wish);
+        follow_wish(LONGEST_SWITCH, inside);
+    }
+    records::are_on() == is_on
+}
+
+/// Has records on from now until `time` from now, which takes the place of the last such request. The
+/// error says why they are not on.
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+pub(crate) fn trace_for(time: Duration, inside: &Inside) -> Result<(), String> {
+    let unasked = "it was not started with GPU_TIMED_KERNELS=standby";
+    let session = records::session().ok_or(why_unavailable().unwrap_or(unasked))?;
+    if !session.can_stop() && !records::are_on() {
+        return Err(cannot_stop(session));
+    }
+    let until_ns = clock::now().saturating_add(time.as_nanos() as u64);
+    lock_within(&WISH, LOCK_LIMIT).into_iter().for_each(|mut wish| wish.until_ns = until_ns);
+    follow_wish(LONGEST_SWITCH, inside);
+    let stuck = "a thread stayed inside a launch for too long";
+    let why_not = || cupti::failure().or(why_unavailable()).unwrap_or(stuck).to_owned();
+    (time.is_zero() || records::are_on()).then_some(()).ok_or_else(why_not)
+}
+
+/// Switches records if they are not as wanted, trying for up to `limit`. Gives when to look again.
+pub(super) fn follow_wish(limit: Duration, inside: &Inside) -> Option<u64> {
+    let session =
+        records::session().filter(|_| cupti::failure().is_none() && REFUSAL.get().is_none())?;
+    let mut next_ns = None;
+    poll(limit, || {
+        let (mut wish, now_ns) = (lock_within(&WISH, limit)?, clock::now());
+        if let Kernels::Periodic { length, period } = config().kernels
+            && now_ns >= wish.next_period_ns
+        {
+            wish.until_ns = wish.until_ns.max(now_ns.saturating_add(length.as_nanos() as u64));
+            wish.next_period_ns = now_ns.saturating_add(period.as_nanos() as u64);
+        }
+        let is_wanted = wish.is_on || now_ns < wish.until_ns;
+        next_ns = Some(if now_ns < wish.until_ns { wish.until_ns } else { wish.next_period_ns });
+        if is_wanted == records::are_on()
+            || switch::is_exiting()
+            || switch_behind_fence(session, is_wanted, inside)
+        {
+            return Some(());
+        }
+        next_ns = Some(now_ns + BETWEEN_FENCES.as_nanos() as u64);
+        drop(wish);
+        (!limit.is_zero()).then(|| std::thread::sleep(BETWEEN_FENCES)).and(None)
+    });
+    next_ns
+}
+
+/// Gives `false` if some thread stayed in a launch.
+fn switch_behind_fence(session: &Session, is_on: bool, inside: &Inside) -> bool {
+    // The reader compares the clocks, and this thread's journal gets room, before anyone is held.
+    reading::up_to_date(Urgency::Routine, SHORT_LIMIT);
+    let Some(mut local) = inside.local() else { return false };
+    IS_FENCE_UP.store(true, SeqCst);
+    let journals = journal::all();
+    let is_clear =
+        || journals.iter().all(|journal| !journal.is_past_fence.load(SeqCst)).then_some(());
+    let switched = poll(LONGEST_FENCE, is_clear).map(|()| session.switch(is_on));
+    let now_ns = clock::now();
+    if let Some(Ok(())) = switched {
+        local.writer.write(now_ns, Record::Tracing(is_on));
+        // Streams that were destroyed meanwhile were not announced.
+        STREAM_CHANGES.fetch_add(1, Relaxed);
+        records::note_switch();
+    }
+    IS_FENCE_UP.store(false, SeqCst);
+    match switched {
+        Some(Err(error)) => {
+            _ = REFUSAL.set(format!("CUPTI ({}) did not switch: {error}", session.file.display()))
+        }
+        Some(Ok(())) if is_on => {
+            for (index, journal) in journals.iter().enumerate() {
+                local.writer.write(
+                    now_ns,
+                    Record::FoundIn { journal: index, node: journal.innermost.load(Relaxed) },
+                );
+            }
+            HOUSEKEEPER.wake();
+        }
+        _ => {}
+    }
+    switched.is_some()
+}
