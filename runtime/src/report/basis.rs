@@ -4,7 +4,7 @@
 //! [`Basis::estimate`] and [`Basis::estimate_path`] give the totals, and [`Basis::all_calls`] the mean
 //! and the percentiles. [`Basis::times`] gives the plain readings.
 
-use super::sums::{Sum, total};
+use super::arithmetic::{Sum, total};
 use super::{Estimated, EstimatedSums, Function, Histogram, LeftOut, Times, TreeNode, Untimed};
 
 /// A kind of time. A report is about the first of these that it has.
@@ -119,6 +119,17 @@ impl Basis {
             return Some(Estimate { total_ns: node.kernel_ns?, self_ns, error: None });
         }
         Some(self.readings(node)?.shown(node.sampled_out))
+    }
+}
+
+impl Estimate {
+    /// An error that is not known is taken to be as large as the total.
+    pub fn error_ns(self) -> u64 {
+        match self.error {
+            None => 0,
+            Some(Error::Share(share)) => (self.total_ns as f64 * share) as u64,
+            Some(Error::Unknown) => self.total_ns,
+        }
     }
 }
 

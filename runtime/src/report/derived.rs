@@ -1,5 +1,6 @@
 //! The figures that follow from a row's sums.
 
+use super::accounts::{DeviceMemory, FailedAllocation, MemoryLevel};
 use super::{
     Estimated, EstimatedSums, Function, Histogram, Kernel, Launched, Memory, Times, Untimed, Work,
 };
@@ -11,6 +12,15 @@ pub(crate) struct Site<'a> {
     pub file: &'a str,
     pub line: u32,
     pub in_impl: Option<&'a str>,
+}
+
+impl Site<'_> {
+    /// A row of this site with no label, device or calls.
+    pub fn blank_row(self) -> Function {
+        let [name, file] = [self.name, self.file].map(str::to_owned);
+        let (line, in_impl) = (self.line, self.in_impl.map(str::to_owned));
+        Function { name, file, line, in_impl, ..Function::default() }
+    }
 }
 
 impl Function {
@@ -44,12 +54,17 @@ impl Function {
         for work in [&mut self.flops, &mut self.bytes] {
             work.take_if(|work| !work.amount.is_finite());
         }
-        let work_ns = self.launched.map(|it| it.kernel_ns.saturating_add(it.transfer_ns()));
         let rate = |launched: Option<f64>, timed: Option<Work>| {
-            launched.zip(work_ns).map(|(amount, ns)| Work { amount, ns }).or(timed)?.per_second()
+            self.over_kernel_time(launched).or(timed)?.per_second()
         };
-        self.flops_per_s = rate(self.launched_flops, self.flops);
-        self.bytes_per_s = rate(self.launched_bytes, self.bytes);
+        (self.flops_per_s, self.bytes_per_s) =
+            (rate(self.launched_flops, self.flops), rate(self.launched_bytes, self.bytes));
+    }
+
+    /// Copies and fills count too, so that a function that only copies has a rate.
+    pub(crate) fn over_kernel_time(&self, amount: Option<f64>) -> Option<Work> {
+        let ns = self.launched.map(|it| it.kernel_ns.saturating_add(it.transfer_ns()));
+        Some(Work { amount: amount?, ns: ns? })
     }
 
     /// The calls that are neither open nor waiting for the GPU. Unlike `calls`, it never falls.
@@ -121,6 +136,18 @@ impl Memory {
         self.source == "device"
     }
 }
+
+macro_rules! has_level {
+    ($($type:ty),*) => {$(
+        impl $type {
+            pub(crate) fn level(&self) -> MemoryLevel {
+                let &Self { in_use_bytes, reserved_bytes, device_bytes, graph_bytes, mapped_bytes, .. } = self;
+                MemoryLevel { in_use_bytes, reserved_bytes, device_bytes, graph_bytes, mapped_bytes }
+            }
+        }
+    )*};
+}
+has_level!(DeviceMemory, FailedAllocation);
 
 impl Launched {
     /// The kernels, copies and fills.

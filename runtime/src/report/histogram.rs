@@ -1,6 +1,6 @@
 //! A distribution of durations that merges exactly and gives percentiles within 1%.
 
-use super::{Histogram, sums::total};
+use super::{Histogram, arithmetic::total};
 
 /// Each doubling is split into 64 buckets, so a bucket's middle is within 0.8% of all of it.
 const SUB_BITS: u32 = 6;

@@ -20,6 +20,7 @@ pub use model::{
 // A build with neither spans nor the toolkit has the model alone.
 cfg_if! {
     if #[cfg(feature = "_output")] {
+        mod arithmetic;
         pub(crate) mod basis;
         pub(crate) mod derived;
         mod histogram;

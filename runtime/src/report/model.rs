@@ -334,6 +334,10 @@ pub(crate) struct Part {
     pub host_self_ns: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel_ns: Option<u64>,
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub gpu_error_ns: u64,
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub host_error_ns: u64,
 }
 
 /// The process that spent longest in a merged row, worked out for programs that read the JSON.

@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
+use super::arithmetic::Sum;
 use super::basis::Estimate;
-use super::{Basis, Function, Report, TreeNode};
+use super::{Basis, EstimatedSums, Function, Report, TreeNode};
 
 /// The paths that a root leads to, depth first, the longest child first. A node in a cycle or with
 /// an index out of range is left out, with all below it.
@@ -30,11 +31,11 @@ impl Path<'_> {
         self.weights[usize::from(basis == Basis::Host)]
     }
 
-    /// The time that its callees hold more than once, since they shared its stream.
-    pub fn overlap_ns(&self, basis: Basis) -> u64 {
-        let readings = basis.readings(self.node).filter(|_| basis == Basis::Stream);
+    /// A time that was measured in its timed calls on the stream, scaled up to all its calls.
+    fn on_stream(&self, clock: Basis, ns: Option<u64>) -> u64 {
+        let readings = clock.readings(self.node).filter(|_| clock == Basis::Stream);
         let scale = readings.map_or(0.0, |it| it.sums().total_ns as f64 / it.total_ns as f64);
-        (self.node.gpu_overlap_ns.unwrap_or(0) as f64 * scale) as u64
+        (ns.unwrap_or(0) as f64 * scale) as u64
     }
 
     pub fn estimate(&self, basis: Basis) -> Option<Estimate> {
@@ -90,7 +91,10 @@ impl<'a> Paths<'a> {
             let on_device = if node.kernel_ns.is_some() { Basis::Kernel } else { Basis::Stream };
             for (side, basis) in [on_device, Basis::Host].into_iter().enumerate() {
                 let own = path.estimate(basis).map_or(0, |estimate| estimate.total_ns);
-                let weight = weights[index][side].saturating_sub(path.overlap_ns(basis)).max(own);
+                // The callees hold the time in which they overlapped twice, and their own events.
+                let events_ns = basis.readings(node).map_or(0, |it| it.left_out.overhead_ns);
+                let excess_ns = path.on_stream(basis, node.gpu_overlap_ns).plus(&events_ns);
+                let weight = weights[index][side].minus(&excess_ns).max(own);
                 weights[index][side] = weight;
                 if let Some(parent) = node.parent {
                     weights[parent][side] = weights[parent][side].saturating_add(weight);
@@ -100,48 +104,46 @@ impl<'a> Paths<'a> {
         weights
     }
 
-    /// How much of the paths' GPU self times is the same stretch of time. A caller that waits for a
-    /// callee on another stream has that callee's time as self time of its own.
-    pub fn overlap_between_streams(&self, keep: impl Fn(&Function) -> bool) -> u64 {
-        // For each path, the sum and the longest of its callees' spans of time.
-        let mut callees: Vec<[u64; 2]> = vec![[0; 2]; self.0.len()];
-        let mut selves: u64 = 0;
-        let mut covered: u64 = 0;
-        for (index, path) in self.0.iter().enumerate().rev() {
-            let overlap_ns = path.overlap_ns(Basis::Stream);
-            let [sum, longest] = callees[index].map(|ns| ns.saturating_sub(overlap_ns));
-            let mut ns = sum;
-            if let Some(Estimate { total_ns, self_ns, .. }) =
-                path.estimate(Basis::Stream).filter(|_| keep(path.function))
-            {
-                selves = selves.saturating_add(self_ns.unwrap_or(0));
+    /// The time inside the paths of the rows that `keep` lets through, less start-up and overhead. A
+    /// stream's time counts once, however many calls share it. So does work on another stream that a
+    /// caller waits for, though it is self time of both.
+    pub fn covered_ns(&self, clock: Basis, keep: impl Fn(&Function) -> bool) -> u64 {
+        // For each path, and last for the roots' caller: the sum and the longest of its callees'
+        // times as they were read, and what is left out of those.
+        let mut callees: Vec<[u64; 3]> = vec![[0; 3]; self.0.len() + 1];
+        for (index, path @ &Path { node, .. }) in self.0.iter().enumerate().rev() {
+            let [mut ns, longest_ns, mut left_out_ns] = callees[index];
+            let overlap_ns = path.on_stream(clock, node.gpu_overlap_ns);
+            ns = ns.minus(&overlap_ns);
+            if let Some(own) = clock.readings(node).filter(|_| keep(path.function)) {
+                let EstimatedSums { total_ns, self_ns, .. } = own.sums();
                 // Callees on its own stream lie inside its time, unless some of its calls have none.
-                let node = path.node;
-                let is_whole = node.calls <= node.gpu_count.saturating_add(node.sampled_out);
-                let inside =
-                    self_ns.filter(|_| is_whole).map_or(0, |ns| total_ns.saturating_sub(ns));
-                ns = total_ns.max(sum.saturating_sub(inside)).max(longest);
+                let is_whole = node.calls <= own.count.plus(&node.sampled_out);
+                let inside_ns = if is_whole { total_ns.minus(&self_ns) } else { 0 };
+                ns = match clock {
+                    Basis::Host => ns.plus(&self_ns),
+                    _ => ns.minus(&inside_ns).max(longest_ns.minus(&overlap_ns)),
+                };
+                ns = ns.max(total_ns).minus(&path.on_stream(clock, node.gpu_shared_ns));
+                left_out_ns =
+                    left_out_ns.max(own.left_out.startup_ns.plus(&own.left_out.overhead_ns));
             }
-            match path.parent {
-                Some(parent) => {
-                    let [sum, longest] = callees[parent];
-                    callees[parent] = [sum.saturating_add(ns), longest.max(ns)];
-                }
-                None => covered = covered.saturating_add(ns),
-            }
+            let sums = &mut callees[path.parent.unwrap_or(self.0.len())];
+            *sums = [sums[0].plus(&ns), sums[1].max(ns), sums[2].plus(&left_out_ns)];
         }
-        selves.saturating_sub(covered)
+        let [ns, _, left_out_ns] = callees[self.0.len()];
+        ns.minus(&left_out_ns)
     }
 
     pub fn nest(&self) -> bool {
         self.0.iter().any(|path| path.wanted && path.parent.is_some())
     }
 
-    /// The indices, in order, of the `limit` longest wanted paths and of those that lead to them,
-    /// and how many more there would be with no limit.
+    /// The indices, in order, of the `limit` longest wanted paths, on the device or on the host, and of
+    /// those that lead to them, and how many more there would be with no limit.
     pub fn longest(&self, limit: usize) -> (Vec<usize>, usize) {
         let mut wanted = Vec::from_iter((0..self.0.len()).filter(|&index| self.0[index].wanted));
-        wanted.sort_by_key(|&index| Reverse(self.0[index].weights));
+        wanted.sort_by_key(|&index| Reverse(self.0[index].weights.iter().max()));
         let chosen = self.with_callers(&wanted[..limit.min(wanted.len())]);
         let left_out = self.with_callers(&wanted).len() - chosen.len();
         (chosen, left_out)

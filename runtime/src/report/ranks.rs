@@ -1,62 +1,81 @@
-//! The processes of a merged report that stand out in a function.
+//! The processes, devices and labels that stand out among their like.
 
 use std::cmp::Reverse;
 
 use super::model::{Member, Part, Straggler};
-use super::{Basis, Function, Gpu, Report, sums::total};
+use super::{Basis, Function, Gpu, Report, arithmetic::total};
 
 /// A process stands out from this ratio to the median, either way.
-pub(crate) const STANDS_OUT: f64 = 1.2;
+const STANDS_OUT: f64 = 1.2;
+
+/// A time and its error.
+pub(crate) type Uncertain = (u64, u64);
+
+/// The median of the times, and that of their errors.
+pub(crate) fn typical(figures: impl Iterator<Item = Uncertain> + Clone) -> Uncertain {
+    (median(figures.clone().map(|it| it.0)), median(figures.map(|it| it.1)))
+}
+
+/// Whether one is more than `ratio` times the other, and the difference is beyond both their errors.
+pub(crate) fn differ(
+    (a_ns, a_error_ns): Uncertain,
+    (b_ns, b_error_ns): Uncertain,
+    ratio: f64,
+) -> bool {
+    a_ns.max(b_ns) as f64 > a_ns.min(b_ns) as f64 * ratio
+        && a_ns.abs_diff(b_ns) > a_error_ns.saturating_add(b_error_ns)
+}
 
 /// One process's time in a row, beside the others'.
+#[derive(Clone, Copy)]
 pub(crate) struct Outlier<'a> {
     pub member: &'a Member,
+    pub process: usize,
     pub basis: Basis,
     pub is_self_time: bool,
     pub ns: u64,
     pub median_ns: u64,
+    pub stands_out: bool,
     /// The processes that have such a time.
     pub among: usize,
 }
 
 impl<'a> Outlier<'a> {
-    /// The process with the highest total on the row's clock.
-    pub fn slowest(report: &'a Report, function: &Function) -> Option<Self> {
-        Self::extremes(report, function, Basis::clock_of(function), false)
-            .map(|[highest, _]| highest)
+    /// Each process that has such a time, the highest first. It is empty unless there are two.
+    pub fn all(report: &'a Report, row: &Function, basis: Basis, is_self_time: bool) -> Vec<Self> {
+        let time = |part: &Part| Some((part.figure(basis, is_self_time)?, part.process));
+        let mut times = Vec::from_iter(row.by_process.iter().filter_map(time));
+        times.sort_by_key(|&((ns, _), process)| (Reverse(ns), process));
+        let (typical @ (median_ns, _), among) = (typical(times.iter().map(|it| it.0)), times.len());
+        let beside_the_others = |(figure @ (ns, _), process): (Uncertain, usize)| {
+            let member = report.processes.get(process).filter(|_| among > 1)?;
+            let stands_out = differ(figure, typical, STANDS_OUT);
+            Some(Self { member, process, basis, is_self_time, ns, median_ns, stands_out, among })
+        };
+        times.into_iter().filter_map(beside_the_others).collect()
     }
 
-    /// The highest and the lowest. `None` unless at least two processes have a time to compare.
-    fn extremes(
-        report: &'a Report,
-        row: &Function,
-        basis: Basis,
-        is_self_time: bool,
-    ) -> Option<[Self; 2]> {
-        let time = |part: &Part| Some((part.ns(basis, is_self_time)?, Reverse(part.process)));
-        let mut times = Vec::from_iter(row.by_process.iter().filter_map(time));
-        times.sort_unstable();
-        let &[lowest, .., highest] = times.as_slice() else { return None };
-        let (median_ns, among) = (median(times.iter().map(|it| it.0)), times.len());
-        let at = |(ns, Reverse(process)): (u64, Reverse<usize>)| {
-            let member = report.processes.get(process)?;
-            Some(Self { member, basis, is_self_time, ns, median_ns, among })
-        };
-        Some([at(highest)?, at(lowest)?])
+    /// The process with the highest total on the row's clock.
+    pub fn slowest(report: &'a Report, row: &Function) -> Option<Self> {
+        Self::all(report, row, Basis::clock_of(row), false).first().copied()
     }
 
     /// The processes that stand out in a row, each once: by a total that is high or low, or by a high
     /// self time. A late process is low in its collectives, and high in what made it late.
     pub fn standing_out(report: &'a Report, row: &Function, basis: Basis) -> Vec<Self> {
-        let totals = Self::extremes(report, row, basis, false).into_iter().flatten();
-        let selves = [basis, Basis::Host].map(|it| Self::extremes(report, row, it, true));
+        // A self time from which callees' estimates were taken has their errors, which a row lacks.
+        let has_error = |&clock: &Basis| {
+            let own =
+                clock.times(row).and_then(|times| Some((times.self_ns, times.estimated.as_ref()?)));
+            own.is_none_or(|(timed_ns, it)| it.self_ns == timed_ns || it.self_ns == it.total_ns)
+        };
+        let totals = Self::all(report, row, basis, false);
+        let selves = [basis, Basis::Host].into_iter().filter(has_error);
+        let selves =
+            selves.filter_map(|clock| Self::all(report, row, clock, true).first().copied());
         let mut found: Vec<Self> = Vec::new();
-        for it in totals.chain(selves.into_iter().flatten().map(|[highest, _]| highest)) {
-            let [less, more] =
-                [it.ns.min(it.median_ns), it.ns.max(it.median_ns)].map(|ns| ns as f64);
-            if more > less * STANDS_OUT
-                && found.iter().all(|other| !std::ptr::eq(other.member, it.member))
-            {
+        for it in totals.first().into_iter().chain(totals.last()).copied().chain(selves) {
+            if it.stands_out && found.iter().all(|other| other.process != it.process) {
                 found.push(it);
             }
         }
@@ -74,14 +93,13 @@ impl<'a> Outlier<'a> {
 }
 
 impl Part {
-    pub fn ns(&self, basis: Basis, is_self_time: bool) -> Option<u64> {
-        match (basis, is_self_time) {
-            (Basis::Kernel, _) => self.kernel_ns.filter(|_| !is_self_time),
-            (Basis::Stream, false) => self.gpu_ns,
-            (Basis::Stream, true) => self.gpu_self_ns,
-            (Basis::Host, false) => self.host_ns,
-            (Basis::Host, true) => self.host_self_ns,
-        }
+    fn figure(&self, basis: Basis, is_self_time: bool) -> Option<Uncertain> {
+        let (total_ns, self_ns, error_ns) = match basis {
+            Basis::Kernel => (self.kernel_ns, None, 0),
+            Basis::Stream => (self.gpu_ns, self.gpu_self_ns, self.gpu_error_ns),
+            Basis::Host => (self.host_ns, self.host_self_ns, self.host_error_ns),
+        };
+        Some((if is_self_time { self_ns } else { total_ns }?, error_ns))
     }
 }
 
@@ -89,7 +107,7 @@ pub(crate) fn process_name(member: &Member) -> String {
     member.rank.map_or_else(|| format!("pid {}", member.pid), |rank| format!("rank {rank}"))
 }
 
-pub(crate) fn median(figures: impl IntoIterator<Item = u64>) -> u64 {
+fn median(figures: impl IntoIterator<Item = u64>) -> u64 {
     let mut sorted = Vec::from_iter(figures);
     sorted.sort_unstable();
     let at = |index: usize| sorted.get(index).copied().unwrap_or(0);

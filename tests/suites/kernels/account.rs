@@ -76,7 +76,7 @@ fn a_gpu_that_waits_for_another_thread_is_idle_during_that_threads_functions() {
     assert_near(idle_during(&report, "sample"), host_ns(&report, "sample") * 19 / 20);
     assert!(report.gpus[0].idle_ns > report.gpus[0].window_ns * 2 / 3);
     let first_lines = Vec::from_iter(outcome.stderr.lines().take(8)).join("\n");
-    for text in ["GPU 0, over ", "idle during: sample ", "lost to idling"] {
+    for text in ["GPU 0, over ", " was in: sample "] {
         assert!(first_lines.contains(text), "{text}");
     }
 }
@@ -152,7 +152,6 @@ fn a_collective_that_nothing_overlaps_is_communication() {
         [60 * MS, 49 * MS, 39 * MS, 900_000]
     );
     assert!(outcome.stderr.contains("communicating 39%"));
-    assert!(outcome.stderr.contains("lost to communication"));
 }
 
 #[apply(case)]

@@ -5,7 +5,7 @@ use gpu_timed_tests::{apply, case};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use crate::desk::{Desk, lines_of, unwrapped};
+use crate::desk::{Desk, assert_omits, lines_of, unwrapped};
 use crate::generated::for_all;
 use crate::made_up::{Edit, MIB, MS, gpu_row, launching, memory, report, times, traced};
 
@@ -27,24 +27,16 @@ fn with_account(parts: [u64; 4], during: &[u64]) -> Value {
 }
 
 #[apply(case)]
-fn the_report_starts_with_the_account_and_advice_on_the_largest_loss() {
-    let text = with_account([734, 0, 0, 1_796], &[1_020, 380, 250]).text();
-    let lines = Vec::from_iter(text.lines().skip(2).take(3));
+fn an_account_without_causes_claims_none() {
+    let text = with_account([734, 0, 0, 1_796], &[1_020, 1_380, 250]).text();
     assert_eq!(
-        lines[0],
-        "GPU 0, over 2.53 s: computing 29%, communicating 0%, copying 0%, idle 71%"
+        Vec::from_iter(text.lines().skip(2).take(2)),
+        [
+            "GPU 0, over 2.53 s: computing 29%, idle 71%",
+            "  idle while any thread was in: engine_step 1.38 s, sample 1.02 s, schedule 250 ms",
+        ]
     );
-    assert_eq!(lines[1], "  idle during: sample 1.02 s, engine_step 380 ms, schedule 250 ms");
-    assert!(lines[2].starts_with("Most is lost to idling: "), "{text}");
-
-    for (parts, advice) in [
-        ([60, 39, 0, 1], "Most is lost to communication"),
-        ([60, 5, 30, 5], "Most is lost to copying"),
-        ([20, 0, 0, 80], "Most is lost to idling outside spans"),
-        ([95, 2, 1, 2], "Mostly computing"),
-    ] {
-        assert_eq!(lines_of(&with_account(parts, &[]).text(), advice).len(), 1, "{parts:?}");
-    }
+    assert_omits(&text, &["waiting for the host", "the host was in", "unused", "own code"]);
     let lacking =
         with_account([20, 0, 0, 80], &[]).with(json!({ "unrecorded": { "missing": 5 } })).text();
     assert!(!lacking.contains("idl"), "{lacking}");
@@ -107,11 +99,9 @@ fn a_job_names_the_rank_that_the_others_waited_for_and_why() {
     let text = desk.save("merged.json", &merged).stdout("show merged.json");
     let lines = Vec::from_iter(text.lines().skip(2).take(7));
     assert!(lines[0].starts_with("Late: rank 2. The others waited 30.0 ms"), "{text}");
-    assert_eq!(lines[1], "rank 2, GPU 0 was idle during: load 32.0 ms");
-    assert_eq!(
-        lines[5],
-        "rank 2, GPU 0, over 100 ms: computing 58%, communicating 10%, copying 0%, idle 32%"
-    );
+    assert_eq!(lines[1], "rank 2, GPU 0, over 100 ms: computing 58%, communicating 10%, idle 32%");
+    assert_eq!(lines[2], "  idle while any thread was in: load 32.0 ms");
+    assert_eq!(lines_of(&text, "rank ").len(), 4, "{text}");
 
     let outliers = text.split("Processes that stand out").nth(1).unwrap();
     assert_eq!(lines_of(outliers, "all_reduce")[0][1..3], ["rank 2", "0.250×"]);
@@ -142,7 +132,7 @@ fn each_list_of_holders_adds_up_to_the_devices_figure_and_a_refusal_comes_first(
     for line in [
         format!("Held at the peak: 100 MiB by sample, 30.0 MiB by engine_step, 20.0 MiB outside spans, {earlier}"),
         format!("Left allocated: 100 MiB by sample, {earlier}"),
-        "wall time Out of memory on GPU 0: 12.0 GiB was refused in app::engine_step > app::sample (50 times), with 105 MiB \
+        "wall time Out of memory on GPU 0: 12.0 GiB was refused in app::engine_step > app::sample (one of 50 there), with 105 MiB \
          in use and 160 MiB reserved".to_owned(),
     ] {
         assert!(unwrapped(&text).contains(&line), "{line}\n{text}");

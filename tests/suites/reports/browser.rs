@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::crowded::layers;
 use crate::desk::{Desk, Printed};
 use crate::hostile::{NAMES, hostile_report};
-use crate::made_up::{Edit, MIB, MS, US, gpu_row, memory, nested};
+use crate::made_up::{Edit, MIB, MS, US, gpu_row, h100, memory, nested};
 
 /// Opens the page of the reports in `job`, runs `probe` in it, and returns what that returns.
 fn ask(desk: &Desk, probe: &str, flags: &[&str]) -> Value {
@@ -74,7 +74,7 @@ fn the_page_sorts_zooms_and_fetches_nothing() {
             all('.sortable th button').find((it) => it.textContent === heading).click();
             return texts('.sortable td:first-child').join(' ');
         };
-        const widths = () => all('.flame button')
+        const widths = () => all('.gpu > .flame button')
             .map((it) => Math.round(100 * it.offsetWidth / it.parentElement.offsetWidth));
         const click = () => (all('.flame button')[1].click(), widths());
         return {
@@ -97,6 +97,19 @@ fn the_page_sorts_zooms_and_fetches_nothing() {
         "fetched": 0,
     });
     assert_eq!(ask(&job(), probe, &[]), expected);
+}
+
+#[apply(case)]
+#[ignore = "needs Chromium"]
+fn the_flame_graph_switches_to_host_time() {
+    let desk = Desk::new();
+    desk.save("job/0.json", &h100("server-batch-32-kernels"));
+    let probe = "
+        const sample = () => all('.flame button').filter((it) => it.offsetWidth > 0 && it.textContent === 'Scheduler::sample')
+            .map((it) => Math.round(100 * it.offsetWidth / it.parentElement.offsetWidth));
+        const graphs = () => all('.flame').filter((it) => it.offsetWidth > 0).length;
+        return [sample(), graphs(), (all('#flame input')[1].click(), sample()), graphs()];";
+    assert_eq!(ask(&desk, probe, &[]), json!([[], 1, [41, 1], 1]));
 }
 
 #[apply(case)]
@@ -156,7 +169,7 @@ fn five_hundred_rows_fold_under_their_sites_and_can_be_searched() {
         return {
             counts: [folded, opened, toggle()], sorted,
             label: search('ATTENTION [17]'),
-            site: [search('attention'), shown('#distributions figure'), all('.flame button:not(.unmatched)').length],
+            site: [search('attention'), shown('#distributions figure'), all('.gpu > .flame button:not(.unmatched)').length],
             nothing: [search('zebra'), all('#nothing')[0].hidden, search('').length],
             card: texts('.figures dd')[1],
             flameIsOnTheFirstScreen: all('.flame')[0].getBoundingClientRect().bottom < 450,

@@ -91,10 +91,7 @@ fn fifty_lines_hold_a_table_of_unlabelled_rows_too() {
         (Some(0), gpu_row(&format!("leaf{at}"), &[at * US]).with(memory("pool", MIB, MIB)))
     });
     let root = (None, gpu_row("root", &[50 * MS]).with(json!({ "gpu": { "self_ns": 0 } })));
-    let desk = Desk::new();
-    desk.save("a.json", &nested(&Vec::from_iter([root].into_iter().chain(leaves))));
-    let copy = "cp a.json \"$(dirname \"$GPU_TIMED_OUTPUT\")\"";
-    let text = desk.call(&["run", "--", "sh", "-c", copy]).stdout;
+    let text = Desk::new().screen(&nested(&Vec::from_iter([root].into_iter().chain(leaves))));
     assert!((45..=50).contains(&text.lines().count()) && text.contains(" more rows) "), "{text}");
 }
 

@@ -76,6 +76,12 @@ impl Desk {
         serde_json::from_str(&self.stdout(&format!("show {paths} --format json"))).unwrap()
     }
 
+    /// The report as it is fitted to a screen.
+    pub fn screen(&self, report: &Value) -> String {
+        let copy = "cp screen.json \"$(dirname \"$GPU_TIMED_OUTPUT\")\"";
+        self.save("screen.json", report).call(&["run", "--", "sh", "-c", copy]).stdout
+    }
+
     /// Asserts that a call exits with 2, and prints only one line, which has all of `words`.
     #[track_caller]
     pub fn refuses(&self, line: &str, words: &[&str]) {
@@ -96,4 +102,19 @@ pub fn lines_of<'a>(text: &'a str, start: &str) -> Vec<Vec<&'a str>> {
 /// `text` without the line breaks that wrapping put in.
 pub fn unwrapped(text: &str) -> String {
     Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
+/// Asserts that `text` has each of `parts`, however its lines are wrapped.
+#[track_caller]
+pub fn assert_says(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(unwrapped(text).contains(&unwrapped(part)), "no {part:?} in:\n{text}");
+    }
+}
+
+#[track_caller]
+pub fn assert_omits(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(!unwrapped(text).contains(part), "{part:?} in:\n{text}");
+    }
 }

@@ -1,100 +1,15 @@
-//! What a report concludes from chosen figures: who holds memory, which fix fits, and who waited.
+//! What a report concludes from chosen figures: how full a device is, which fix fits, and who waited.
 
-use gpu_timed::span;
-use gpu_timed_tests::{Gpu, Scenario, apply, case};
+use gpu_timed_tests::{apply, case};
 use serde_json::{Value, json};
 
 use crate::desk::{Desk, lines_of, unwrapped};
 use crate::made_up::{Edit, MIB, MS, US, gpu_row, memory, nested, report};
 
-/// Rows of a caller, a name and the MiB retained. The first row's peak is `peak_mib`.
-fn retaining(peak_mib: u64, rows: &[(Option<usize>, &str, i64)]) -> Value {
-    let row = |(at, &(parent, name, mib)): (usize, &(Option<usize>, &str, i64))| {
-        let peak = if at == 0 { peak_mib * MIB } else { MIB };
-        let retained = json!({ "memory": { "retained_bytes": mib << 20 } });
-        (parent, gpu_row(name, &[MS]).with(memory("pool", peak, 0)).with(retained))
-    };
-    nested(&Vec::from_iter(rows.iter().enumerate().map(row)))
-}
-
-fn left_allocated(report: &Value) -> String {
-    let text = unwrapped(&report.text());
-    text.split_once("Left allocated: ").map_or("nothing", |(_, rest)| rest).to_owned()
-}
-
-/// The same rows, each called that often.
-fn repeated(mut report: Value, calls: u64) -> Value {
-    for list in ["functions", "tree"] {
-        report[list].as_array_mut().unwrap().iter_mut().for_each(|it| it["calls"] = json!(calls));
-    }
-    report
-}
-
 #[apply(case)]
-fn an_outermost_call_gets_the_bytes_and_every_function_that_fits_is_named() {
-    let rows = [
-        (None, "step", 200),
-        (Some(0), "layer", 200),
-        (Some(1), "append", 200),
-        (None, "load", 400),
-    ];
-    assert_eq!(
-        left_allocated(&retaining(700, &rows)),
-        "load leaves +400 MiB; step leaves +200 MiB, from append"
-    );
-
-    // One leaks, and the other returns a temporary of the same size.
-    let rows = [
-        (None, "step", 2_000),
-        (Some(0), "loss", 2_000),
-        (Some(0), "log_metrics", 2_000),
-        (Some(0), "forward", 0),
-    ];
-    let text = left_allocated(&repeated(retaining(2_100, &rows), 1_000));
-    assert!(
-        text.starts_with(
-            "step leaves +2.00 MiB a call, from log_metrics or loss. GPU_TIMED_KERNELS=1"
-        ),
-        "{text}"
-    );
-}
-
-#[apply(case)]
-fn nothing_is_said_of_temporaries_of_a_sample_or_of_shared_readings() {
-    assert_eq!(left_allocated(&retaining(210, &[(None, "returns", 9_000)])), "nothing");
-    let blur = retaining(210, &[(None, "step", 0), (Some(0), "blur", 100)]);
-    assert!(left_allocated(&repeated(blur, 5)).starts_with("nothing"));
-
-    let leak = retaining(210, &[(None, "step", 200)]);
-    let [mut sampled, mut shared] = [leak.clone(), leak];
-    sampled["tree"][0]["sampled_out"] = json!(5);
-    shared["functions"][0]["memory"]["overlapped"] = json!(true);
-    assert_eq!([sampled, shared].map(|it| left_allocated(&it)), ["nothing"; 2]);
-}
-
-#[apply(case)]
-fn what_a_call_returns_is_left_only_if_its_caller_keeps_it() {
-    let text = |kept_mib: usize| {
-        let outcome = Scenario::with(kept_mib, |kept_mib| {
-            let gpu = Gpu::new();
-            let (_weights, mut kept) = (gpu.alloc_mib(200), Vec::new());
-            for _ in 0..10 {
-                let span = span!("step", stream = gpu.stream);
-                kept.extend((0..kept_mib).map(|_| gpu.alloc_mib(1)));
-                let returned = gpu.alloc_mib(4);
-                drop((span, returned));
-            }
-        });
-        outcome.simulated().run().stderr.clone()
-    };
-    assert!(!text(0).contains("Left allocated"));
-    assert!(text(2).contains("Left allocated: step leaves +2.00 MiB a call\n"));
-}
-
-#[apply(case)]
-fn a_job_gives_what_one_call_leaves_and_its_peak_against_one_device() {
+fn a_job_gives_its_peak_against_one_device() {
     let machine = json!({ "machine": { "devices": [{ "index": 0, "total_bytes": 800 * MIB }] } });
-    let one = retaining(400, &[(None, "load", 400)]).with(machine);
+    let one = report(&[gpu_row("load", &[MS]).with(memory("pool", 400 * MIB, 0))]).with(machine);
     let desk = Desk::new();
     desk.save("0.json", &one.clone().on_rank(0)).save("1.json", &one.on_rank(1));
     let text = desk.stdout("show 0.json 1.json");
@@ -102,7 +17,6 @@ fn a_job_gives_what_one_call_leaves_and_its_peak_against_one_device() {
         text.contains("Memory peak: 400 MiB (50.0% of the device's 800 MiB), set in load"),
         "{text}"
     );
-    assert!(text.contains("Left allocated: load leaves +400 MiB a call"), "{text}");
     assert_eq!(
         lines_of(&desk.stdout("show 0.json --sort retained"), "function")[0].last(),
         Some(&"retained")

@@ -74,6 +74,11 @@ fn row(mode: Mode, index: usize) -> impl Strategy<Value = Value> {
             row = host_row(&name, &host);
         }
         if mode == Mode::Kernels {
+            if index != 4 {
+                let work_ns = numbers[1] + numbers[4];
+                row["launched_bytes"] = json!(numbers[10] as f64);
+                row["bytes_per_s"] = json!(numbers[10] as f64 * 1e9 / work_ns as f64);
+            }
             let own = launched(&Vec::from_iter(numbers.iter().map(|number| number.div_ceil(2))));
             row = row.with(json!({ "launched": launched(&numbers), "self_launched": own, "busy_ns": numbers[1], "replays": numbers[2], "held_bytes": numbers[3] }));
         }

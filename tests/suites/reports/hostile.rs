@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
 
 use crate::desk::Desk;
-use crate::made_up::{Edit, MIB, MS, gpu_row, memory, nested, report};
+use crate::made_up::{Edit, MIB, MS, account, estimated_row, gpu_row, memory, nested, report};
 use crate::reading::VERSION_1;
 
 pub const NAMES: [&str; 12] = [
@@ -40,6 +40,12 @@ pub fn hostile_report() -> Value {
         "process": { "program": all },
         "machine": { "host": all, "driver": all, "devices": [{ "name": all }] },
         "notes": NAMES.map(|name| json!({ "kind": name, "text": name })),
+        "gpus": [account([9, 0, 9, 0, 0], &[0, 0, 0, 4, 3, 0, 0, 0, 0, 2])],
+        "memory": [{
+            "in_use_bytes": MIB, "peak_bytes": MIB, "device_bytes": 9_000 * MIB,
+            "holders": ([3, 4, 9].map(|it| json!({ "function": it, "held_bytes": 1, "held_at_peak_bytes": 1 }))),
+            "growing": ([3, 4, 9].map(|it| json!({ "function": it, "step": it, "calls": 9, "bytes": 1 }))),
+        }],
     }))
 }
 
@@ -163,14 +169,18 @@ fn a_very_deep_tree_overflows_no_stack() {
 fn numbers_in<'a>(field: &str, value: &'a mut Value) -> Vec<(&'a mut Value, u64)> {
     let largest = match field {
         // A bad index or version is refused before any arithmetic.
-        "version" | "function" | "parent" | "process" if value.is_number() => return vec![],
-        "pid" | "rank" | "line" | "device" | "index" | "compute_capability" => u32::MAX.into(),
+        "version" | "function" | "parent" | "process" | "step" | "path" if value.is_number() => {
+            return vec![];
+        }
+        "pid" | "rank" | "line" | "device" | "index" | "compute_capability" | "grid" => {
+            u32::MAX.into()
+        }
         "retained_bytes" => i64::MAX as u64,
         _ => u64::MAX,
     };
     match value {
         Value::Array(items) => {
-            if field == "histogram" && items.first().is_some_and(Value::is_number) {
+            if field.ends_with("histogram") && items.first().is_some_and(Value::is_number) {
                 return items.iter_mut().zip([u16::MAX.into(), u64::MAX]).collect();
             }
             items.iter_mut().flat_map(|it| numbers_in(field, it)).collect()
@@ -183,13 +193,51 @@ fn numbers_in<'a>(field: &str, value: &'a mut Value) -> Vec<(&'a mut Value, u64)
     }
 }
 
+/// A report with every list of the kernels mode, and every figure that the table leaves out.
+fn fullest() -> Value {
+    let left_out =
+        json!({ "startup_ns": 9, "overhead_ns": 9, "self_startup_ns": 1, "self_overhead_ns": 1 });
+    let work = json!({ "kernels": 1, "kernel_ns": 1, "launch_ns": 1, "load_ns": 1, "d2h_ns": 1, "syncs": 1 });
+    let row = estimated_row("step", &[(MS, 2); 12], 0.1).with(memory("pool", MIB, MIB)).with(json!({
+        "gpu": left_out.clone().with(json!({ "startup_histogram": [[900, 1]] })), "host": left_out,
+        "launched": work, "self_launched": work, "busy_ns": 1, "replays": 1, "launched_bytes": 1.0,
+        "traced": { "calls": 1, "elapsed_ns": 1, "host_ns": 9 },
+    }));
+    let labelled =
+        |at: usize| (at.checked_sub(1), row.clone().with(json!({ "label": at.to_string() })));
+    let level = json!({ "in_use_bytes": 3, "reserved_bytes": 4, "device_bytes": 9, "graph_bytes": 1, "mapped_bytes": 1 });
+    let growing = [json!(0), json!(null)]
+        .map(|it| json!({ "function": it, "step": 0, "calls": 9, "bytes": 9 }));
+    let mut report = nested(&Vec::from_iter((0..6).map(labelled))).with(json!({
+        "process": { "traced_ns": 1, "streams_ns": 1 },
+        "gpus": ([0, 1].map(|it| account([9; 5], &[1]).with(json!({ "device": it, "behind_ns": 1 })))),
+        "kernels": [{ "function": 0, "count": 1, "total_ns": 1, "max_ns": 1, "grid": [1, 1, 1], "histogram": [[1, 1]] }],
+        "memory": [level.clone().with(json!({ "at_peak": level, "growing": growing }))],
+        "failed_allocations": [level.with(json!({ "path": [0], "bytes": 1, "count": 2 }))],
+        "open_calls": [{ "path": [0], "count": 2 }, { "path": [0, 1], "count": 2 }],
+    }));
+    let shared = json!({ "gpu_left_out": left_out, "gpu_shared_ns": 1, "gpu_overlap_ns": 1, "retained_bytes": 1 });
+    report["tree"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .for_each(|it| *it = it.take().with(shared.clone()));
+    report
+}
+
 #[apply(case)]
 fn absurd_figures_cause_no_panic() {
+    survives_absurd_figures(VERSION_1);
+}
+
+#[apply(case)]
+fn absurd_figures_in_the_accounts_cause_no_panic() {
+    survives_absurd_figures(&fullest().to_string());
+}
+
+fn survives_absurd_figures(good: &str) {
     let desk = Desk::new();
-    let valid = desk
-        .write("good.json", VERSION_1)
-        .write("copy.json", VERSION_1)
-        .json("good.json copy.json");
+    let valid = desk.write("good.json", good).write("copy.json", good).json("good.json copy.json");
     let figure =
         prop::sample::select(vec![0, 1, 65_535, u64::from(u32::MAX), i64::MAX as u64, u64::MAX]);
     let edits = prop::collection::vec((any::<prop::sample::Index>(), figure), 1..900);
@@ -201,13 +249,15 @@ fn absurd_figures_cause_no_panic() {
         ..Config::default()
     };
     let outcome = TestRunner::new(config).run(&(edits, any::<bool>()), |(edits, is_merged)| {
-        let mut report = if is_merged { valid.clone() } else { serde_json::from_str(VERSION_1)? };
+        let mut report = if is_merged { valid.clone() } else { serde_json::from_str(good)? };
         let mut numbers = numbers_in("", &mut report);
         for (index, figure) in edits {
             let (number, largest) = index.get_mut(&mut numbers);
             **number = figure.min(*largest).into();
         }
         prop_assert!(report.text().lines().all(|line| line.width() <= 120), "{}", report.text());
+        let original: gpu_timed::Report = serde_json::from_str(good)?;
+        prop_assert!(!report.parsed().since(&original).to_string().is_empty());
         desk.save("a.json", &report).save("b.json", &report);
         for format in ["table", "csv", "html", "prom", "table --merge-labels --top 2"] {
             desk.stdout(&format!("show a.json --format {format}"));

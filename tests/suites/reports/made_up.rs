@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 pub const US: u64 = 1_000;
 pub const MS: u64 = 1_000_000;
 pub const MIB: u64 = 1 << 20;
+pub const GIB: u64 = 1 << 30;
 
 pub fn percentile(sorted: &[u64], percent: usize) -> u64 {
     sorted[(sorted.len() * percent).div_ceil(100) - 1]
@@ -61,6 +62,10 @@ pub fn report(rows: &[Value]) -> Value {
 pub fn nested(rows: &[(Option<usize>, Value)]) -> Value {
     let node = |(index, (parent, row)): (usize, &(Option<usize>, Value))| {
         let count = |value: &Value| value.as_u64().unwrap_or(0);
+        let left_out = |times: &Value| -> Value {
+            let fields = ["startup_ns", "overhead_ns", "self_startup_ns", "self_overhead_ns"];
+            fields.into_iter().map(|field| (field, count(&times[field]))).collect()
+        };
         json!({
             "function": index, "parent": parent, "calls": row["calls"],
             "sampled_out": count(&row["untimed"]["sampled_out"]),
@@ -68,6 +73,7 @@ pub fn nested(rows: &[(Option<usize>, Value)]) -> Value {
             "gpu_total_ns": row["gpu"]["total_ns"], "gpu_self_ns": row["gpu"]["self_ns"],
             "host_total_ns": row["host"]["total_ns"], "host_self_ns": row["host"]["self_ns"],
             "peak_bytes": row["memory"]["peak_bytes"],
+            "gpu_left_out": left_out(&row["gpu"]), "host_left_out": left_out(&row["host"]),
             "gpu_estimated": row["gpu"]["estimated"], "host_estimated": row["host"]["estimated"],
         })
     };
@@ -87,6 +93,7 @@ pub trait Edit {
     fn on_rank(self, rank: usize) -> Value;
     /// The report as a program prints it at exit.
     fn text(&self) -> String;
+    fn parsed(&self) -> gpu_timed::Report;
 }
 
 impl Edit for Value {
@@ -105,7 +112,11 @@ impl Edit for Value {
     }
 
     fn text(&self) -> String {
-        serde_json::from_value::<gpu_timed::Report>(self.clone()).unwrap().to_string()
+        self.parsed().to_string()
+    }
+
+    fn parsed(&self) -> gpu_timed::Report {
+        serde_json::from_value(self.clone()).unwrap()
     }
 }
 
@@ -128,4 +139,23 @@ pub fn launching(row: Value, kernels: u64, kernel_ns: u64) -> Value {
 
 pub fn traced(rows: &[Value]) -> Value {
     report(rows).with(json!({ "kernels": [] }))
+}
+
+/// A report that an H100 gave.
+pub fn h100(name: &str) -> Value {
+    let path = format!("{}/fixtures/h100/{name}.json", env!("CARGO_MANIFEST_DIR"));
+    serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap()
+}
+
+/// A device's account by cause, in ms. The host was in the first rows for `during`, and else in none.
+pub fn account([compute, talk, waiting, queued, unused]: [u64; 5], during: &[u64]) -> Value {
+    let entry = |(function, ms): (usize, &u64)| json!({ "function": function, "ns": ms * MS });
+    json!({
+        "device": 0, "window_ns": (compute + talk + waiting + queued) * MS, "compute_ns": compute * MS,
+        "communication_ns": talk * MS, "exposed_communication_ns": talk * MS,
+        "idle_ns": (waiting + queued) * MS, "unused_ns": unused * MS,
+        "queued_ns": queued * MS, "queued_gaps": queued * 500,
+        "idle_outside_ns": (waiting + unused - during.iter().sum::<u64>()) * MS,
+        "idle_during": Value::from_iter(during.iter().enumerate().filter(|it| *it.1 > 0).map(entry)),
+    })
 }

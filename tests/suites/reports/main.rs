@@ -3,6 +3,8 @@
 mod accounts;
 mod agreement;
 mod browser;
+mod bytes;
+mod causes;
 mod clean;
 mod crowded;
 mod desk;
@@ -26,11 +28,13 @@ mod ranks;
 mod reading;
 mod run;
 mod show;
+mod shown;
 mod signals;
 mod since;
 mod table;
 mod terminal;
 mod top;
+mod traces;
 
 fn main() -> std::process::ExitCode {
     gpu_timed_tests::main()

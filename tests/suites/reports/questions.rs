@@ -54,12 +54,8 @@ fn run_out_of_memory(panics: bool) -> String {
 fn running_out_of_memory_names_what_holds_it_and_where_it_failed() {
     for panics in [true, false] {
         let text = run_out_of_memory(panics);
-        for line in [
-            "Memory peak: 70.0 GiB (87.5% of the device's 80.0 GiB), set in generate > step > attention [3]\n",
-            "Left allocated: load_weights leaves +40.0 GiB; step leaves +1.00 GiB a call, from append",
-        ] {
-            assert!(text.contains(line), "{line}{text}");
-        }
+        let peak = "Memory peak: 70.0 GiB (87.5% of the device's 80.0 GiB), set in generate > step > attention [3]\n";
+        assert!(text.contains(peak), "{text}");
         assert_eq!(text.contains("A panic unwound: generate > step > logits\n"), panics, "{text}");
     }
 }

@@ -52,6 +52,25 @@ fn a_released_report_of_each_mode_reads_back_whole_and_opens_in_every_format() {
 }
 
 #[apply(case)]
+fn each_of_the_h100s_reports_reads_back_whole_and_opens_in_every_format() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/h100");
+    let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let files = Vec::from_iter(files.filter(|path| path.is_file()));
+    assert!(files.len() >= 7);
+    for file in files {
+        let (kept, desk) = (std::fs::read_to_string(file).unwrap(), Desk::new());
+        let report: Value = serde_json::from_str(&kept).unwrap();
+        assert_holds(&desk.write("r.json", &kept).json("r.json"), &report);
+        let root = report["tree"][0]["function"].as_u64().unwrap() as usize;
+        let name = report["functions"][root]["name"].as_str().unwrap().rsplit("::").next().unwrap();
+        for format in ["table", "tree", "md", "csv", "html", "prom"] {
+            assert!(desk.stdout(&format!("show r.json --format {format}")).contains(name));
+        }
+        assert!(desk.screen(&report).lines().count() <= 50);
+    }
+}
+
+#[apply(case)]
 fn version_1_needs_only_its_basic_fields() {
     let desk = Desk::new();
     desk.write("a.json", VERSION_1_BARE).write("b.json", VERSION_1_BARE);

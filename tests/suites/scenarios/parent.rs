@@ -245,6 +245,7 @@ fn callees_side_by_side_on_one_stream_count_once_in_their_caller_the_shares_and_
     let load = outcome.stderr.lines().find(|line| line.starts_with("load")).unwrap();
     assert!(load.contains("50.0%"), "{load}");
     let page = outcome.file("report.html");
+    let page = page.split("class=\"scroll host\"").next().unwrap();
     let widths = page.split("--width:").skip(1).filter_map(|rest| rest.get(..5)?.parse().ok());
     let widths: Vec<f64> = widths.collect();
     assert!(widths.len() == 3 && widths.iter().all(|it| (it - 0.5).abs() < 0.01), "{widths:?}");

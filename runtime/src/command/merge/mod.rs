@@ -53,6 +53,7 @@ pub(super) fn merge(reports: &[&Report]) -> Report {
     add_processes(&mut merged, contributions);
     let streams: Option<Vec<u64>> = reports.iter().map(|it| it.process.streams_ns).collect();
     merged.process.streams_ns = streams.map(total);
+    merged.process.next_in_ns = reports.iter().filter_map(|it| it.process.next_in_ns).max();
     merged
 }
 
@@ -75,6 +76,8 @@ fn contributions_of(report: &Report, places: &[Option<usize>]) -> Vec<Contributi
             gpu_self_ns: gpu.and_then(|it| it.self_ns),
             host_self_ns: host.and_then(|it| it.self_ns),
             kernel_ns: kernel.map(|it| it.total_ns),
+            gpu_error_ns: gpu.map_or(0, |it| it.error_ns()),
+            host_error_ns: host.map_or(0, |it| it.error_ns()),
         }];
         let parts = if report.processes.is_empty() { &own[..] } else { &function.by_process };
         for part in parts.iter().filter(|part| part.calls > 0) {

@@ -11,6 +11,7 @@ pub(super) fn of_functions(basis: Basis) -> Vec<(Figure, Room)> {
     use Room::*;
     let times: &[(Figure, Room)] = match basis {
         Kernel => &[
+            (TracedCalls, Always),
             (Total(Kernel), Always),
             (Share(Kernel), Always),
             (SelfTime(Kernel), Spare(3)),
@@ -29,15 +30,15 @@ pub(super) fn of_functions(basis: Basis) -> Vec<(Figure, Room)> {
             (Total(clock), Always),
             (Error(clock), Always),
             (Share(clock), Always),
-            (SelfTime(clock), Spare(2)),
+            (SelfTime(clock), Spare(3)),
             (Mean(clock), Always),
             (P95(clock), Spare(0)),
             (Max(clock), OnPage),
         ],
     };
-    let host = Vec::from_iter((basis != Host).then_some((Total(Host), Spare(1))));
+    let host = Vec::from_iter((basis != Host).then_some((Total(Host), Spare(2))));
     let rest = [
-        (Peak, if basis == Kernel { Spare(2) } else { Always }),
+        (Peak, if basis == Kernel { Spare(1) } else { Always }),
         (Growth, Always),
         (Retained, IfSortedBy),
         (Flops, Rate),
@@ -49,9 +50,9 @@ pub(super) fn of_functions(basis: Basis) -> Vec<(Figure, Room)> {
 
 /// The call tree of a report on this basis.
 pub(super) fn of_paths(basis: Basis) -> Vec<(Figure, Room)> {
-    let leading = [Device, Calls, Total(basis), Share(basis), SelfTime(basis)];
+    let leading = [Device, Calls, Total(basis), Error(basis), Share(basis), SelfTime(basis)];
     let rest: &[(Figure, Room)] = match basis {
-        Kernel => &[(Total(Stream), Room::Always), (Total(Host), Room::Always)],
+        Kernel => &[Total(Stream), Error(Stream), Total(Host)].map(|it| (it, Room::Always)),
         Stream => &[(Total(Host), Room::Always), (SelfTime(Host), Room::Spare(0))],
         Host => &[],
     };
@@ -59,13 +60,7 @@ pub(super) fn of_paths(basis: Basis) -> Vec<(Figure, Room)> {
 }
 
 /// The page's table of memory by function.
-pub(super) const OF_MEMORY: [(&str, Figure); 5] = [
-    ("peak", Peak),
-    ("growth", Growth),
-    ("retained", Retained),
-    ("held", Held),
-    ("held at peak", HeldAtPeak),
-];
+pub(super) const OF_MEMORY: [Figure; 4] = [Peak, Growth, Retained, Growing];
 
 /// The CSV's columns after the times, by key.
 pub(super) const OF_CSV: [(&str, Figure); 5] = [
@@ -77,14 +72,16 @@ pub(super) const OF_CSV: [(&str, Figure); 5] = [
 ];
 
 /// Its last columns, each of which is there only if some row has the figure.
-pub(super) const OF_CSV_IF_ANY: [(&str, Figure); 3] = [
+pub(super) const OF_CSV_IF_ANY: [(&str, Figure); 5] = [
     ("held_bytes", Held),
     ("held_at_peak_bytes", HeldAtPeak),
     ("share_of_peak_bytes_per_s", ShareOfPeakBandwidth),
+    ("growing_bytes", Growing),
+    ("traced_calls", TracedCalls),
 ];
 
 /// Prometheus's gauges of a row's memory, by name and with their help.
-pub(super) const OF_GAUGES: [(&str, Figure, &str); 4] = [
+pub(super) const OF_GAUGES: [(&str, Figure, &str); 5] = [
     ("memory_peak_bytes", Peak, "The highest use during any call."),
     ("memory_growth_bytes", Growth, "The most that one call added."),
     (
@@ -93,6 +90,7 @@ pub(super) const OF_GAUGES: [(&str, Figure, &str); 4] = [
         "The use at exit less that at entry, summed. What calls return counts, so it is no leak.",
     ),
     ("memory_held_bytes", Held, "Allocated while this was the innermost span, and not yet freed."),
+    ("memory_growing_bytes", Growing, "By how much that keeps rising, for each outermost call."),
 ];
 
 /// The columns of a table in text, without those that no line has a figure in.

@@ -6,11 +6,13 @@ use std::collections::BTreeMap;
 
 use super::escape::printable;
 use super::words::{self, Finding};
-use super::{account, memory, units};
+use super::{account, coverage, growth, memory, units};
 use crate::report::paths::Paths;
 use crate::report::ranks::process_name;
+use crate::report::sums::total;
 use crate::report::view::View;
 use crate::report::view::guesses::{self, Fix};
+use crate::report::{Basis, OpenCall, Times};
 
 const MOST_PANICS: usize = 2;
 
@@ -47,52 +49,92 @@ pub(super) fn warning(view: &View) -> Option<String> {
     )))
 }
 
-/// Where the time went, and what went wrong.
-pub(super) fn above(view: &View, with_each_device: bool) -> Vec<Finding> {
-    memory::refusals(view).into_iter().chain(account::findings(view, with_each_device)).collect()
+/// What went wrong, where the time went, and what the tables leave out.
+pub(super) fn above(view: &View) -> Vec<Finding> {
+    let accounts = account::findings(view);
+    let time = if accounts.is_empty() { coverage::findings(view) } else { accounts };
+    let lines = memory::refusals(view).into_iter().chain(traced_part(view)).chain(time);
+    lines.chain(startup(view)).chain(overhead(view)).collect()
 }
 
-/// Memory, panics and the calls that are still open.
-pub(super) fn beneath(view: &View) -> Vec<Finding> {
+fn traced_part(view: &View) -> Option<Finding> {
+    let (traced_ns, wall_ns) = (view.report.traced_ns(), view.report.process.wall_ns);
+    let [traced, wall] = [traced_ns, wall_ns].map(units::time);
+    let text = format!(
+        "{traced} of the {wall}. The accounts, kernel time, launches and busy are of that part; calls, \
+         stream time and host time are of the whole."
+    );
+    view.is_partly_traced().then(|| Finding::new("Traced", text))
+}
+
+fn startup(view: &View) -> Option<Finding> {
+    // A caller holds its callees' start-up too, and the callee is the one to name.
+    let own = left_out(view, |times| (times.startup_ns, times.self_startup_ns));
+    let list = own.or_else(|| left_out(view, |times| (times.startup_ns, times.startup_ns)))?;
+    Some(Finding::new("Start-up", format!("first calls took longer, which is left out: {list}")))
+}
+
+fn overhead(view: &View) -> Option<Finding> {
+    let list = left_out(view, |times| (times.overhead_ns, times.overhead_ns))?;
+    let text = format!(
+        "the events of the spans inside are left out: {list}. A call keeps its own two, so callees can \
+         add up to more than their caller."
+    );
+    Some(Finding::new("Our own cost", text))
+}
+
+/// The rows of which more than 5% is left out. `figures` gives that time, and the time to list.
+fn left_out(view: &View, figures: fn(&Times) -> (u64, u64)) -> Option<String> {
+    let mut rows = Vec::from_iter(view.rows.iter().filter_map(|row| {
+        let listed_ns = Basis::CLOCKS.into_iter().find_map(|clock| {
+            let (ns, listed_ns) = figures(clock.times(row.function)?);
+            (ns > row.estimate(clock)?.total_ns / 20 && listed_ns > 0).then_some(listed_ns)
+        });
+        Some((listed_ns?, row.function))
+    }));
+    rows.sort_by_key(|&(ns, _)| Reverse(ns));
+    let entry = |&(ns, row): &_| format!("{} {}", words::brief(view, row), units::time(ns));
+    (!rows.is_empty()).then(|| words::first_few(&rows, entry))
+}
+
+/// Memory, panics and the calls that are still open. The page has every device's memory account.
+pub(super) fn beneath(view: &View, with_every_account: bool) -> Vec<Finding> {
     let paths = Paths::new(view.original);
     let panics = paths.panics().into_iter().take(MOST_PANICS).map(|(index, calls)| {
         Finding::new("A panic unwound", words::path(paths.leading_to(index)) + &units::times(calls))
     });
-    memory::findings(view).into_iter().chain(panics).chain(still_open(view)).collect()
+    let memory = memory::findings(view, with_every_account).into_iter();
+    memory.chain(growth::findings(view, &paths)).chain(panics).chain(still_open(view)).collect()
 }
 
-/// Each path once, with its oldest call. Those with no open call inside them come first.
+/// Each path once, with its oldest call.
 fn still_open(view: &View) -> Vec<Finding> {
     let members = view.original.members();
-    let mut paths: BTreeMap<&[usize], Vec<(bool, u64, String)>> = BTreeMap::new();
+    let mut paths: BTreeMap<&[usize], (u64, (u64, String))> = BTreeMap::new();
     for member in &members {
-        for call in &member.accounts.open_calls {
-            let calls = member.accounts.open_calls.iter().filter(|it| it.thread == call.thread);
-            let inner = calls
-                .filter(|it| it.path.len() > call.path.len() && it.path.starts_with(&call.path));
-            let inner_ns = inner.map(|it| it.age_ns).max();
-            // A call that has been in one callee for most of its time is on that one's line.
-            if inner_ns.is_none_or(|ns| ns < call.age_ns / 2) {
-                paths.entry(&call.path).or_default().push((
-                    inner_ns.is_none(),
-                    call.age_ns,
-                    process_name(member),
-                ));
-            }
+        let all = &member.accounts.open_calls;
+        // An older report lists the calls around the innermost too.
+        let encloses = |outer: &OpenCall, it: &OpenCall| {
+            it.thread == outer.thread && it.path != outer.path && it.path.starts_with(&outer.path)
+        };
+        for call in all.iter().filter(|it| it.count > 0 || !all.iter().any(|of| encloses(it, of))) {
+            let (calls, oldest) = paths.entry(&call.path).or_default();
+            *calls = calls.saturating_add(call.count.max(1));
+            *oldest = std::mem::take(oldest).max((call.age_ns, process_name(member)));
         }
     }
-    let oldest = paths
-        .into_iter()
-        .filter_map(|(path, calls)| Some((calls.len(), calls.into_iter().max()?, path)));
-    let mut oldest = Vec::from_iter(oldest);
-    oldest.sort_by_key(|&(_, (is_innermost, age_ns, _), _)| Reverse((is_innermost, age_ns)));
-    let lines =
-        oldest.into_iter().take(view.detail_limit).map(|(calls, (_, age_ns, process), path)| {
-            let rows = path.iter().filter_map(|&row| view.original.functions.get(row));
-            let mut text = format!("{}, {}", words::path(rows), units::time(age_ns));
-            text.extend((members.len() > 1).then(|| format!(", in {process}")));
-            text.extend((calls > 1).then(|| format!(" (the oldest of {calls})")));
-            Finding::new("Still open", text)
-        });
-    lines.collect()
+    let mut paths = Vec::from_iter(paths);
+    paths.sort_by_key(|&(_, (_, (age_ns, _)))| Reverse(age_ns));
+    let shown = paths.iter().take(view.detail_limit.max(words::FEW));
+    let mut texts = Vec::from_iter(shown.map(|(path, (calls, (age_ns, process)))| {
+        let mut text = format!("{}, {}", words::rows(view, path), units::time(*age_ns));
+        text.extend((members.len() > 1).then(|| format!(", in {process}")));
+        text.extend((*calls > 1).then(|| format!(" (the oldest of {})", units::count(*calls))));
+        text
+    }));
+    let calls = total(paths.iter().map(|(_, (calls, _))| *calls));
+    if paths.len() > 1 && calls > texts.len() as u64 {
+        texts.push(format!("{} in all, on {} paths", units::count(calls), paths.len()));
+    }
+    texts.into_iter().map(|text| Finding::new("Still open", text)).collect()
 }

@@ -9,8 +9,7 @@ pub(super) fn shorten<'a>(
 ) -> HashMap<&'a str, String> {
     let mut alike: BTreeMap<String, Vec<(&str, String)>> = BTreeMap::new();
     for name in BTreeSet::from_iter(names) {
-        let plain =
-            name.strip_prefix("void ").unwrap_or(name).replace("(anonymous namespace)::", "");
+        let plain = without_return_type(&name.replace("(anonymous namespace)::", "")).to_owned();
         alike.entry(cut(without_parameters(&plain), most)).or_default().push((name, plain));
     }
     let mut short: HashMap<&str, String> = HashMap::new();
@@ -65,6 +64,20 @@ pub(super) fn cut(text: &str, most: usize) -> String {
         true => text.chars().take(most.saturating_sub(1)).chain(['…']).collect(),
         false => text.to_owned(),
     }
+}
+
+/// A return type ends at the last space outside all brackets that a function's name follows.
+fn without_return_type(name: &str) -> &str {
+    let (mut depth, mut start) = (0_usize, 0);
+    for (at, character) in name.char_indices() {
+        match character {
+            '<' | '(' | '[' | '{' => depth += 1,
+            '>' | ')' | ']' | '}' => depth = depth.saturating_sub(1),
+            ' ' if depth == 0 && name[at + 1..].find(['<', '(']) > Some(0) => start = at + 1,
+            _ => {}
+        }
+    }
+    &name[start..]
 }
 
 /// Parentheses also occur in template arguments, so it looks for the pair that ends the name.

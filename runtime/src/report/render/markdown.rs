@@ -11,11 +11,12 @@ pub(super) fn render(view: &View) -> String {
     if view.rows.is_empty() && view.hidden_rows == 0 {
         blocks.push(format!("{}\n", words::NO_CALLS));
     }
-    let finding = |it: &words::Finding| format!("**{}:** {}\n", it.subject.trim(), prose(&it.text));
-    blocks.extend(findings::above(view, true).iter().map(finding));
+    let finding =
+        |it: &words::Finding| format!("**{}:** {}\n", prose(it.subject.trim()), prose(&it.text));
+    blocks.extend(findings::above(view).iter().map(finding));
     blocks.extend(findings::warning(view).map(|text| format!("> **Warning:** {}\n", prose(&text))));
     blocks.extend(tables::all(view).iter().map(table));
-    blocks.extend(findings::beneath(view).iter().map(finding));
+    blocks.extend(findings::beneath(view, false).iter().map(finding));
     let remark = |remark: &words::Remark| match remark.symbol {
         Some(symbol) => format!("- `{symbol}` {}\n", prose(&remark.text)),
         None => format!("- {}\n", prose(&remark.text)),

@@ -1,25 +1,25 @@
-//! Where memory peaked, who holds it, and where it ran out.
+//! Where memory peaked, what each device had in use, who holds it, and where it ran out.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
+use super::sheet::{Column, Name, Sheet};
 use super::units;
-use super::words::{self, Finding};
-use crate::report::Function;
-use crate::report::accounts::{DeviceMemory, Holder};
-use crate::report::derived::Site;
+use super::words::{self, Finding, OUTSIDE};
+use crate::report::accounts::{DeviceMemory, Holder, MemoryLevel};
 use crate::report::model::Member;
 use crate::report::paths::Paths;
-use crate::report::ranks::process_name;
-use crate::report::sums::total;
-use crate::report::view::leavers::{Leaver, leavers};
+use crate::report::sums::{Sum, total};
 use crate::report::view::{Value, View};
+use crate::report::{FailedAllocation, Function};
 
 const MOST_NAMED: usize = 4;
+/// A context and the usual libraries' code take up to this much, so it is no news.
+const USUAL_OTHER_BYTES: u64 = 1 << 30;
+/// The least that no row holds for which the text has an account. It must also be 5% of the use.
+const MATERIAL_BYTES: u64 = 128 << 20;
 
 /// The highest memory peak.
 pub(super) struct Peak {
-    bytes: u64,
     pub size: String,
     /// Its part of the device, such as `87% of the device's 80.0 GiB`.
     pub fullness: Option<String>,
@@ -31,77 +31,117 @@ pub(super) fn peak(view: &View) -> Option<Peak> {
     let paths = Paths::new(view.original);
     let index = paths.peak()?;
     let (function, bytes) = (paths.0[index].function, paths.0[index].node.peak_bytes?);
-    let is_lower_bound = function.memory.as_ref().is_some_and(|memory| memory.is_lower_bound());
-    let mut size =
-        units::value(if is_lower_bound { Value::AtLeastBytes } else { Value::Bytes }(bytes));
-    let is_elsewhere = |row: &Function| row.device.is_some() && row.device != function.device;
-    if let Some(device) =
-        function.device.filter(|_| view.original.functions.iter().any(is_elsewhere))
-    {
-        size += &format!(" on device {device}");
+    let unit = if is_lower_bound(function) { Value::AtLeastBytes } else { Value::Bytes };
+    let mut size = units::value(unit(bytes));
+    // A call that began before its thread had a context has the sum over its process's devices.
+    let has_several = view.members.iter().any(|it| it.accounts.memory.len() > 1);
+    let is_sum = function.device.is_none()
+        && (has_several || view.has_several_devices && view.members.len() == 1);
+    match function.device {
+        _ if is_sum => size += " over all devices",
+        Some(device) if view.has_several_devices => size += &format!(" on device {device}"),
+        _ => {}
     }
-    let fullness =
-        view.of_device(function.device, |device| Some(device.total_bytes)).map(|total| {
-            format!(
-                "{} of the device's {}",
-                units::percent(bytes as f64 / total as f64),
-                units::bytes(total)
-            )
-        });
-    Some(Peak { bytes, size, fullness, path: words::path(paths.leading_to(index)) })
+    let whole = view.of_device(function.device, |device| Some(device.total_bytes));
+    let fullness = whole.filter(|&whole| bytes <= whole && !is_sum).map(|whole| {
+        let share = units::percent(bytes as f64 / whole as f64);
+        format!("{share} of the device's {}", units::bytes(whole))
+    });
+    Some(Peak { size, fullness, path: words::path(paths.leading_to(index)) })
 }
 
-pub(super) fn findings(view: &View) -> Vec<Finding> {
-    let peak = peak(view);
-    let mut lines = Vec::from_iter(peak.as_ref().map(|Peak { size, fullness, path, .. }| {
-        let fullness = fullness.as_ref().map(|text| format!(" ({text})")).unwrap_or_default();
+fn is_lower_bound(row: &Function) -> bool {
+    row.memory.as_ref().is_some_and(|memory| memory.is_lower_bound())
+}
+
+pub(super) fn devices(members: &[Member]) -> Vec<(&Member, &DeviceMemory)> {
+    members.iter().flat_map(|it| it.accounts.memory.iter().map(move |of| (it, of))).collect()
+}
+
+pub(super) fn findings(view: &View, with_every_account: bool) -> Vec<Finding> {
+    let mut lines = Vec::from_iter(peak(view).map(|Peak { size, fullness, path }| {
+        let fullness = fullness.map(|text| format!(" ({text})")).unwrap_or_default();
         Finding::new("Memory peak", format!("{size}{fullness}, set in {path}"))
     }));
     let members = view.original.members();
-    let devices =
-        members.iter().flat_map(|it| it.accounts.memory.iter().map(move |memory| (it, memory)));
-    let devices = Vec::from_iter(devices.filter(|(_, memory)| memory.peak_bytes > Some(0)));
-    let place = |&(member, memory): &(&Member, &DeviceMemory)| match devices.len() {
-        1 => String::new(),
-        _ => format!(" on {}", device_name(member, memory.device, &members)),
-    };
-    // With several devices, each line is about the one that has most.
-    if let Some(it @ (_, memory)) = devices.iter().max_by_key(|(_, memory)| memory.peak_bytes)
+    let devices = devices(&members);
+    let accounts = devices.iter().filter_map(|&(member, memory)| {
+        let peak = memory.at_peak.filter(|peak| peak.device_bytes > memory.device_bytes);
+        let parts = peak.unwrap_or(memory.level()).parts()?;
+        let [whole, list] = in_words(&parts);
+        let name = words::device(view, member, memory.device);
+        let subject = format!("{name} had {whole} in use{}", peak.map_or("", |_| " at the peak"));
+        let line = Finding { parts: parts.to_vec(), ..Finding::new(subject, list) };
+        (with_every_account || is_material(parts)).then_some(line)
+    });
+    lines.extend(accounts.take(view.detail_limit));
+
+    // With several devices, each of these lines is about the one that has most.
+    if let Some(&(member, memory)) = devices.iter().max_by_key(|(_, memory)| memory.peak_bytes)
         && memory.holders.iter().any(|holder| holder.held_at_peak_bytes > 0)
     {
+        let place = words::on_device(view, member, memory.device);
         let list = held(view, memory, memory.peak_bytes.unwrap_or(0), |it| it.held_at_peak_bytes);
-        lines.push(Finding::new(format!("Held at the peak{}", place(it)), list));
+        lines.push(Finding::new(format!("Held at the peak{place}"), list));
     }
-    match devices.iter().max_by_key(|(_, memory)| memory.in_use_bytes) {
-        Some((_, DeviceMemory { in_use_bytes: 0, .. })) => {}
-        Some(it @ (_, memory)) => {
-            let list = held(view, memory, memory.in_use_bytes, |it| it.held_bytes);
-            lines.push(Finding::new(format!("Left allocated{}", place(it)), list));
-        }
-        None => lines.extend(peak.and_then(|peak| left_allocated(view, peak.bytes, members.len()))),
+    if let Some(&(member, memory)) = devices.iter().max_by_key(|(_, memory)| memory.in_use_bytes)
+        && memory.in_use_bytes > 0
+        && !view.original.functions.iter().any(is_lower_bound)
+    {
+        let place = words::on_device(view, member, memory.device);
+        let list = match memory.peak_bytes {
+            Some(_) => held(view, memory, memory.in_use_bytes, |it| it.held_bytes),
+            None => units::bytes(memory.in_use_bytes),
+        };
+        lines.push(Finding::new(format!("Left allocated{place}"), list));
     }
     lines
 }
 
-fn device_name(member: &Member, device: u32, members: &[Member]) -> String {
-    let whose = if members.len() > 1 { process_name(member) + ", " } else { String::new() };
-    format!("{whose}GPU {device}")
+/// What a device had in use, by kind.
+pub(super) type Parts = [(&'static str, u64); 5];
+
+impl MemoryLevel {
+    /// They add up to the device's own figure. `None` if that was not read.
+    pub(super) fn parts(self) -> Option<Parts> {
+        let [mapped, graphs] = [self.mapped_bytes, self.graph_bytes].map(|it| it.unwrap_or(0));
+        let reserved = self.reserved_bytes.unwrap_or(0).max(self.in_use_bytes);
+        Some([
+            ("allocated", self.in_use_bytes.minus(&mapped)),
+            ("spare in the pool", reserved - self.in_use_bytes),
+            ("mapped", mapped),
+            ("in graphs", graphs),
+            ("other", self.device_bytes?.minus(&reserved).minus(&graphs)),
+        ])
+    }
+}
+
+fn is_material(parts: Parts) -> bool {
+    let sizes @ [_, spare, mapped, graphs, other] = parts.map(|(_, bytes)| bytes);
+    let unusual = total([spare, mapped, graphs, other.minus(&USUAL_OTHER_BYTES)]);
+    unusual >= MATERIAL_BYTES.max(total(sizes) / 20)
+}
+
+/// Their sum, and those that are not 0.
+fn in_words(parts: &Parts) -> [String; 2] {
+    let texts = parts.iter().filter(|it| it.1 > 0);
+    let texts = texts.map(|&(name, bytes)| format!("{} {name}", units::bytes(bytes)));
+    [units::bytes(total(parts.map(|it| it.1))), Vec::from_iter(texts).join(", ")]
+}
+
+/// When the bytes that no holder accounts for were allocated.
+fn unseen(view: &View) -> &'static str {
+    let traced_ns = view.report.process.traced_ns;
+    traced_ns.map_or("from before the first annotated call", |_| "from untraced time")
 }
 
 /// The holders by site, the largest first. The list adds up to `whole`.
 fn held(view: &View, memory: &DeviceMemory, whole: u64, figure: fn(&Holder) -> u64) -> String {
-    let mut sites: BTreeMap<Option<Site>, (u64, Option<&Function>)> = BTreeMap::new();
-    for holder in &memory.holders {
-        let row = holder.function.and_then(|row| view.original.functions.get(row));
-        let (bytes, _) = sites.entry(row.map(Function::site)).or_insert((0, row));
-        *bytes = bytes.saturating_add(figure(holder));
+    let mut parts = words::by_site(view, memory.holders.iter().map(|it| (it.function, figure(it))));
+    for (_, name) in &mut parts {
+        *name = if name == OUTSIDE { "outside spans".to_owned() } else { format!("by {name}") };
     }
-    let whose = |row: Option<&Function>| {
-        row.map_or("outside spans".to_owned(), |row| format!("by {}", site_name(view, row)))
-    };
-    let mut parts = Vec::from_iter(sites.into_values().map(|(bytes, row)| (bytes, whose(row))));
-    let earlier = whole.saturating_sub(total(parts.iter().map(|part| part.0)));
-    parts.push((earlier, "from before the first annotated call".to_owned()));
+    parts.push((whole.minus(&total(parts.iter().map(|it| it.0))), unseen(view).to_owned()));
     parts.retain(|part| part.0 > 0);
     parts.sort_by_key(|part| Reverse(part.0));
     if parts.len() > MOST_NAMED + 1 {
@@ -112,57 +152,73 @@ fn held(view: &View, memory: &DeviceMemory, whole: u64, figure: fn(&Holder) -> u
         .join(", ")
 }
 
-/// Without a label or a device.
-fn site_name(view: &View, row: &Function) -> String {
-    let Function { name, file, line, in_impl, .. } = row.clone();
-    words::brief(view, &Function { name, file, line, in_impl, ..Function::default() })
-}
-
-fn left_allocated(view: &View, peak_bytes: u64, processes: usize) -> Option<Finding> {
-    let found = leavers(&Paths::new(view.original), peak_bytes, processes as u64);
-    let sentence = |Leaver { function, bytes, calls, suspects }: &Leaver| {
-        let amount = match calls {
-            Some(calls) => format!("{} a call", units::bytes(bytes / calls)),
-            None => units::bytes(*bytes) + if processes > 1 { " over all processes" } else { "" },
-        };
-        let names = Vec::from_iter(suspects.iter().map(|row| site_name(view, row)));
-        let from = match &names[..] {
-            [] => String::new(),
-            [_] if suspects[0].site() == function.site() => String::new(),
-            [only] => format!(", from {only}"),
-            [others @ .., last] => format!(", from {} or {last}", others.join(", ")),
-        };
-        format!("{} leaves +{amount}{from}", words::brief(view, function))
-    };
-    let mut text = Vec::from_iter(found.iter().take(MOST_NAMED).map(sentence)).join("; ");
-    if found.iter().take(MOST_NAMED).any(|it| it.suspects.len() > 1) {
-        text += ". GPU_TIMED_KERNELS=1 tells which";
+/// Every holder on every device. Each device's lines add up to its peak and to its use.
+pub(super) fn holders(view: &View) -> Option<Sheet> {
+    let members = view.original.members();
+    // Each holder's name, its device, and its bytes at the peak and now.
+    let mut all: Vec<(Name, String, [u64; 2])> = Vec::new();
+    for (member, memory) in devices(&members).into_iter().filter(|it| !it.1.holders.is_empty()) {
+        let device = words::device(view, member, memory.device);
+        let mut rest = [memory.peak_bytes.unwrap_or(0), memory.in_use_bytes];
+        for &Holder { function, held_bytes, held_at_peak_bytes } in &memory.holders {
+            let row = function.and_then(|row| view.original.functions.get(row));
+            all.push((
+                Name::or_outside(row, view),
+                device.clone(),
+                [held_at_peak_bytes, held_bytes],
+            ));
+            rest = [rest[0].minus(&held_at_peak_bytes), rest[1].minus(&held_bytes)];
+        }
+        all.push((Name::new(&format!("({})", unseen(view)), None), device, rest));
     }
-    (!found.is_empty()).then(|| Finding::new("Left allocated", text))
+    all.retain(|(.., sizes)| *sizes != [0; 2]);
+    all.sort_by_key(|&(.., sizes)| Reverse(sizes));
+    let columns = [
+        Column::of("device", &all, |(_, device, _)| Some(device.clone())),
+        Column::of("held at the peak", &all, |(.., sizes)| Some(units::bytes(sizes[0]))),
+        Column::of("left allocated", &all, |(.., sizes)| Some(units::bytes(sizes[1]))),
+    ];
+    let title = "Each block counts under the innermost span that allocated it.".to_owned();
+    Sheet::new(title, "holder", all.into_iter().map(|(name, ..)| name), columns)
 }
 
-/// The places at which a device refused memory, the most often first.
+/// The places at which a device refused memory, each process's latest first. The counts add up.
 pub(super) fn refusals(view: &View) -> Vec<Finding> {
     let members = view.original.members();
-    let all = members
-        .iter()
-        .flat_map(|it| it.accounts.failed_allocations.iter().map(move |failed| (it, failed)));
-    let mut all = Vec::from_iter(all);
-    all.sort_by_key(|(_, failed)| Reverse(failed.count));
-    let lines = all.iter().take(view.detail_limit.min(MOST_NAMED)).map(|&(member, failed)| {
-        let path =
-            words::path(failed.path.iter().filter_map(|&at| view.original.functions.get(at)));
-        let place = if path.is_empty() { "outside spans".to_owned() } else { format!("in {path}") };
-        let [asked, used] = [failed.bytes, failed.in_use_bytes].map(units::bytes);
-        let times = units::times(failed.count);
-        let mut text = format!("{asked} was refused {place}{times}, with {used} in use");
-        text.extend(
-            failed.reserved_bytes.map(|bytes| format!(" and {} reserved", units::bytes(bytes))),
-        );
-        let size = view.of_device(Some(failed.device), |device| Some(device.total_bytes));
-        text.extend(size.map(|bytes| format!(" of {}", units::bytes(bytes))));
-        let device = device_name(member, failed.device, &members);
-        Finding::new(format!("Out of memory on {device}"), text)
-    });
-    lines.collect()
+    let mut all: Vec<(usize, &Member, &FailedAllocation)> = Vec::new();
+    for member in &members {
+        let latest_first = member.accounts.failed_allocations.iter().rev().enumerate();
+        all.extend(latest_first.map(|(age, failed)| (age, member, failed)));
+    }
+    all.sort_by_key(|&(age, _, failed)| (failed.is_rest, age));
+    let places = all.iter().filter(|(.., failed)| !failed.is_rest).count();
+    let (shown, rest) = all.split_at(places.min(view.detail_limit).min(MOST_NAMED));
+    let mut lines = Vec::from_iter(shown.iter().map(|&(_, member, failed)| {
+        let device = words::device(view, member, failed.device);
+        Finding::new(format!("Out of memory on {device}"), refusal(view, failed))
+    }));
+    if let more @ 1.. = total(rest.iter().map(|(.., failed)| failed.count)) {
+        let text = format!("{} at other places", units::counted(more, "more refusal"));
+        lines.push(Finding::new("Out of memory", text));
+    }
+    lines
+}
+
+fn refusal(view: &View, failed: &FailedAllocation) -> String {
+    let (path, parts) = (words::rows(view, &failed.path), failed.level().parts());
+    let place = if path.is_empty() { "outside spans".to_owned() } else { format!("in {path}") };
+    let mut text = format!("{} was refused {place}", units::bytes(failed.bytes));
+    // An older report, which has no account, has the sizes of the first.
+    let which = parts.map_or("one", |_| "the latest");
+    text.extend(
+        (failed.count > 1).then(|| format!(" ({which} of {} there)", units::count(failed.count))),
+    );
+    let size = view.of_device(Some(failed.device), |device| Some(device.total_bytes));
+    let size = size.map(|bytes| format!(" of {}", units::bytes(bytes))).unwrap_or_default();
+    if let Some([whole, list]) = parts.as_ref().map(in_words) {
+        return format!("{text}, with {whole}{size} in use: {list}");
+    }
+    let reserved = failed.reserved_bytes.map(|it| format!(" and {} reserved", units::bytes(it)));
+    let used = units::bytes(failed.in_use_bytes);
+    format!("{text}, with {used} in use{}{size}", reserved.unwrap_or_default())
 }

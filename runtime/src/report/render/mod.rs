@@ -2,10 +2,12 @@
 
 mod account;
 mod columns;
+mod coverage;
 mod csv;
 pub(crate) mod escape;
 mod findings;
 pub(crate) mod formats;
+mod growth;
 mod html;
 mod json;
 mod kernel_name;

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::{Display, Write};
 
-use super::{account::PARTS, columns, escape::prometheus as escape, words::OUTSIDE};
+use super::{columns, escape::prometheus as escape, words::OUTSIDE};
 use crate::report::derived::Site;
 use crate::report::sums::total;
 use crate::report::view::{Line, Row, View};
@@ -17,6 +17,9 @@ const BOUNDS_US: [u64; 19] = [
     10, 20, 50, 100, 200, 500, 1_000, 2_000, 5_000, 10_000, 20_000, 50_000, 100_000, 200_000,
     500_000, 1_000_000, 2_000_000, 5_000_000, 10_000_000,
 ];
+
+/// Those of [`Gpu::parts`](crate::report::Gpu::parts). Idle holds the unused time, which alone can fall.
+const PARTS: [&str; 4] = ["computing", "communicating", "copying", "idle"];
 
 /// A line of a metric: what follows its name, the labels that follow the row's, and the value.
 type Sample = (&'static str, String, String);
@@ -36,19 +39,20 @@ pub(super) fn render(view: &View, output: Option<&str>) -> String {
     }
     page.metric("flops_total", "The flops option's work.", |it| one(it.flops?.amount));
     page.metric("bytes_total", "The bytes option's work.", |it| one(it.bytes?.amount));
+    let help = "The calls that the kernel figures cover, if not all were traced.";
+    page.metric("traced_calls_total", help, |row| one(row.traced?.calls));
     let outside = Function { self_launched: view.report.outside_spans, ..Function::default() };
     page.rows.push((format!("function=\"{OUTSIDE}\"{shared}"), outside));
-    page.launched();
+    page.launched(view.report.all_launched().launch_ns > 0);
     page.text + &devices(view, &output)
 }
 
 /// The metrics of each device, and its idle time by function.
 fn devices(view: &View, output: &str) -> String {
-    let members = view.report.members();
     let (mut times, mut memory) = (Vec::new(), Vec::new());
-    for (at, member) in members.iter().enumerate() {
+    for (at, member) in view.members.iter().enumerate() {
         let mut whose = String::from_iter(member.rank.map(|rank| label("rank", rank)));
-        whose.extend((members.len() > 1).then(|| label("process", at)));
+        whose.extend((view.members.len() > 1).then(|| label("process", at)));
         let labels = |device: u32| format!("device=\"{device}\"{whose}{output}");
         times.extend(member.accounts.gpus.iter().map(|gpu| (labels(gpu.device), gpu)));
         for it in &member.accounts.memory {
@@ -66,7 +70,18 @@ fn devices(view: &View, output: &str) -> String {
     });
     let help = "The time in collectives, with that beside computing.";
     page.metric("device_communication_seconds_total", help, |it| one(seconds(it.communication_ns)));
-    let help = "The idle time in which a function was innermost.";
+    let help = "The idle time in which the next work had been launched.";
+    page.metric("device_queued_seconds_total", help, |gpu| one(seconds(gpu.queued_ns?)));
+    page.metric(
+        "device_queued_gaps_total",
+        "The number of such gaps.",
+        |gpu| one(gpu.queued_gaps?),
+    );
+    let help = "How far the account is behind, as records have not come.";
+    page.metric("device_behind_seconds", help, |gpu| {
+        gpu.queued_ns.and(one(seconds(gpu.behind_ns)))
+    });
+    let help = "The rest of the idle time, by the function that the host was in.";
     page.metric("device_idle_seconds_total", help, |gpu| {
         let mut by_labels = BTreeMap::from([(label("function", OUTSIDE), gpu.idle_outside_ns)]);
         for it in &gpu.idle_during {
@@ -81,6 +96,10 @@ fn devices(view: &View, output: &str) -> String {
     page.metric("memory_in_use_bytes", help, |(memory, _)| one(memory.in_use_bytes));
     let help = "What the allocator holds now.";
     page.metric("memory_reserved_bytes", help, |(memory, _)| one(memory.reserved_bytes?));
+    let help = "All that is in use on the device, in parts that add up to it.";
+    page.metric("device_memory_bytes", help, |(memory, _)| {
+        Some(memory.level().parts()?.map(|(part, it)| ("", label("part", part), it.to_string())))
+    });
     // Only the kernels mode, which has the peak, sees a refusal.
     let help = "Allocations that were refused.";
     page.metric("failed_allocations_total", help, |(it, refused)| it.peak_bytes.and(one(refused)));
@@ -209,12 +228,20 @@ impl Page<Function> {
         self.metric(&format!("{name}_self_seconds_total"), &help, |row| {
             one(seconds(clock.times(row).filter(|it| it.exported_estimate().is_none())?.self_ns))
         });
+        let help = format!("What the table leaves out of the {title} time.");
+        self.metric(&format!("{name}_left_out_seconds"), &help, |row| {
+            let times = clock.times(row)?;
+            let parts =
+                [("startup", times.startup_ns), ("overhead", times.overhead_ns)].into_iter();
+            let parts = parts.filter(|&(_, ns)| ns > 0);
+            Some(parts.map(|(part, ns)| ("", label("part", part), seconds(ns).to_string())))
+        });
         let help = format!("The {title} time of each call.");
         self.metric(&format!("{name}_call_seconds"), &help, |row| rising(row).map(histogram));
     }
 
     /// Each of these has the work whose innermost span is the row's, so that they add up.
-    fn launched(&mut self) {
+    fn launched(&mut self, has_host_split: bool) {
         let mut plain = |name: &str, help: &str, unit: f64, figure: fn(Launched) -> u64| {
             self.metric(name, help, |row| one(figure(row.self_launched?) as f64 / unit));
         };
@@ -222,6 +249,14 @@ impl Page<Function> {
         plain("kernel_seconds_total", "The kernels' time.", 1e9, |it| it.kernel_ns);
         plain("syncs_total", "Calls that synchronise.", 1.0, |it| it.syncs);
         plain("blocked_seconds_total", "Host time in syncs and copies.", 1e9, |it| it.blocked_ns);
+        if has_host_split {
+            plain("launch_seconds_total", "Host time in launches.", 1e9, |it| it.launch_ns);
+            plain("allocate_seconds_total", "Host time in allocating.", 1e9, |it| it.allocate_ns);
+            plain("load_seconds_total", "Host time in loading modules.", 1e9, |it| it.load_ns);
+            plain("pageable_bytes_total", "Copied to or from pageable memory.", 1.0, |it| {
+                it.pageable_bytes
+            });
+        }
         let mut by_kind = |name: &str, help: &str, unit: f64, figures: fn(Launched) -> [u64; 4]| {
             self.metric(name, help, |row| {
                 let kinds =

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::text;
 use crate::report::Report;
-use crate::report::sums::labels::roll_up_to_fit;
+use crate::report::sums::{labels::roll_up_to_fit, total};
 use crate::report::view::{SortKey, View};
 
 const DEFAULT_LINES: usize = 50;
@@ -56,10 +56,12 @@ enum Part {
     Paths,
     Details,
     Waits,
+    Host,
 }
 
 /// While the text is too long, each part in turn is cut, at most to this length.
-const CUTS: [(Part, usize); 8] = [
+const CUTS: [(Part, usize); 9] = [
+    (Part::Host, 0),
     (Part::Waits, 3),
     (Part::Details, 4),
     (Part::Paths, 8),
@@ -80,23 +82,30 @@ pub(super) fn render(report: &Report, Screen { sort, top, lines }: Screen) -> St
             return text::render(&view);
         }
     };
-    let render = |[rows, paths, details, waits]: [usize; 4], cuts_slight_rows: bool| {
+    let render = |[rows, paths, details, waits, host]: [usize; 5], cuts_slight_rows: bool| {
         let rolled = roll_up_to_fit(report, rows);
         let mut view = View::new(&rolled);
         view.select(sort, None, |_| true);
-        view.cut(rows, cuts_slight_rows);
+        view.fit(rows, cuts_slight_rows, top == Top::AsManyAsFit);
         (view.original, view.to_see_all) = (report, Some(TO_SEE_ALL));
-        (view.path_limit, view.detail_limit, view.waits_limit) = (paths, details, waits);
+        (view.path_limit, view.detail_limit) = (paths, details);
+        (view.waits_limit, view.host_limit) = (waits, host);
         text::render(&view)
     };
 
-    let mut lengths = [rows, View::PATH_LIMIT.min(report.tree.len()), DETAIL_LINES, DETAIL_LINES];
+    let paths = View::PATH_LIMIT.min(report.tree.len());
+    let mut lengths = [rows, paths, DETAIL_LINES, DETAIL_LINES, DETAIL_LINES];
     let mut text = render(lengths, false);
     let may_cut_rows = top == Top::AsManyAsFit;
     if may_cut_rows && text.lines().count() > most_lines {
         text = render(lengths, true);
     }
-    for (part, least) in CUTS.into_iter().filter(|(part, _)| may_cut_rows || *part != Part::Rows) {
+    let is_allowed = |&(part, least): &(Part, usize)| match part {
+        Part::Rows => may_cut_rows,
+        Part::Waits => least > 0 || !waits_hold_a_tenth(report),
+        _ => true,
+    };
+    for (part, least) in CUTS.into_iter().filter(is_allowed) {
         while let excess @ 1.. = text.lines().count().saturating_sub(most_lines)
             && lengths[part as usize] > least
         {
@@ -105,4 +114,10 @@ pub(super) fn render(report: &Report, Screen { sort, top, lines }: Screen) -> St
         }
     }
     text
+}
+
+fn waits_hold_a_tenth(report: &Report) -> bool {
+    let traced_ns = total(report.members().iter().map(|it| it.traced_ns.unwrap_or(it.wall_ns)));
+    let work = report.all_launched();
+    work.blocked_ns.max(work.transfer_ns()) >= traced_ns / 10
 }

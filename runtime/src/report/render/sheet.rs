@@ -3,7 +3,9 @@
 use super::escape::printable;
 use super::units::{counted, or_absent};
 use crate::report::Function;
-use crate::report::view::{Distinction, Namesakes};
+use crate::report::view::{Distinction, Namesakes, View};
+
+pub(super) const OUTSIDE: &str = "(outside spans)";
 
 pub(crate) struct Sheet {
     /// A line above the table.
@@ -36,17 +38,30 @@ pub(crate) struct Column {
 }
 
 /// When a column is shown.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Room {
-    #[default]
-    Always,
     /// Where room is short these go, the lowest first.
     Spare(u8),
-    /// Where room is shorter still, these move to a table of their own.
+    #[default]
+    Always,
+    /// Before any of those go, these move to a table of their own.
     Rate,
     /// Only on the page, unless the rows are sorted by it.
     OnPage,
     IfSortedBy,
+}
+
+impl Sheet {
+    /// `None` if it has no lines. The columns that are `None` are left out.
+    pub fn new(
+        title: String,
+        subject: &'static str,
+        names: impl IntoIterator<Item = Name>,
+        columns: impl IntoIterator<Item = Option<Column>>,
+    ) -> Option<Self> {
+        let (names, columns) = (Vec::from_iter(names), columns.into_iter().flatten().collect());
+        (!names.is_empty()).then_some(Self { title, subject, names, columns })
+    }
 }
 
 impl Name {
@@ -70,7 +85,11 @@ impl Name {
         name
     }
 
-    /// The same, for a table that has a column for the device.
+    pub fn or_outside(function: Option<&Function>, view: &View) -> Self {
+        function.map_or_else(|| Self::new(OUTSIDE, None), |row| Self::among(row, &view.namesakes))
+    }
+
+    /// The same as `among`, for a table that has a column for the device.
     pub fn beside_device(function: &Function, namesakes: &Namesakes) -> Self {
         let mut name = Self::of(function);
         match namesakes.distinction(function).0 {

@@ -13,7 +13,8 @@ const DEEPEST_INDENT: usize = 10;
 pub(super) fn all(view: &View) -> Vec<Sheet> {
     let mut sheets =
         Vec::from_iter(view.tables().map(|(basis, rows)| functions(view, basis, &rows)));
-    sheets.extend(kernels::top_kernels(view));
+    sheets.extend(kernels::kernels(view, view.detail_limit, false));
+    sheets.extend(kernels::host_time(view));
     sheets.extend(kernels::waits_and_copies(view));
     sheets.extend(view.paths.nest().then(|| call_tree(view)).flatten());
     sheets.extend(outliers(view));
@@ -95,7 +96,9 @@ pub(super) fn outliers(view: &View) -> Option<Sheet> {
     let least_ns = view.report.process.wall_ns / 100;
     let distance = |it: &Outlier| it.ns.abs_diff(it.median_ns);
     let mut all = Vec::from_iter(view.rows.iter().flat_map(|row| {
-        Outlier::standing_out(view.report, row.function, row.table)
+        // Processes that were traced for different times have no kernel times to compare.
+        let basis = view.report.process.traced_ns.map_or(row.table, |_| row.clock());
+        Outlier::standing_out(view.report, row.function, basis)
             .into_iter()
             .map(|it| (row.function, it))
     }));
@@ -114,7 +117,5 @@ pub(super) fn outliers(view: &View) -> Option<Sheet> {
         Column::of("time", &found, |it| Some(time(it))),
         Column::of("processes", &found, |it| Some(units::count(it.among as u64))),
     ];
-    let names = Vec::from_iter(rows.iter().map(|row| Name::among(row, &view.namesakes)));
-    let columns = columns.into_iter().flatten().collect();
-    (!names.is_empty()).then_some(Sheet { title, subject: "function", names, columns })
+    Sheet::new(title, "function", rows.iter().map(|row| Name::among(row, &view.namesakes)), columns)
 }

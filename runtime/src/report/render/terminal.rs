@@ -13,10 +13,9 @@ use super::units::ABSENT;
 
 const WIDTH: usize = 120;
 const GAP: usize = 2;
-/// Spare columns go until names have this much room, if they need it.
+/// The rates move out, and then spare columns go, until names have this much room, if they need it.
 const ROOM_FOR_NAMES: usize = 44;
-/// The rates move out if names would have less.
-const LEAST_FOR_NAMES: usize = 28;
+const LONGEST_LEAD: usize = 28;
 
 pub(crate) fn table(sheet: Sheet) -> String {
     let Sheet { mut title, subject, mut names, mut columns } = sheet;
@@ -32,18 +31,15 @@ pub(crate) fn table(sheet: Sheet) -> String {
         let paths = Vec::from_iter(paths.iter().map(|path| path.trim_end_matches(':')));
         title += &format!(" · names are in {}", paths.join(", "));
     }
-    let needed = widest(&names);
-    while room_beside(&columns) < needed.unwrap_or(0).min(ROOM_FOR_NAMES)
-        && let Some(first) = (0..=u8::MAX)
-            .map(Room::Spare)
-            .find(|&it| columns.iter().any(|column| column.room == it))
+    let needed = widest(&names).unwrap_or(0).clamp(subject.len(), ROOM_FOR_NAMES);
+    let is_cramped = room_beside(&columns) < needed;
+    let moved =
+        Vec::from_iter(columns.extract_if(.., |column| is_cramped && column.room == Room::Rate));
+    while room_beside(&columns) < needed
+        && let Some(first) = columns.iter().map(|it| it.room).min().filter(|&it| it < Room::Always)
     {
         columns.retain(|column| column.room != first);
     }
-    let is_cramped =
-        room_beside(&columns) < needed.unwrap_or(0).clamp(subject.len(), LEAST_FOR_NAMES);
-    let moved =
-        Vec::from_iter(columns.extract_if(.., |column| is_cramped && column.room == Room::Rate));
     let beneath = rates(subject, &names, &moved);
 
     let mut builder = Builder::new();
@@ -177,6 +173,13 @@ fn pieces(mut text: &str, room: usize) -> Vec<&str> {
 
 /// `text` after `lead`, wrapped so that it hangs clear of it.
 pub(crate) fn paragraph(lead: &str, text: &str) -> String {
+    // A long lead, which may hold a name, is wrapped with the text.
+    if width(lead) > LONGEST_LEAD {
+        let indent = &lead[..lead.len() - lead.trim_start().len()];
+        let whole = format!("{}{text}", lead.trim_start());
+        let lines = pieces(&whole, WIDTH - 2 * GAP).join("\n    ");
+        return format!("{indent}{lines}\n");
+    }
     let hanging = format!("\n{:1$}", "", width(lead));
     format!("{lead}{}\n", pieces(text, WIDTH - width(lead)).join(&hanging))
 }

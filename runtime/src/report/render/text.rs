@@ -16,10 +16,10 @@ pub(crate) fn page(view: &View, tables: Vec<String>) -> String {
         blocks.push(paragraph("", words::NO_CALLS));
     }
     let finding = |it: &words::Finding| paragraph(&format!("{}: ", it.subject), &it.text);
-    blocks.push(findings::above(view, true).iter().map(finding).collect());
+    blocks.push(findings::above(view).iter().map(finding).collect());
     blocks.extend(findings::warning(view).map(|text| paragraph("Warning: ", &text)));
     blocks.extend(tables);
-    blocks.push(findings::beneath(view).iter().map(finding).collect());
+    blocks.push(findings::beneath(view, false).iter().map(finding).collect());
     let remark = |remark: &words::Remark| {
         paragraph(&format!("{} ", remark.symbol.unwrap_or('•')), &remark.text)
     };

@@ -17,7 +17,7 @@ pub(crate) fn value(value: Value) -> String {
         Value::Share(it) => percent(it),
         Value::RoughShare(it) if it > 0.0 && it < 0.005 => "<1%".to_owned(),
         Value::RoughShare(it) => format!("{:.0}%", it * 100.0),
-        Value::PlusOrMinus(it) if it.is_finite() => format!("±{:.0}%", it * 100.0),
+        Value::PlusOrMinus(it) if it < 10.0 => format!("±{:.0}%", it * 100.0),
         Value::PlusOrMinus(_) => "±?".to_owned(),
         Value::Bytes(it) => bytes(it),
         Value::AtLeastBytes(it) => format!("{LOWER_BOUND}{}", bytes(it)),
@@ -94,9 +94,28 @@ pub(crate) fn times(how_often: u64) -> String {
     if how_often > 1 { format!(" ({} times)", count(how_often)) } else { String::new() }
 }
 
-/// `1 row`, `2 rows`.
-pub(crate) fn counted(how_many: usize, noun: &str) -> String {
-    format!("{} {noun}{}", count(how_many as u64), if how_many == 1 { "" } else { "s" })
+/// `1 row`, `2 rows`, `2 launches`.
+pub(crate) fn counted(how_many: impl TryInto<u64>, noun: &str) -> String {
+    let how_many = how_many.try_into().unwrap_or(u64::MAX);
+    let ending = if noun.ends_with("ch") { "es" } else { "s" };
+    format!("{} {noun}{}", count(how_many), if how_many == 1 { "" } else { ending })
+}
+
+/// `200 gaps of 1.50 µs`, or `None` for none.
+pub(crate) fn of_mean_length(how_many: u64, noun: &str, total_ns: u64) -> Option<String> {
+    Some(format!("{} of {}", counted(how_many, noun), time(total_ns.checked_div(how_many)?)))
+}
+
+/// Whole percentages that add up to 100: the parts that lose most by rounding down are rounded up.
+pub(crate) fn percentages(parts: &[(&str, u64)]) -> Vec<String> {
+    let hundredfold = Vec::from_iter(parts.iter().map(|&(_, part)| u128::from(part) * 100));
+    let whole = (hundredfold.iter().sum::<u128>() / 100).max(1);
+    let mut percents = Vec::from_iter(hundredfold.iter().map(|part| part / whole));
+    let mut order = Vec::from_iter(0..parts.len());
+    order.sort_by_key(|&at| std::cmp::Reverse(hundredfold[at] % whole));
+    let missing = 100 - percents.iter().sum::<u128>();
+    order.into_iter().take(missing as usize).for_each(|at| percents[at] += 1);
+    percents.iter().map(|&it| if it == 0 { "<1%".to_owned() } else { format!("{it}%") }).collect()
 }
 
 #[cfg(test)]

@@ -1,16 +1,22 @@
 //! The sentences around the tables, which every format shares. All that they return is printable.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::escape::printable;
+pub(super) use super::sheet::OUTSIDE;
 use super::{sheet::Name, units};
 use crate::report::basis::Error;
+use crate::report::derived::Site;
+use crate::report::model::Member;
+use crate::report::ranks::process_name;
 use crate::report::view::{Figure, Line, Mark, Row, View, guesses};
 use crate::report::{Basis, Function};
 
-pub(super) const OUTSIDE: &str = "(outside spans)";
 pub(crate) const OVER_PEAK: &str =
     "A working set that is small enough for the cache can pass 100% of the peak bandwidth.";
+/// The most names in a sentence.
+pub(super) const FEW: usize = 3;
 pub(super) const NO_CALLS: &str = "No annotated function was called.";
 
 /// What ran, where and for how long.
@@ -32,10 +38,10 @@ pub(super) fn heading(view: &View) -> Vec<String> {
 pub(super) fn section(view: &View, basis: Basis) -> String {
     let whole = units::time(view.whole_ns(basis));
     let title = match basis {
-        Basis::Kernel => match view.report.all_launched().kernels {
-            1 => format!("Kernel time: {whole} in 1 launch"),
-            launches => format!("Kernel time: {whole} in {} launches", units::count(launches)),
-        },
+        Basis::Kernel => {
+            let launches = units::counted(view.report.all_launched().kernels, "launch");
+            format!("Kernel time: {whole} in {launches}")
+        }
         Basis::Stream => format!("GPU time: {whole} in spans"),
         Basis::Host if view.basis == basis => {
             "No call was timed on a GPU: these are host times".into()
@@ -82,15 +88,59 @@ pub(super) fn path<'a>(calls: impl IntoIterator<Item = &'a Function>) -> String 
     names.join(" > ")
 }
 
+/// The same for a path given as indices of rows.
+pub(super) fn rows(view: &View, indices: &[usize]) -> String {
+    path(indices.iter().filter_map(|&row| view.original.functions.get(row)))
+}
+
+/// `a, b, c, and 8 more`.
+pub(super) fn first_few<T>(items: &[T], text: impl Fn(&T) -> String) -> String {
+    let named = if items.len() > FEW + 1 { FEW } else { items.len() };
+    let more = (named < items.len()).then(|| format!("and {} more", items.len() - named));
+    Vec::from_iter(items[..named].iter().map(text).chain(more)).join(", ")
+}
+
+/// Adds rows' figures up by site, and gives each sum with its name, the largest first.
+pub(super) fn by_site(
+    view: &View,
+    figures: impl Iterator<Item = (Option<usize>, u64)>,
+) -> Vec<(u64, String)> {
+    let mut sites: BTreeMap<Option<Site>, u64> = BTreeMap::new();
+    for (row, figure) in figures {
+        let row = row.and_then(|row| view.original.functions.get(row));
+        let sum = sites.entry(row.map(Function::site)).or_default();
+        *sum = sum.saturating_add(figure);
+    }
+    let name = |site: Site| brief(view, &site.blank_row());
+    let named = sites.into_iter().map(|(site, sum)| (sum, site.map_or(OUTSIDE.to_owned(), name)));
+    let mut named = Vec::from_iter(named);
+    named.sort_by_key(|&(sum, _)| Reverse(sum));
+    named
+}
+
+/// `GPU 0`, after its process if there are several.
+pub(super) fn device(view: &View, member: &Member, device: u32) -> String {
+    let whose = (view.members.len() > 1).then(|| process_name(member) + ", ");
+    format!("{}GPU {device}", whose.unwrap_or_default())
+}
+
+/// ` on GPU 0`, or nothing if only one device has memory figures.
+pub(super) fn on_device(view: &View, member: &Member, number: u32) -> String {
+    let devices: usize = view.members.iter().map(|it| it.accounts.memory.len()).sum();
+    if devices > 1 { format!(" on {}", device(view, member, number)) } else { String::new() }
+}
+
 /// `subject: text`, on a line of its own.
 pub(super) struct Finding {
     pub subject: String,
     pub text: String,
+    /// The parts of a whole that it gives, which the page draws as a bar.
+    pub parts: Vec<(&'static str, u64)>,
 }
 
 impl Finding {
     pub fn new(subject: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { subject: subject.into(), text: text.into() }
+        Self { subject: subject.into(), text: text.into(), parts: Vec::new() }
     }
 }
 
@@ -126,12 +176,14 @@ pub(super) fn remarks(view: &View) -> Vec<Remark> {
             && view.rows.iter().filter(|row| row.marks.contains(&mark)).all(is_guess)
         {
             text = format!(
-                "{}: the guessed stream may have been idle. Name the stream before you act on that.",
+                "{}: the guessed stream may have been idle, while the work went to another.",
                 mark.name
             );
         }
-        let is_unknown = |row: &Row| row.clock().error(row.function) == Some(Error::Unknown);
-        if mark == Mark::SAMPLED && view.rows.iter().any(is_unknown) {
+        let paths = view.paths.longest(view.path_limit).0.into_iter().map(|at| &view.paths.0[at]);
+        let mut lines = view.rows.iter().map(Line::Row).chain(paths.map(Line::Path));
+        if mark == Mark::SAMPLED && lines.any(|it| it.error(Basis::Stream) == Some(Error::Unknown))
+        {
             text += " At ±?, too few calls were timed to tell.";
         }
         add(Some(mark.symbol), &text);

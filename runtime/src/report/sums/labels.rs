@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Op, Sum, combine_entry};
+use super::{Op, Sum};
 use crate::report::derived::Site;
 use crate::report::model::Part;
 use crate::report::paths::Paths;
-use crate::report::ranks::{Outlier, median};
+use crate::report::ranks::{Outlier, Uncertain, differ, typical};
 use crate::report::{Basis, Function, Report};
 
 /// Rolls up the sites with the most labels, until at most `rows` rows are left or none has two.
@@ -79,15 +79,18 @@ fn slowest_label(rows: &[&Function]) -> Option<(String, f64)> {
     const STANDS_OUT: f64 = 1.5;
     let basis =
         Basis::ALL.into_iter().find(|it| rows.iter().any(|row| it.estimate(row).is_some()))?;
-    let mut totals: BTreeMap<&str, u64> = BTreeMap::new();
+    let mut totals: BTreeMap<&str, Uncertain> = BTreeMap::new();
     for row in rows {
         if let Some((label, estimate)) = row.label.as_deref().zip(basis.estimate(row)) {
-            combine_entry(&mut totals, Op::Plus, label, &estimate.total_ns);
+            let (ns, error_ns) = totals.entry(label).or_default();
+            *ns = ns.plus(&estimate.total_ns);
+            *error_ns = Op::Plus.errors(*error_ns, &estimate.error_ns());
         }
     }
-    let (label, ns) = totals.iter().max_by_key(|&(_, ns)| ns).filter(|_| totals.len() > 2)?;
-    let ratio = *ns as f64 / median(totals.values().copied()) as f64;
-    (ratio >= STANDS_OUT && ratio.is_finite()).then(|| ((*label).to_owned(), ratio))
+    let (label, &highest) = totals.iter().max_by_key(|&(_, it)| it).filter(|_| totals.len() > 2)?;
+    let typical = typical(totals.values().copied());
+    let stands_out = typical.0 > 0 && differ(highest, typical, STANDS_OUT);
+    stands_out.then(|| ((*label).to_owned(), highest.0 as f64 / typical.0 as f64))
 }
 
 /// A site that calls itself under another label becomes a recursion.

@@ -2,25 +2,21 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::{Op, Sum, combine_entry, sum_of_fields};
+use super::{Op, Sum, by_rules, combine_entry, sum_by_rules};
 use crate::report::launched::{Traced, Unrecorded};
 use crate::report::{Basis, Function, Kernel, Launched, Report, Untimed};
 
-sum_of_fields!(Launched: kernels kernel_ns h2d_count h2d_bytes h2d_ns d2h_count d2h_bytes d2h_ns
-    d2d_count d2d_bytes d2d_ns memset_count memset_bytes memset_ns syncs blocked_ns launch_ns
-    allocate_ns load_ns pageable_bytes);
-
-sum_of_fields!(Traced: calls elapsed_ns host_ns);
+sum_by_rules!(Launched {
+    sum: kernels kernel_ns h2d_count h2d_bytes h2d_ns d2h_count d2h_bytes d2h_ns d2d_count d2d_bytes d2d_ns
+        memset_count memset_bytes memset_ns syncs blocked_ns launch_ns allocate_ns load_ns pageable_bytes;
+});
+sum_by_rules!(Traced { sum: calls elapsed_ns host_ns; });
 
 impl Sum for Unrecorded {
     fn combine(self, op: Op, other: &Self) -> Self {
-        Self {
-            missing: self.missing.combine(op, &other.missing),
-            // What was late for an earlier report makes the difference as wrong as what is late now.
-            late: self.late.plus(&other.late),
-            bad: self.bad.combine(op, &other.bad),
-            has_failed: op.highest(self.has_failed, &other.has_failed),
-        }
+        // What was late for an earlier report makes the difference as wrong as what is late now.
+        let late = self.late.plus(&other.late);
+        by_rules! { self, op, other; sum: missing bad; highest: has_failed; .. late }
     }
 }
 
@@ -34,9 +30,12 @@ impl Sum for Kernel {
         if op == Op::Minus && max_ns == other.max_ns {
             max_ns = max_ns.min(histogram.longest_ns());
         }
-        let count = self.count.combine(op, &other.count);
-        let total_ns = self.total_ns.combine(op, &other.total_ns);
-        Self { count, total_ns, max_ns, grid, block, histogram, ..self }
+        by_rules! { self, op, other;
+            own: name function;
+            sum: count total_ns;
+            blank: p50_ns p95_ns;
+            .. max_ns grid block histogram
+        }
     }
 }
 

@@ -3,54 +3,38 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::{Op, Sum, combine_entry, sum_of_fields};
+use super::{Op, Sum, by_rules, combine_entry, sum_by_rules};
 use crate::report::model::Part;
 use crate::report::{Basis, Function, Memory, Times, Waits, Work};
 
-sum_of_fields!(Waits: gpu_ns idle_bound_ns host_ns host_waited_ns);
-sum_of_fields!(Work: amount ns);
+sum_by_rules!(Waits { sum: gpu_ns idle_bound_ns host_ns host_waited_ns; });
+sum_by_rules!(Work { sum: amount ns; });
+// Two parts of one process.
+sum_by_rules!(Part {
+    sum: calls gpu_ns host_ns gpu_self_ns host_self_ns kernel_ns;
+    errors: gpu_error_ns host_error_ns;
+    highest: process peak_bytes;
+});
 
-/// It stays the row that it was. What follows from the sums is left to [`Function::derive`].
+/// What follows from the sums is left to [`Function::derive`].
 impl Sum for Function {
     fn combine(self, op: Op, other: &Self) -> Self {
-        let has_calls = |count: u64| op == Op::Plus || count > 0;
-        Self {
-            name: self.name,
-            label: self.label,
-            file: self.file,
-            line: self.line,
-            in_impl: self.in_impl,
-            device: self.device,
-            merged_labels: op.highest(self.merged_labels, &other.merged_labels),
-            slowest_label: None,
-            stream: op.highest(self.stream, &other.stream),
-            calls: self.calls.combine(op, &other.calls),
-            untimed: self.untimed.combine(op, &other.untimed),
-            shared_calls: self.shared_calls.combine(op, &other.shared_calls),
-            gpu: self.gpu.combine(op, &other.gpu).filter(|it| has_calls(it.count)),
-            host: self.host.combine(op, &other.host).filter(|it| has_calls(it.count)),
-            memory: self.memory.combine(op, &other.memory).filter(|it| has_calls(it.count)),
-            launched: self.launched.combine(op, &other.launched),
-            self_launched: self.self_launched.combine(op, &other.self_launched),
-            busy_ns: self.busy_ns.combine(op, &other.busy_ns),
-            concurrent: op.highest(self.concurrent, &other.concurrent),
-            replays: self.replays.combine(op, &other.replays),
-            held_bytes: op.level(self.held_bytes, &other.held_bytes),
-            held_at_peak_bytes: op.level(self.held_at_peak_bytes, &other.held_at_peak_bytes),
-            growing_bytes: op.level(self.growing_bytes, &other.growing_bytes),
-            traced: self.traced.combine(op, &other.traced),
-            flops: self.flops.combine(op, &other.flops).filter(|it| has_calls(it.ns)),
-            bytes: self.bytes.combine(op, &other.bytes).filter(|it| has_calls(it.ns)),
-            launched_flops: self.launched_flops.combine(op, &other.launched_flops),
-            launched_bytes: self.launched_bytes.combine(op, &other.launched_bytes),
-            waits: self.waits.combine(op, &other.waits),
-            argument_types: op.highest(self.argument_types, &other.argument_types),
-            other_stream: op.highest(self.other_stream, &other.other_stream),
-            flops_per_s: None,
-            bytes_per_s: None,
-            by_process: Vec::new(),
-            slowest: None,
+        let mut row = by_rules! { self, op, other;
+            own: name label file line in_impl device;
+            sum: calls untimed shared_calls gpu host memory flops bytes waits
+                launched self_launched launched_flops launched_bytes busy_ns replays traced;
+            highest: merged_labels stream concurrent argument_types other_stream;
+            level: held_bytes held_at_peak_bytes growing_bytes;
+            blank: slowest_label flops_per_s bytes_per_s by_process slowest;
+        };
+        if op == Op::Minus {
+            row.gpu.take_if(|times| times.count == 0);
+            row.host.take_if(|times| times.count == 0);
+            row.memory.take_if(|memory| memory.count == 0);
+            row.flops.take_if(|work| work.ns == 0);
+            row.bytes.take_if(|work| work.ns == 0);
         }
+        row
     }
 }
 
@@ -62,30 +46,11 @@ impl Sum for Memory {
         }
         // One lower bound makes the merged peak a lower bound.
         let weakness = |memory: &Self| (memory.is_lower_bound(), memory.source.clone());
-        Self {
-            source: op.highest(weakness(&self), &weakness(other)).1,
-            count: self.count.combine(op, &other.count),
-            peak_bytes: op.highest(self.peak_bytes, &other.peak_bytes),
-            growth_bytes: op.highest(self.growth_bytes, &other.growth_bytes),
-            retained_bytes: self.retained_bytes.combine(op, &other.retained_bytes),
-            drift_bytes: self.drift_bytes.combine(op, &other.drift_bytes),
-            overlapped: op.highest(self.overlapped, &other.overlapped),
-        }
-    }
-}
-
-/// Two parts of one process.
-impl Sum for Part {
-    fn combine(self, op: Op, other: &Self) -> Self {
-        Self {
-            process: other.process,
-            calls: self.calls.combine(op, &other.calls),
-            gpu_ns: self.gpu_ns.combine(op, &other.gpu_ns),
-            host_ns: self.host_ns.combine(op, &other.host_ns),
-            gpu_self_ns: self.gpu_self_ns.combine(op, &other.gpu_self_ns),
-            host_self_ns: self.host_self_ns.combine(op, &other.host_self_ns),
-            kernel_ns: self.kernel_ns.combine(op, &other.kernel_ns),
-            peak_bytes: op.highest(self.peak_bytes, &other.peak_bytes),
+        let (_, source) = op.highest(weakness(&self), &weakness(other));
+        by_rules! { self, op, other;
+            sum: count retained_bytes drift_bytes;
+            highest: peak_bytes growth_bytes overlapped;
+            .. source
         }
     }
 }
@@ -111,15 +76,8 @@ impl Function {
 
         let Some(first) = rows.iter().min_by_key(|row| row.site()) else { return Self::default() };
         let mut devices = rows.iter().filter_map(|row| row.device);
-        let blank = Self {
-            name: first.name.clone(),
-            label: first.label.clone(),
-            file: first.file.clone(),
-            line: first.line,
-            in_impl: first.in_impl.clone(),
-            device: devices.next().filter(|&first| devices.all(|device| device == first)),
-            ..Self::default()
-        };
+        let device = devices.next().filter(|&first| devices.all(|device| device == first));
+        let blank = Self { label: first.label.clone(), device, ..first.site().blank_row() };
         // Each row is checked and added in one visit, as a thousand rows do not fit in the cache.
         let mut sum = parts.iter().fold(blank, |sum, row| sum.plus(&row.made_whole()));
         let is_mixed =

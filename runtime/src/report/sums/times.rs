@@ -1,9 +1,10 @@
 //! The sums of durations on one clock.
 
-use super::{Op, Sum, sum_of_fields};
+use super::{Op, Sum, by_rules, sum_by_rules};
 use crate::report::{Estimated, EstimatedSums, Histogram, LeftOut, Times};
 
-sum_of_fields!(LeftOut: startup_ns overhead_ns self_startup_ns self_overhead_ns);
+sum_by_rules!(LeftOut { sum: startup_ns overhead_ns self_startup_ns self_overhead_ns; });
+sum_by_rules!(EstimatedSums { sum: total_ns self_ns; errors: error_ns; });
 
 /// The mean and the percentiles are left to [`Times::derive`].
 impl Sum for Times {
@@ -15,77 +16,42 @@ impl Sum for Times {
             (None, Some(theirs)) if op == Op::Plus => Some(self.as_estimate().plus(theirs)),
             (None, _) => None,
         };
-        let (count, sum_ns) =
-            (self.count.combine(op, &other.count), self.sum_ns.combine(op, &other.sum_ns));
-        let histogram = self.histogram.combine(op, &other.histogram);
-        let (min_ns, max_ns) = match op {
-            Op::Plus => (self.min_ns.min(other.min_ns), self.max_ns.max(other.max_ns)),
-            Op::Minus => {
-                // An extreme that has moved is exact. Any other is known to its bucket.
-                let extreme = |own: u64, earlier: u64, bucket: Option<&(u16, u64)>| {
-                    let middle =
-                        bucket.filter(|_| own == earlier).map(|it| Histogram::middle_of(it.0));
-                    middle.map_or(own, |ns| ns.max(self.min_ns).min(self.max_ns))
-                };
-                let mean_ns = sum_ns / count.max(1);
-                (
-                    extreme(self.min_ns, other.min_ns, histogram.0.first()).min(mean_ns),
-                    extreme(self.max_ns, other.max_ns, histogram.0.last()).max(mean_ns),
-                )
-            }
+        let (min_ns, max_ns) = (self.min_ns, self.max_ns);
+        let mut times = by_rules! { self, op, other;
+            sum: count total_ns self_ns sum_ns histogram
+                startup_ns overhead_ns self_startup_ns self_overhead_ns startup_histogram;
+            own: min_ns;
+            highest: max_ns;
+            blank: mean_ns p50_ns p95_ns p99_ns;
+            .. estimated
         };
-        let times = Self {
-            count,
-            total_ns: self.total_ns.combine(op, &other.total_ns),
-            self_ns: self.self_ns.combine(op, &other.self_ns),
-            mean_ns: 0,
-            min_ns,
-            max_ns,
-            p50_ns: 0,
-            p95_ns: 0,
-            p99_ns: 0,
-            sum_ns,
-            histogram,
-            startup_ns: self.startup_ns.combine(op, &other.startup_ns),
-            overhead_ns: self.overhead_ns.combine(op, &other.overhead_ns),
-            self_startup_ns: self.self_startup_ns.combine(op, &other.self_startup_ns),
-            self_overhead_ns: self.self_overhead_ns.combine(op, &other.self_overhead_ns),
-            startup_histogram: self.startup_histogram.combine(op, &other.startup_histogram),
-            estimated,
-        };
-        if op == Op::Minus { times.without_earlier_startup() } else { times }
-    }
-}
-
-impl Sum for EstimatedSums {
-    fn combine(self, op: Op, other: &Self) -> Self {
-        Self {
-            total_ns: self.total_ns.combine(op, &other.total_ns),
-            self_ns: self.self_ns.combine(op, &other.self_ns),
-            error_ns: op.errors(self.error_ns, other.error_ns),
+        if op == Op::Plus {
+            return Self { min_ns: min_ns.min(other.min_ns), ..times };
         }
+        // An extreme that has moved is exact. Any other is known to its bucket.
+        let extreme = |own: u64, earlier: u64, bucket: Option<&(u16, u64)>| {
+            let middle = bucket.filter(|_| own == earlier).map(|it| Histogram::middle_of(it.0));
+            middle.map_or(own, |ns| ns.max(min_ns).min(max_ns))
+        };
+        let mean_ns = times.sum_ns / times.count.max(1);
+        times.min_ns = extreme(min_ns, other.min_ns, times.histogram.0.first()).min(mean_ns);
+        times.max_ns = extreme(max_ns, other.max_ns, times.histogram.0.last()).max(mean_ns);
+        times.without_earlier_startup()
     }
 }
 
 impl Sum for Estimated {
     fn combine(self, op: Op, other: &Self) -> Self {
-        let EstimatedSums { total_ns, self_ns, error_ns } = self.sums().combine(op, &other.sums());
-        // An older report has nothing more.
+        // An older report has only the two totals.
         if self.count == 0 || other.count == 0 {
+            let EstimatedSums { total_ns, self_ns, .. } = self.sums().combine(op, &other.sums());
             return Self { total_ns, self_ns, ..Self::default() };
         }
-        Self {
-            total_ns,
-            self_ns,
-            error_ns,
-            mean_ns: 0,
-            p50_ns: 0,
-            p95_ns: 0,
-            p99_ns: 0,
-            count: self.count.combine(op, &other.count),
-            sum_ns: self.sum_ns.combine(op, &other.sum_ns),
-            histogram: self.histogram.combine(op, &other.histogram),
-            can_fall: op.highest(self.can_fall, &other.can_fall),
+        by_rules! { self, op, other;
+            sum: total_ns self_ns count sum_ns histogram;
+            errors: error_ns;
+            highest: can_fall;
+            blank: mean_ns p50_ns p95_ns p99_ns;
         }
     }
 }

@@ -3,55 +3,37 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::{Op, Sum};
+use super::{Op, Sum, by_rules};
 use crate::report::basis::Readings;
 use crate::report::paths::Paths;
 use crate::report::{Basis, Report, TreeNode};
 
-/// It stays the node that it was.
 impl Sum for TreeNode {
     fn combine(self, op: Op, other: &Self) -> Self {
-        let gpu_count = self.gpu_count.combine(op, &other.gpu_count);
-        let host_count = self.host_count.combine(op, &other.host_count);
-        let [has_gpu, has_host] = [gpu_count, host_count].map(|count| op == Op::Plus || count > 0);
         let [gpu_estimated, host_estimated] = Basis::CLOCKS.map(|clock| {
             let [own, theirs] = [&self, other].map(|node| clock.readings(node));
             let is_sampled = own.iter().chain(&theirs).any(|it| it.estimated.is_some());
             own.map(Readings::sums).combine(op, &theirs.map(Readings::sums)).filter(|_| is_sampled)
         });
-        Self {
-            function: self.function,
-            parent: self.parent,
-            calls: self.calls.combine(op, &other.calls),
-            sampled_out: self.sampled_out.combine(op, &other.sampled_out),
-            gpu_count,
-            gpu_total_ns: self.gpu_total_ns.combine(op, &other.gpu_total_ns).filter(|_| has_gpu),
-            gpu_self_ns: self.gpu_self_ns.combine(op, &other.gpu_self_ns).filter(|_| has_gpu),
-            gpu_overlap_ns: self
-                .gpu_overlap_ns
-                .combine(op, &other.gpu_overlap_ns)
-                .filter(|&ns| ns > 0),
-            gpu_shared_ns: self
-                .gpu_shared_ns
-                .combine(op, &other.gpu_shared_ns)
-                .filter(|&ns| ns > 0),
-            host_count,
-            host_total_ns: self
-                .host_total_ns
-                .combine(op, &other.host_total_ns)
-                .filter(|_| has_host),
-            host_self_ns: self.host_self_ns.combine(op, &other.host_self_ns).filter(|_| has_host),
-            peak_bytes: op.highest(self.peak_bytes, &other.peak_bytes),
-            retained_bytes: self.retained_bytes.combine(op, &other.retained_bytes),
-            unfinished: self.unfinished.combine(op, &other.unfinished).filter(|&calls| calls > 0),
-            panicked: self.panicked.combine(op, &other.panicked).filter(|&calls| calls > 0),
-            kernel_ns: self.kernel_ns.combine(op, &other.kernel_ns),
-            self_kernel_ns: self.self_kernel_ns.combine(op, &other.self_kernel_ns),
-            gpu_estimated,
-            host_estimated,
-            gpu_left_out: self.gpu_left_out.combine(op, &other.gpu_left_out),
-            host_left_out: self.host_left_out.combine(op, &other.host_left_out),
+        let mut node = by_rules! { self, op, other;
+            own: function parent;
+            sum: calls sampled_out unfinished panicked retained_bytes kernel_ns self_kernel_ns
+                gpu_count gpu_total_ns gpu_self_ns gpu_left_out gpu_overlap_ns gpu_shared_ns
+                host_count host_total_ns host_self_ns host_left_out;
+            highest: peak_bytes;
+            .. gpu_estimated host_estimated
+        };
+        if op == Op::Minus && node.gpu_count == 0 {
+            (node.gpu_total_ns, node.gpu_self_ns) = (None, None);
         }
+        if op == Op::Minus && node.host_count == 0 {
+            (node.host_total_ns, node.host_self_ns) = (None, None);
+        }
+        let Self { gpu_overlap_ns, gpu_shared_ns, unfinished, panicked, .. } = &mut node;
+        for figure in [gpu_overlap_ns, gpu_shared_ns, unfinished, panicked] {
+            figure.take_if(|it| *it == 0);
+        }
+        node
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Cut, Row, View};
 use crate::report::basis::{Error, Estimate};
 use crate::report::paths::Path;
-use crate::report::{Basis, Function, Launched, Memory, Times, Untimed};
+use crate::report::{Basis, Function, Launched, Memory, Times, Untimed, Work};
 
 /// A smaller error is not shown.
 const SHOWN_ERROR: f64 = 0.05;
@@ -12,6 +12,8 @@ const SHOWN_ERROR: f64 = 0.05;
 pub(crate) enum Figure {
     Device,
     Calls,
+    /// Those that the kernel figures cover, where only a part of the run was traced.
+    TracedCalls,
     Untimed,
     Total(Basis),
     /// That of the total, if it is worth showing.
@@ -28,6 +30,7 @@ pub(crate) enum Figure {
     Retained,
     Held,
     HeldAtPeak,
+    Growing,
     Flops,
     Bandwidth,
     ShareOfPeakBandwidth,
@@ -77,6 +80,7 @@ impl Figure {
             Self::Max(basis) => return named(basis, "max"),
             Self::Device => "device",
             Self::Calls => "calls",
+            Self::TracedCalls => "traced",
             Self::Untimed => "untimed",
             Self::Error(_) => "error",
             Self::Share(_) => "share",
@@ -87,6 +91,7 @@ impl Figure {
             Self::Retained => "retained",
             Self::Held => "held",
             Self::HeldAtPeak => "held at peak",
+            Self::Growing => "growing a step",
             Self::Flops => "TFLOP/s",
             Self::Bandwidth => "GB/s",
             Self::ShareOfPeakBandwidth => "of peak",
@@ -109,11 +114,14 @@ impl Figure {
                 Value::Count(line.function()?.device.filter(|_| view.has_several_devices)?.into())
             }
             Self::Calls => Value::Count(line.calls()?),
+            Self::TracedCalls => {
+                Value::Count(row()?.traced.filter(|_| view.is_partly_traced())?.calls)
+            }
             Self::Untimed => {
                 Value::Count(Some(row()?.untimed_on_its_clock()).filter(|&it| it > 0)?)
             }
             Self::Total(basis) => Value::Time(line.times(basis).0?),
-            Self::Error(basis) => match basis.error(row()?)? {
+            Self::Error(basis) => match line.error(basis)? {
                 Error::Share(..=SHOWN_ERROR) => return None,
                 Error::Share(share) => Value::PlusOrMinus(share),
                 Error::Unknown => Value::PlusOrMinus(f64::INFINITY),
@@ -130,21 +138,37 @@ impl Figure {
             Self::Retained => Value::Change(row()?.memory.as_ref()?.retained_bytes),
             Self::Held => Value::Bytes(row()?.held_bytes?),
             Self::HeldAtPeak => Value::Bytes(row()?.held_at_peak_bytes?),
-            Self::Flops => Value::Rate(row()?.flops_per_s?, 1e12),
-            Self::Bandwidth => Value::Rate(row()?.bytes_per_s?, 1e9),
+            Self::Growing => Value::Bytes(row()?.growing_bytes?),
+            Self::Flops => Value::Rate(rates(row()?)[0]?, 1e12),
+            Self::Bandwidth => Value::Rate(rates(row()?)[1]?, 1e9),
             Self::ShareOfPeakBandwidth => {
                 let peak = view.of_device(row()?.device, |device| device.peak_bytes_per_s)?;
-                Value::RoughShare(row()?.bytes_per_s? / peak as f64)
+                Value::RoughShare(rates(row()?)[1]? / peak as f64)
             }
         })
     }
+}
+
+/// The flops and the bytes for each second of kernel time, or else of the GPU time that is shown.
+fn rates(row: &Function) -> [Option<f64>; 2] {
+    // In an older report, the timed calls' work is that of the kernels if every call was timed.
+    let is_whole = row.untimed.is_empty() && row.traced.is_none();
+    let gain = row.gpu.as_ref().map_or(1.0, |it| {
+        let shown_ns = it.total_ns.saturating_sub(it.startup_ns).saturating_sub(it.overhead_ns);
+        it.total_ns.max(1) as f64 / shown_ns.max(1) as f64
+    });
+    let flops = (row.launched_flops, row.flops, row.flops_per_s);
+    [flops, (row.launched_bytes, row.bytes, row.bytes_per_s)].map(|(launched, timed, rate)| {
+        let amount = launched.or(timed.filter(|_| is_whole).map(|work| work.amount));
+        row.over_kernel_time(amount).map_or(rate.map(|rate| rate * gain), Work::per_second)
+    })
 }
 
 /// The share of a row's time for which its work was running. Captured calls have none, since their
 /// work ran in replays, and nor have calls that overlap each other or whose time is not known.
 fn busy(row: &Function) -> Option<f64> {
     let (busy_ns, elapsed_ns) = (row.busy_ns?, row.traced()?.elapsed_ns);
-    let is_known = Basis::clock_of(row).error(row) != Some(Error::Unknown);
+    let is_known = row.traced.is_some() || Basis::clock_of(row).error(row) != Some(Error::Unknown);
     let is_captured = row.untimed_for(Untimed::Captured) > 0;
     let applies = is_known && !is_captured && !row.concurrent && !row.launched?.is_empty();
     (applies && elapsed_ns > 0).then(|| busy_ns as f64 / elapsed_ns.max(busy_ns) as f64)
@@ -207,18 +231,28 @@ impl<'a> Line<'a> {
         }
     }
 
+    fn estimate(self, basis: Basis) -> Option<Estimate> {
+        match self {
+            Self::Row(row) => row.estimate(basis),
+            Self::Path(path) => path.estimate(basis),
+            Self::Cut(_) | Self::OutsideSpans(_) => None,
+        }
+    }
+
+    /// A line without stream time has that of its host time.
+    pub fn error(self, basis: Basis) -> Option<Error> {
+        let on_host = self.estimate(Basis::Host).filter(|_| basis == Basis::Stream);
+        self.estimate(basis).or(on_host)?.error
+    }
+
     /// The total and the self time.
     fn times(self, basis: Basis) -> (Option<u64>, Option<u64>) {
-        let both =
-            |it: Option<Estimate>| it.map_or((None, None), |it| (Some(it.total_ns), it.self_ns));
         match self {
-            Self::Row(row) => both(row.estimate(basis)),
-            Self::Path(path) => both(path.estimate(basis)),
             Self::Cut(cut) if cut.basis == basis => (cut.total_ns, Some(cut.self_ns)),
             Self::OutsideSpans(work) if basis == Basis::Kernel => {
                 (Some(work.kernel_ns), Some(work.kernel_ns))
             }
-            Self::Cut(_) | Self::OutsideSpans(_) => (None, None),
+            _ => self.estimate(basis).map_or((None, None), |it| (Some(it.total_ns), it.self_ns)),
         }
     }
 }

@@ -31,11 +31,15 @@ impl Mark {
         name: "follows host",
         meaning: "the stream had caught up with the host, so much of this GPU time may be idle. GPU_TIMED_KERNELS=1 tells.",
     };
-    const HOST_WAITED: Self = Self {
+    pub const HOST_WAITED: Self = Self {
         symbol: '<',
         name: "host waited",
-        meaning: "its host time went by while the GPU ran earlier work, as in a synchronisation or a copy to the \
-                  host. Speed up that work, not this function, or queue more before waiting.",
+        meaning: "its host time went by while the GPU ran earlier work, as in a synchronisation or a copy to the host.",
+    };
+    pub const SHARED_STREAM: Self = Self {
+        symbol: '*',
+        name: "shared stream",
+        meaning: "other calls used its stream meanwhile, so its time there holds their work too. The whole counts it once.",
     };
     const TWO_STREAMS: Self = Self {
         symbol: '+',
@@ -44,7 +48,7 @@ impl Mark {
     };
 
     /// Every mark, and whether the row has it.
-    pub fn all(row: &Function, waiter: Option<Waiter>) -> [(Self, bool); 6] {
+    pub fn all(row: &Function, waiter: Option<Waiter>) -> [(Self, bool); 7] {
         // The kernels mode measures how busy the GPU was, which two of these marks can only infer.
         let waiter = waiter.filter(|_| row.busy_ns.is_none());
         let has_estimated_self = |times: &Times| {
@@ -59,6 +63,7 @@ impl Mark {
             (Self::OVERLAPPED, row.memory.as_ref().is_some_and(|memory| memory.overlapped)),
             (Self::FOLLOWS_HOST, waiter == Some(Waiter::Stream)),
             (Self::HOST_WAITED, waiter == Some(Waiter::Host)),
+            (Self::SHARED_STREAM, row.shared_calls > 0),
             (Self::TWO_STREAMS, row.other_stream.is_some()),
         ]
     }

@@ -1,9 +1,8 @@
-//! What a person is shown of a report, whatever the format: rows in order, with shares, marks and
-//! totals scaled up for sampling. A `Report` may come from any JSON, so no index in it is trusted.
+//! What a person is shown of a report, whatever the format: rows in order, with shares and
+//! marks. A `Report` may come from any JSON, so no index in it is trusted.
 
 mod figure;
 pub(crate) mod guesses;
-pub(crate) mod leavers;
 mod marks;
 mod namesakes;
 mod rows;

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::waits::waiters;
 use super::{Mark, Namesakes, SortKey};
 use crate::report::basis::Estimate;
+use crate::report::model::Member;
 use crate::report::paths::Paths;
 use crate::report::sums::total;
 use crate::report::{Basis, Device, Function, Report, Untimed};
@@ -15,20 +16,25 @@ pub(crate) struct View<'a> {
     pub(crate) report: &'a Report,
     /// The report before any labels were rolled up, which knows where memory peaked.
     pub(crate) original: &'a Report,
+    /// The processes behind `report`.
+    pub(crate) members: Vec<Member>,
     /// What the report as a whole is about. Nothing else asks which mode it is of.
     pub(crate) basis: Basis,
     pub(crate) has_several_devices: bool,
     pub(crate) lacks_records: bool,
     /// The rows that ran: those with GPU time first, the longest first.
     pub(crate) rows: Vec<Row<'a>>,
+    /// The same, before any were filtered out or cut.
+    all_rows: Vec<Row<'a>>,
     pub(crate) sorted_by: SortKey,
     pub(crate) paths: Paths<'a>,
     /// The most call paths to list.
     pub(crate) path_limit: usize,
     /// The most lines in a table that only adds detail, such as the slowest processes.
     pub(crate) detail_limit: usize,
-    /// The same for the table of waits and copies.
+    /// The same for the table of waits and copies, and for that of the host's time.
     pub(crate) waits_limit: usize,
+    pub(crate) host_limit: usize,
     pub(crate) namesakes: Namesakes<'a>,
     /// The sum of the rows that did not fit, for each table.
     pub(crate) cuts: Vec<Cut>,
@@ -42,6 +48,7 @@ pub(crate) struct View<'a> {
     whole_ns: [u64; 3],
 }
 
+#[derive(Clone)]
 pub(crate) struct Row<'a> {
     /// An index into the report's rows.
     pub index: usize,
@@ -109,32 +116,32 @@ impl<'a> View<'a> {
             (longest(Basis::Kernel), row.clock(), longest(row.clock()), identity(row.function))
         });
 
-        let all = Vec::from_iter(&rows);
-        let whole_ns = [
-            report.all_launched().kernel_ns,
-            whole_ns(&all, Basis::Stream, &paths, paths.overlap_between_streams(|_| true)),
-            whole_ns(&all, Basis::Host, &paths, 0),
-        ];
         let mut devices = report.functions.iter().filter_map(|function| function.device);
-        Self {
+        let mut view = Self {
             report,
             original: report,
+            members: report.members(),
             basis,
             lacks_records: report.lacks_records(true),
             has_several_devices: devices.next().is_some_and(|first| devices.any(|it| it != first)),
+            all_rows: rows.clone(),
             rows,
             sorted_by: SortKey::Leading,
             paths,
             path_limit: Self::PATH_LIMIT,
             detail_limit: usize::MAX,
             waits_limit: usize::MAX,
+            host_limit: usize::MAX,
             namesakes: Namesakes::among(&report.functions),
             cuts: Vec::new(),
             to_see_all: None,
             hidden_rows: 0,
             passed_filter: vec![true; report.functions.len()],
-            whole_ns,
-        }
+            whole_ns: [0; 3],
+        };
+        let [stream_ns, host_ns] = Basis::CLOCKS.map(|clock| view.covered_ns(clock, |_| true));
+        view.whole_ns = [report.all_launched().kernel_ns, stream_ns, host_ns];
+        view
     }
 
     /// Each table that has rows, with its basis.
@@ -155,10 +162,55 @@ impl<'a> View<'a> {
         self.whole_ns[basis as usize]
     }
 
-    /// The time inside the spans of the rows that `keep` lets through, on the streams' clock.
-    pub(crate) fn covered_ns(&self, keep: impl Fn(&Function) -> bool) -> u64 {
-        let rows = Vec::from_iter(self.rows.iter().filter(|row| keep(row.function)));
-        whole_ns(&rows, Basis::Stream, &self.paths, self.paths.overlap_between_streams(keep))
+    /// The time inside the spans of the rows that `keep` lets through.
+    pub(crate) fn covered_ns(&self, clock: Basis, keep: impl Fn(&Function) -> bool) -> u64 {
+        let rows = self.all_rows.iter().filter(|row| keep(row.function));
+        let paths = self.paths.0.iter().filter(|path| keep(path.function));
+        let own_ns = |it: Estimate| it.self_ns.unwrap_or(it.total_ns);
+        let in_rows_ns = total(rows.clone().filter_map(|row| row.estimate(clock)).map(own_ns));
+        let in_paths_ns = total(paths.filter_map(|it| it.estimate(clock)).map(own_ns));
+        // The rows also have the calls for which the tree had no room.
+        let off_tree_ns = in_rows_ns.saturating_sub(in_paths_ns);
+        let is_estimate = rows.into_iter().any(|row| clock.error(row.function).is_some());
+        let most_ns =
+            self.report.process.streams_ns.filter(|_| is_estimate && clock == Basis::Stream);
+        total([self.paths.covered_ns(clock, &keep), off_tree_ns]).min(most_ns.unwrap_or(u64::MAX))
+    }
+
+    /// The wall time of all the processes together.
+    pub(crate) fn wall_ns(&self) -> u64 {
+        total(self.members.iter().map(|member| member.wall_ns))
+    }
+
+    /// The report of one trace also holds the moments that starting and stopping took.
+    pub(crate) fn is_partly_traced(&self) -> bool {
+        let wall_ns = self.report.process.wall_ns;
+        self.basis == Basis::Kernel && self.report.traced_ns() < wall_ns - wall_ns / 20
+    }
+
+    /// The rows that ran and passed the filter, cut or not.
+    pub(crate) fn passed_rows(&self) -> impl Iterator<Item = &'a Function> {
+        self.all_rows.iter().filter(|row| self.passed_filter[row.index]).map(|row| row.function)
+    }
+
+    /// Of those, the three with most self time, if it is `least_ns` or more.
+    pub(crate) fn most_self_time(
+        &self,
+        clock: Basis,
+        least_ns: u64,
+        keep: impl Fn(&Function) -> bool,
+    ) -> Vec<(u64, &Row<'a>)> {
+        let rows =
+            self.all_rows.iter().filter(|it| self.passed_filter[it.index] && keep(it.function));
+        let mut rows =
+            Vec::from_iter(rows.filter_map(|it| Some((it.estimate(clock)?.self_ns?, it))));
+        rows.sort_by_key(|&(ns, _)| Reverse(ns));
+        rows.into_iter().take(3).filter(|&(ns, _)| ns >= least_ns).collect()
+    }
+
+    /// The rows that hold a good part of the host's time, however little of the GPU's they have.
+    pub(crate) fn longest_on_host(&self) -> Vec<(u64, &Row<'a>)> {
+        self.most_self_time(Basis::Host, (self.wall_ns() / 20).max(1), |_| true)
     }
 
     /// A figure of a device. A merged row may have no device, or one whose number several machines
@@ -194,12 +246,4 @@ impl<'a> View<'a> {
         }
         reasons
     }
-}
-
-fn whole_ns(rows: &[&Row], clock: Basis, paths: &Paths, overlap_ns: u64) -> u64 {
-    let estimates = || rows.iter().filter_map(|row| row.estimate(clock));
-    let selves = total(estimates().filter_map(|row| row.self_ns));
-    let repeated_ns = total(paths.0.iter().map(|path| path.overlap_ns(clock)));
-    let totals = estimates().map(|row| row.total_ns.saturating_sub(repeated_ns));
-    totals.fold(selves.saturating_sub(overlap_ns), u64::max)
 }

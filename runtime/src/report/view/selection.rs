@@ -1,5 +1,7 @@
 //! Sorts, filters and cuts a view. Shares stay parts of the whole report.
 
+use std::collections::BTreeSet;
+
 use super::{Cut, Figure, Line, Row, SortKey, View};
 use crate::report::sums::total;
 use crate::report::{Basis, Function, Report};
@@ -57,20 +59,30 @@ impl<'a> View<'a> {
         self.hidden_rows += before - rows.len();
         self.rows = rows;
         if let Some(top) = top {
-            self.cut(top, false);
+            self.cut(&self.rows.iter().take(top).map(|row| row.index).collect());
             self.path_limit = top;
         }
     }
 
-    /// Shows as one row all but the first `top`, and if asked those that have nothing to show.
-    pub fn cut(&mut self, top: usize, with_slight_rows: bool) {
-        let rows = std::mem::take(&mut self.rows).into_iter();
-        let (mut rest, mut kept): (Vec<Row>, Vec<Row>) =
-            rows.partition(|row| with_slight_rows && self.is_slight(row));
-        rest.extend(kept.split_off(top.min(kept.len())));
+    /// Keeps the first `top` rows for a screen. It may spare those that have nothing to show, and
+    /// keep those that hold the host's time. One row alone is never cut, since its sum takes a line too.
+    pub fn fit(&mut self, top: usize, cuts_slight_rows: bool, keeps_host_rows: bool) {
+        let worthy = self.rows.iter().filter(|row| !(cuts_slight_rows && self.is_slight(row)));
+        let mut kept = BTreeSet::from_iter(worthy.take(top).map(|row| row.index));
+        let on_host = self.longest_on_host().into_iter().filter(|_| keeps_host_rows);
+        kept.extend(on_host.map(|(_, row)| row.index));
+        for (_, mut rest) in self.tables() {
+            rest.retain(|row| !kept.contains(&row.index));
+            kept.extend(rest.first().filter(|_| rest.len() == 1).map(|row| row.index));
+        }
+        self.cut(&kept);
+    }
+
+    /// Shows the rows that are not `kept` as one.
+    fn cut(&mut self, kept: &BTreeSet<usize>) {
+        let rest = Vec::from_iter(self.rows.extract_if(.., |row| !kept.contains(&row.index)));
         self.cuts = Basis::ALL.iter().filter_map(|&basis| self.sum_of(&rest, basis)).collect();
         self.hidden_rows += rest.len();
-        self.rows = kept;
     }
 
     /// Whether it has under 1% of every kind of time, and adds no memory.

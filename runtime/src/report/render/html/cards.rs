@@ -3,7 +3,6 @@
 use super::super::memory::{self, Peak};
 use super::super::{escape::html, sheet::Name, units};
 use crate::report::Basis;
-use crate::report::ranks::process_name;
 use crate::report::sums::total;
 use crate::report::view::View;
 
@@ -39,10 +38,6 @@ pub(super) fn render(view: &View) -> String {
     if let Some(Peak { size, fullness, path, .. }) = memory::peak(view) {
         let innermost = path.rsplit(" > ").next().unwrap_or_default();
         out += &figure("Memory peak", &size, fullness.as_deref().unwrap_or(innermost));
-    }
-    if let Some(late) = view.report.late_process.and_then(|at| view.report.processes.get(at)) {
-        out +=
-            &figure("Late process", &process_name(late), "The others waited for it in collectives");
     }
     out
 }

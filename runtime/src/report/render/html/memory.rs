@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::super::{columns, units};
-use super::markup::{caption, name, percent_of, searchable};
+use super::markup::{caption, cells, name, percent_of, searchable, table};
 use crate::report::view::{Figure, Line, View};
 
 pub(super) fn render(view: &View) -> String {
@@ -15,28 +15,24 @@ pub(super) fn render(view: &View) -> String {
     };
     let has =
         |figure: Figure| rows.iter().any(|(row, _)| figure.value(view, Line::Row(row)).is_some());
-    let figures = Vec::from_iter(columns::OF_MEMORY.into_iter().filter(|&(_, figure)| has(figure)));
-    let mut out =
-        caption("The whole bar is the peak. The solid part is the most that one call added.");
-    out += "<div class=\"scroll\"><table><thead><tr><th>function</th><th class=\"wide\"></th>";
-    out.extend(figures.iter().map(|(heading, _)| format!("<th>{heading}</th>")));
-    out += "</tr></thead><tbody>\n";
-    for (row, memory) in rows {
-        let cells = figures.iter().map(|(_, figure)| {
-            format!(
-                "<td>{}</td>",
-                units::or_absent(figure.value(view, Line::Row(row)).map(units::value))
-            )
-        });
-        out += &format!(
+    let figures = Vec::from_iter(columns::OF_MEMORY.into_iter().filter(|&figure| has(figure)));
+    let lines = rows.into_iter().map(|(row, memory)| {
+        let value =
+            |it: &Figure| units::or_absent(it.value(view, Line::Row(row)).map(units::value));
+        format!(
             "<tr {}><td>{}</td><td><span class=\"peak\" style=\"width:{:.1}%\">\
              <span style=\"width:{:.1}%\"></span></span></td>{}</tr>\n",
             searchable(view, row.function),
             name(view, row.function),
             percent_of(memory.peak_bytes, highest),
             percent_of(memory.growth_bytes, memory.peak_bytes),
-            String::from_iter(cells),
-        );
-    }
-    out + "</tbody></table></div>\n"
+            cells("td", figures.iter().map(value)),
+        )
+    });
+    let headings = cells("th", figures.iter().map(|figure| figure.heading(view, None)));
+    caption("The whole bar is the peak. The solid part is the most that one call added.")
+        + &table(
+            &format!("<th>function</th><th class=\"wide\"></th>{headings}"),
+            &String::from_iter(lines),
+        )
 }
