@@ -36,7 +36,7 @@ fn the_server_is_idle_while_it_samples() {
     let run = |is_on| in_kernels_mode(Scenario::new(|| server::main().unwrap()), is_on).run();
     let outcome = run(true);
     let start = start_of(&outcome.stderr);
-    assert!(start.contains(" was in: Scheduler::sample "), "{start}");
+    assert!(start.contains("the host was in: Scheduler::sample "), "{start}");
     assert_eq!(outcome.row("Scheduler::step").launched.unwrap().kernels, 100 * 16);
 
     let start = start_of(&run(false).stderr);
@@ -60,7 +60,7 @@ fn eight_ranks(options: &[&str]) -> String {
 fn the_rank_that_loads_slowly_is_the_late_one() {
     let start = start_of(&eight_ranks(&["--kernels"]));
     assert!(start.contains("Late: rank 2."), "{start}");
-    assert!(start.contains(" was in: Trainer::load_batch "), "{start}");
+    assert!(start.contains("the host was in: Trainer::load_batch "), "{start}");
 
     let text = eight_ranks(&[]);
     assert!(start_of(&text).contains("Most self time: Trainer::average_gradients"), "{text}");
@@ -73,13 +73,14 @@ fn the_rank_that_loads_slowly_is_the_late_one() {
 fn the_leak_and_the_refusal_are_named() {
     let run = |is_on| in_kernels_mode(Scenario::new(|| memory::main().unwrap()), is_on).run();
     let text = unwrapped(&run(false).stderr);
-    assert!(text.contains("set in reports::guides::memory::handle"), "{text}");
+    assert!(text.contains("Growing: the device's use rose by 360 MiB"), "{text}");
 
     let outcome = run(true);
     let (start, text) = (start_of(&outcome.stderr), unwrapped(&outcome.stderr));
     assert!(start.contains("Out of memory on GPU 0: 12.0 GiB was refused in "), "{start}");
-    assert!(start.contains(" of 20 there)"), "{start}");
+    assert!(start.contains("logits (the latest of 20 there)"), "{start}");
     assert!(text.contains("360 MiB by log_metrics"), "{text}");
+    assert!(text.contains("Growing: log_metrics by "), "{text}");
 }
 
 #[apply(case)]

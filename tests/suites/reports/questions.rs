@@ -6,7 +6,7 @@ use cudarc::driver::{CudaGraph, CudaSlice, DriverError, sys};
 use gpu_timed::{Stream, StreamSource, gpu_timed, span};
 use gpu_timed_tests::{Gpu, Outcome, Scenario, Setting, apply, case};
 
-use crate::desk::{Desk, lines_of, unwrapped};
+use crate::desk::{Desk, assert_says, lines_of, unwrapped};
 
 const GIB: u64 = 1 << 30;
 
@@ -56,6 +56,7 @@ fn running_out_of_memory_names_what_holds_it_and_where_it_failed() {
         let text = run_out_of_memory(panics);
         let peak = "Memory peak: 70.0 GiB (87.5% of the device's 80.0 GiB), set in generate > step > attention [3]\n";
         assert!(text.contains(peak), "{text}");
+        assert_says(&text, &["1.00 GiB a step, over 29 calls of step. It may come from"]);
         assert_eq!(text.contains("A panic unwound: generate > step > logits\n"), panics, "{text}");
     }
 }
