@@ -76,6 +76,8 @@ cfg_if! {
     }
 }
 
+#[cfg(any(recording, feature = "cli"))]
+mod mailbox;
 #[cfg(any(feature = "cli", feature = "run"))]
 mod run_folder;
 #[cfg(feature = "toolkit")]

@@ -29,7 +29,7 @@ pub(crate) fn is_own_file(name: &OsStr) -> bool {
     })
 }
 
-/// Whether a process left the file by being killed in `atomic_file::write`.
+/// Whether it is a draft of `atomic_file::write` or a mailbox, either of which a kill can leave behind.
 pub(crate) fn is_draft(name: &str) -> bool {
     name.starts_with(".gpu-timed-") && name.ends_with(".tmp")
 }

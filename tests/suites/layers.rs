@@ -11,7 +11,7 @@ use proc_macro2::{TokenStream, TokenTree};
 /// From the lowest up. A module imports only from the lines before its own.
 const LAYERS: &[&[&str]] = &[
     &["sync"],
-    &["os", "atomic_file", "memory_source"],
+    &["os", "atomic_file", "mailbox", "memory_source"],
     &["report"],
     &["stats"],
     &["driver"],

@@ -1,6 +1,6 @@
 //! `gpu-timed clean`.
 
-use std::fs::{self, DirEntry, Metadata};
+use std::fs::{self, DirEntry};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use super::marker::{self, State};
 use super::{DEFAULT_RUNS, Failure, print, tell};
+use crate::mailbox::is_mine;
 use crate::report::render::escape::printable;
-use crate::run_folder::{MARKER, is_own_file};
+use crate::run_folder::{MARKER, is_draft, is_own_file};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -79,7 +80,8 @@ fn clean_one(folder: &Path, arguments: &Arguments) -> io::Result<Option<String>>
         if arguments.older_than.is_some_and(|least| age < least) {
             return kept("it is too recent");
         }
-        let is_checkpoint = !(metadata.is_file() && is_own_file(&entry.file_name()));
+        let is_mailbox = is_draft(&entry.file_name().to_string_lossy());
+        let is_checkpoint = !(metadata.is_file() && is_own_file(&entry.file_name()) || is_mailbox);
         if is_checkpoint && !arguments.with_checkpoints {
             return kept("it holds saved files (--with-checkpoints removes them too)");
         }
@@ -108,16 +110,4 @@ fn list(folder: &Path) -> io::Result<Vec<DirEntry>> {
     let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<DirEntry>>>()?;
     entries.sort_by_cached_key(DirEntry::file_name);
     Ok(entries)
-}
-
-#[cfg(unix)]
-fn is_mine(metadata: &Metadata) -> bool {
-    // SAFETY: `geteuid` takes nothing and cannot fail.
-    std::os::unix::fs::MetadataExt::uid(metadata) == unsafe { libc::geteuid() }
-}
-
-/// Here the folder's access list decides.
-#[cfg(not(unix))]
-fn is_mine(_metadata: &Metadata) -> bool {
-    true
 }

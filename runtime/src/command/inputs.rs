@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::merge::{copies::join_copies, merge};
 use super::read::{ReadError, read};
@@ -41,10 +41,21 @@ pub(super) fn files_of_ranks(path: &Path) -> Vec<PathBuf> {
     files.into_iter().collect()
 }
 
+/// All that is at or below `path`, in order, but for what this crate itself puts beside its reports.
+pub(super) fn walk(path: &Path) -> impl Iterator<Item = walkdir::Result<DirEntry>> {
+    let is_expected = |name: &str| {
+        [run_folder::MARKER, run_folder::LOG].contains(&name)
+            || name.ends_with(run_folder::PROCESS_TRACE)
+            || run_folder::is_draft(name)
+    };
+    let entries = WalkDir::new(path).sort_by_file_name().into_iter();
+    entries
+        .filter_entry(move |it| it.depth() == 0 || !is_expected(&it.file_name().to_string_lossy()))
+}
+
 /// The run folders at or below `path`, or the one that it is a file of.
 pub(super) fn run_folders(path: &Path) -> impl Iterator<Item = PathBuf> {
-    let entries =
-        WalkDir::new(path).sort_by_file_name().into_iter().flatten().map(|it| it.into_path());
+    let entries = walk(path).flatten().map(DirEntry::into_path);
     let folders = entries.chain(path.parent().filter(|_| path.is_file()).map(Path::to_owned));
     folders.filter(|folder| folder.join(run_folder::MARKER).exists())
 }
@@ -164,7 +175,7 @@ impl Found<'_> {
     /// Adds the reports in and below `folder`, and says how many there are.
     fn search(&mut self, folder: &Path) -> Result<usize, Failure> {
         let mut reports = 0;
-        for entry in WalkDir::new(folder).sort_by_file_name() {
+        for entry in walk(folder) {
             match entry {
                 Err(error) => {
                     let cause = error.io_error().map_or(error.to_string(), ToString::to_string);
@@ -174,7 +185,6 @@ impl Found<'_> {
                     self.skip(error.path().unwrap_or(folder), cause);
                 }
                 Ok(entry) if entry.depth() == 0 || entry.file_type().is_dir() => {}
-                Ok(entry) if is_expected(&entry.file_name().to_string_lossy()) => {}
                 // Opening a pipe would wait for ever.
                 Ok(entry) if !entry.path().is_file() => self.skip(entry.path(), "not a file"),
                 Ok(entry) => match self.add(entry.path()) {
@@ -189,11 +199,4 @@ impl Found<'_> {
     fn skip(&mut self, path: &Path, cause: impl std::fmt::Display) {
         (self.warn)(format!("skipped {}: {cause}", path.display()));
     }
-}
-
-/// Whether this crate itself puts such a file beside its reports.
-fn is_expected(name: &str) -> bool {
-    [run_folder::MARKER, run_folder::LOG].contains(&name)
-        || name.ends_with(run_folder::PROCESS_TRACE)
-        || run_folder::is_draft(name)
 }

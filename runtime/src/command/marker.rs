@@ -63,22 +63,29 @@ pub(super) fn state(folder: &Path) -> io::Result<Option<State>> {
         State::Finished
     } else if values("place ").next() != Some(&place()) {
         State::Elsewhere
-    } else if values("pid ").next().is_none() || values("pid ").any(may_be_alive) {
+    } else if values("pid ").next().is_none()
+        || values("pid ").any(|pid| pid.parse().map_or(true, may_be_alive))
+    {
         State::Running
     } else {
         State::Finished
     }))
 }
 
+/// Whether `folder` is that of a run in which nothing more will be written.
+pub(super) fn has_ended(folder: &Path) -> bool {
+    matches!(state(folder), Ok(Some(State::Finished | State::Renamed)))
+}
+
 #[cfg(unix)]
-fn may_be_alive(pid: &str) -> bool {
-    let Ok(pid @ 1..) = pid.parse::<libc::pid_t>() else { return true };
+pub(super) fn may_be_alive(pid: u32) -> bool {
+    let Ok(pid @ 1..) = libc::pid_t::try_from(pid) else { return true };
     // SAFETY: signal 0 sends nothing; it only asks whether the process exists.
     let exists = unsafe { libc::kill(pid, 0) } == 0;
     exists || io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
 }
 
 #[cfg(not(unix))]
-fn may_be_alive(_pid: &str) -> bool {
+pub(super) fn may_be_alive(_pid: u32) -> bool {
     true
 }

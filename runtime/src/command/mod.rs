@@ -14,6 +14,7 @@ mod show;
 mod signals;
 mod sites;
 mod top;
+mod trace;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -39,6 +40,8 @@ enum Command {
     Show(show::Arguments),
     /// Show what a running program is doing now
     Top(top::Arguments),
+    /// Have a running program trace its kernels for a moment, and show that stretch
+    Trace(trace::Arguments),
     /// Compare two runs, and exit with 1 on a regression in time or memory
     Diff(diff::Arguments),
     /// Remove your own finished run folders
@@ -64,6 +67,7 @@ pub fn main() -> ExitCode {
         Ok(Command::Run(arguments)) => run::run(arguments),
         Ok(Command::Show(arguments)) => show::show(arguments),
         Ok(Command::Top(arguments)) => top::top(arguments),
+        Ok(Command::Trace(arguments)) => trace::trace(arguments),
         Ok(Command::Diff(arguments)) => diff::diff(arguments),
         Ok(Command::Clean(arguments)) => clean::clean(arguments),
         #[cfg(recording)]

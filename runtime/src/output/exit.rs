@@ -3,7 +3,7 @@
 use std::{panic::catch_unwind, process, sync::OnceLock, thread, time::Duration};
 
 use super::{
-    interval,
+    interval, requests,
     snapshot::{Snapshot, snapshot_for_outputs},
     targets::Reach,
     writer::WRITER,
@@ -56,6 +56,7 @@ extern "C" fn at_exit() {
             // Windows has ended a process's other threads by now, and ends none while it unloads.
             if cfg!(not(windows)) {
                 interval::WORKER.stop(STOP_LIMIT);
+                requests::WORKER.stop(STOP_LIMIT);
                 housekeeping::stop(STOP_LIMIT);
             }
         }
@@ -84,7 +85,10 @@ fn write_last(
     }
     writer.check_interval();
     match collect::activity(wait, inside).map(|now| writer.owed(now)) {
-        Some(Some(reach)) => writer.write(take(), reach),
+        Some(Some(reach)) => {
+            let last = take().inspect(|last| requests::answer_at_exit(&last.report));
+            writer.write(last, reach);
+        }
         Some(None) => {}
         None => writer.write(None, Reach::Everywhere),
     }

@@ -7,6 +7,7 @@ mod interval;
 mod kernel_notes;
 mod notes;
 mod overhead;
+mod requests;
 mod snapshot;
 mod targets;
 mod writer;
@@ -56,6 +57,7 @@ pub(crate) fn start(inside: &Inside) {
         }
         install_exit_handler();
         interval::start();
+        requests::watch(lock(&WRITER).targets.names.clone());
     });
 }
 
@@ -77,7 +79,8 @@ pub(crate) fn report(inside: &Inside) {
 pub(crate) fn add_run_report(path: std::path::PathBuf, inside: &Inside) -> bool {
     start(inside);
     if config().enabled {
-        lock(&WRITER).targets.add_run_report(path);
+        lock(&WRITER).targets.add_run_report(path.clone());
+        requests::watch([path]);
         install_exit_handler();
     }
     config().enabled

@@ -5,6 +5,7 @@ use std::{
     hash::{BuildHasher, RandomState},
     io::BufWriter,
     path::{self, Path, PathBuf},
+    sync::LazyLock,
 };
 
 use crate::{
@@ -21,6 +22,10 @@ use crate::{
     },
 };
 
+/// What `{id}` stands for.
+pub(super) static ID: LazyLock<String> =
+    LazyLock::new(|| format!("{:016x}", RandomState::new().hash_one(std::process::id())));
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reach {
     Everywhere,
@@ -33,6 +38,8 @@ pub(super) enum Reach {
 pub(super) struct Targets {
     consoles: Vec<Console>,
     files: Vec<File>,
+    /// Each file's path, and the one that the user gave, which lacks the rank.
+    pub names: Vec<PathBuf>,
 }
 
 struct File {
@@ -45,15 +52,14 @@ struct File {
 
 impl Targets {
     pub fn from_config() -> Self {
-        let id = format!("{:016x}", RandomState::new().hash_one(std::process::id()));
         let mut targets = Self::default();
         for output in &config().outputs {
             match output {
                 Output::Stderr => targets.consoles.push(Console::Stderr),
                 Output::Stdout => targets.consoles.push(Console::Stdout),
                 Output::File(pattern, format) => {
-                    let path = fill_in(&made_unique(pattern, *format), &id);
-                    let (path, format) = (path::absolute(&path).unwrap_or(path), *format);
+                    let (path, format) = (fill_in(&made_unique(pattern, *format)), *format);
+                    targets.names.extend([path.clone(), fill_in(pattern)]);
                     targets.files.push(File { path, format, has_failed: false, is_of_run: false });
                 }
             }
@@ -120,11 +126,13 @@ fn made_unique(pattern: &str, format: Format) -> String {
     format!("{}{rank}{copy}{}", &pattern[..ending], &pattern[ending..])
 }
 
-fn fill_in(pattern: &str, id: &str) -> PathBuf {
+fn fill_in(pattern: &str) -> PathBuf {
     let path = pattern
         .replace("{pid}", &std::process::id().to_string())
         .replace("{rank}", &config().rank.unwrap_or(0).to_string())
         .replace("{host}", &machine::host_name().replace(path::is_separator, "_"))
-        .replace("{id}", id);
-    path.strip_prefix("{tmp}/").map_or_else(|| path.as_str().into(), |it| env::temp_dir().join(it))
+        .replace("{id}", &ID);
+    let in_temporary = path.strip_prefix("{tmp}/").map(|rest| env::temp_dir().join(rest));
+    let path = in_temporary.unwrap_or(path.into());
+    path::absolute(&path).unwrap_or(path)
 }

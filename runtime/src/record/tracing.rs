@@ -35,12 +35,18 @@ const BETWEEN_FENCES: Duration = Duration::from_millis(8);
 const LONGEST_SWITCH: Duration = Duration::from_secs(2);
 
 /// Held during a switch.
-static WISH: Mutex<Wish> = Mutex::new(Wish { is_on: false, until_ns: 0, next_period_ns: u64::MAX });
+static WISH: Mutex<Wish> = Mutex::new(Wish {
+    is_on: false,
+    asked_until_ns: 0,
+    period_until_ns: 0,
+    next_period_ns: u64::MAX,
+});
 
-/// Records are wanted while `is_on`, and in any case until a time.
+/// Records are wanted while `is_on`, and in any case until the later of two times.
 struct Wish {
     is_on: bool,
-    until_ns: u64,
+    asked_until_ns: u64,
+    period_until_ns: u64,
     next_period_ns: u64,
 }
 
@@ -81,28 +87,47 @@ pub(crate) fn set(is_on: bool, inside: &Inside) -> bool {
         && (is_on || session.can_stop())
         && let Some(mut wish) = lock_within(&WISH, LOCK_LIMIT)
     {
-        (wish.is_on, wish.until_ns) = (is_on, 0);
+        (wish.is_on, wish.asked_until_ns, wish.period_until_ns) = (is_on, 0, 0);
         drop(wish);
         follow_wish(LONGEST_SWITCH, inside);
     }
     records::are_on() == is_on
 }
 
-/// Has records on from now until `time` from now, which takes the place of the last such request. The
-/// error says why they are not on.
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+/// The clock's reading after this much more time.
+pub(crate) fn after(time: Duration) -> u64 {
+    clock::now().saturating_add(time.as_nanos().try_into().unwrap_or(u64::MAX))
+}
+
+/// Has records on for `time` from when they come on, which takes the place of the last such request.
+/// The error says why they are not on.
 pub(crate) fn trace_for(time: Duration, inside: &Inside) -> Result<(), String> {
-    let unasked = "it was not started with GPU_TIMED_KERNELS=standby";
-    let session = records::session().ok_or(why_unavailable().unwrap_or(unasked))?;
-    if !session.can_stop() && !records::are_on() {
-        return Err(cannot_stop(session));
+    let failure = || cupti::failure().or(why_unavailable());
+    let session = records::session().ok_or(failure().unwrap_or_default())?;
+    let ask = |until_ns: u64| {
+        lock_within(&WISH, LOCK_LIMIT).into_iter().for_each(|mut it| it.asked_until_ns = until_ns);
+        follow_wish(LONGEST_SWITCH, inside);
+    };
+    if !time.is_zero() && !records::are_on() {
+        if !session.can_stop() {
+            return Err(cannot_stop(session));
+        } else if !switch::is_on() {
+            return Err("the program has turned recording off".to_owned());
+        }
+        ask(u64::MAX);
     }
-    let until_ns = clock::now().saturating_add(time.as_nanos() as u64);
-    lock_within(&WISH, LOCK_LIMIT).into_iter().for_each(|mut wish| wish.until_ns = until_ns);
-    follow_wish(LONGEST_SWITCH, inside);
+    let is_on = records::are_on();
+    ask(if is_on { after(time) } else { 0 });
     let stuck = "a thread stayed inside a launch for too long";
-    let why_not = || cupti::failure().or(why_unavailable()).unwrap_or(stuck).to_owned();
-    (time.is_zero() || records::are_on()).then_some(()).ok_or_else(why_not)
+    is_on.then_some(()).ok_or_else(|| failure().unwrap_or(stuck).to_owned())
+}
+
+/// Whether each launch from before this time has its records, or is known to get none.
+pub(crate) fn has_records_until(until_ns: u64, _: &Inside) -> bool {
+    records::flush(false);
+    reading::up_to_date(Urgency::Awaited, SHORT_LIMIT).is_some_and(|reading| {
+        reading.reader.awaited(0).iter().all(|it| it.oldest_ns.is_none_or(|ns| ns > until_ns))
+    })
 }
 
 /// Switches records if they are not as wanted, trying for up to `limit`. Gives when to look again.
@@ -115,11 +140,11 @@ pub(super) fn follow_wish(limit: Duration, inside: &Inside) -> Option<u64> {
         if let Kernels::Periodic { length, period } = config().kernels
             && now_ns >= wish.next_period_ns
         {
-            wish.until_ns = wish.until_ns.max(now_ns.saturating_add(length.as_nanos() as u64));
-            wish.next_period_ns = now_ns.saturating_add(period.as_nanos() as u64);
+            (wish.period_until_ns, wish.next_period_ns) = (after(length), after(period));
         }
-        let is_wanted = wish.is_on || now_ns < wish.until_ns;
-        next_ns = Some(if now_ns < wish.until_ns { wish.until_ns } else { wish.next_period_ns });
+        let until_ns = wish.asked_until_ns.max(wish.period_until_ns);
+        let is_wanted = wish.is_on || now_ns < until_ns;
+        next_ns = Some(if now_ns < until_ns { until_ns } else { wish.next_period_ns });
         if is_wanted == records::are_on()
             || switch::is_exiting()
             || switch_behind_fence(session, is_wanted, inside)

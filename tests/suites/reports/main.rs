@@ -22,6 +22,7 @@ mod kernel_gaps;
 mod live;
 mod made_up;
 mod merging;
+mod on_demand;
 mod prometheus;
 mod questions;
 mod ranks;

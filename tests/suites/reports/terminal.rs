@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
 use std::process::{Child, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
@@ -16,7 +17,7 @@ use crate::desk::Desk;
 use crate::made_up::{Edit, MS, gpu_row, report};
 
 /// `gpu-timed top`, which is killed if the test fails.
-struct Top(Child);
+pub struct Top(Child);
 
 impl Drop for Top {
     fn drop(&mut self) {
@@ -26,7 +27,7 @@ impl Drop for Top {
 
 impl Top {
     #[track_caller]
-    fn ending(&mut self) -> ExitStatus {
+    pub fn ending(&mut self) -> ExitStatus {
         let started = Instant::now();
         loop {
             match self.0.try_wait().unwrap() {
@@ -49,9 +50,13 @@ fn save(desk: &Desk, calls: usize) {
     desk.save("a.json", &report(&[gpu_row("step", &vec![MS; calls])]).with(running));
 }
 
-/// `top` once it has drawn its table, and our end of its terminal. Under `nohup` it is `is_deaf`.
 fn on_a_terminal(desk: &Desk, is_deaf: bool) -> (Top, File) {
     save(desk, 1);
+    terminal_of_top(desk, Path::new("a.json"), is_deaf)
+}
+
+/// `top` once it has drawn its table, and our end of its terminal. Under `nohup` it is `is_deaf`.
+pub fn terminal_of_top(desk: &Desk, path: &Path, is_deaf: bool) -> (Top, File) {
     let size = libc::winsize { ws_row: 24, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 };
     // SAFETY: the descriptors are new, and no other test's child inherits them.
     let [mut ours, theirs] = unsafe {
@@ -62,7 +67,7 @@ fn on_a_terminal(desk: &Desk, is_deaf: bool) -> (Top, File) {
         assert_eq!(libc::ptsname_r(ours, name.as_mut_ptr(), name.len()), 0);
         [ours, libc::open(name.as_ptr(), flags)].map(|descriptor| File::from_raw_fd(descriptor))
     };
-    let mut command = desk.command(&["top", "a.json"]);
+    let mut command = desk.command(&["top", path.to_str().unwrap()]);
     // SAFETY: these calls are async-signal-safe. They make that terminal the command's own.
     unsafe {
         command.pre_exec(move || {

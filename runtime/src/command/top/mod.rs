@@ -4,12 +4,14 @@ mod terminal;
 mod watch;
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::thread;
 use std::time::Duration;
 
+use super::trace::{Trace, USUAL_LENGTH};
 use super::{Failure, print_if_read, show::Look};
+use crate::report::{Report, render::escape::printable};
 use terminal::Terminal;
 use watch::Watch;
 
@@ -25,9 +27,9 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn top(Arguments { path, look }: Arguments) -> Result<ExitCode, Failure> {
-    let mut watch = Watch::start(path)?;
+    let mut watch = Watch::start(path.clone())?;
     if io::stdout().is_terminal() {
-        redraw_until_quit(&mut watch, &look)
+        redraw_until_quit(&mut watch, &path, &look)
             .map_err(|error| Failure(format!("the terminal: {error}")))?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -50,19 +52,34 @@ pub(super) fn top(Arguments { path, look }: Arguments) -> Result<ExitCode, Failu
     }
 }
 
-fn redraw_until_quit(watch: &mut Watch, look: &Look) -> io::Result<()> {
+fn redraw_until_quit(watch: &mut Watch, path: &Path, look: &Look) -> io::Result<()> {
     let terminal = Terminal::open()?;
     let mut drawn: Option<(Vec<String>, (u16, u16))> = None;
-    while !terminal.is_asked_to_quit(PERIOD) {
-        let is_new = watch.refresh();
-        let (status, size) = (watch.status(), crossterm::terminal::size()?);
-        if is_new || drawn.as_ref() != Some(&(status.clone(), size)) {
-            let mut lines = vec!["The latest interval. Press q to quit.".to_owned()];
-            lines.extend(status.iter().cloned());
+    let (mut trace, mut traced): (Option<Trace>, Option<(Option<Report>, Vec<String>)>) =
+        (None, None);
+    while let Some(key) = terminal.next_key(PERIOD) {
+        traced.take_if(|_| key.is_some());
+        if matches!(key, Some(b't' | b'T')) && trace.is_none() {
+            let asked = Trace::ask(path, USUAL_LENGTH);
+            trace = asked.map_err(|Failure(line)| traced = Some((None, vec![line]))).ok();
+        }
+        traced = traced.or(trace.take_if(Trace::poll).map(Trace::finish));
+        let (is_new, size) = (watch.refresh(), crossterm::terminal::size()?);
+        let (title, status) = match (&traced, &trace) {
+            (Some((_, problems)), _) => {
+                ("The trace. Press space to go back, t for another", problems.clone())
+            }
+            (_, Some(_)) => ("Tracing the kernels for 2 s. Wait", watch.status()),
+            _ => ("The latest interval. Press t to trace the kernels", watch.status()),
+        };
+        let mut lines = vec![format!("{title}, or q to quit.")];
+        lines.extend(status.iter().map(|line| printable(line)));
+        if is_new || drawn.as_ref() != Some(&(lines.clone(), size)) {
+            drawn = Some((lines.clone(), size));
             let room = usize::from(size.1).saturating_sub(lines.len());
-            lines.extend(watch.interval().map(|it| look.render_for_screen(&it, Some(room))));
+            let shown = traced.as_ref().map_or_else(|| watch.interval(), |it| it.0.clone());
+            lines.extend(shown.map(|it| look.render_for_screen(&it, Some(room))));
             terminal.draw(&lines.join("\n"))?;
-            drawn = Some((status, size));
         }
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 use std::{panic, thread};
 
@@ -17,8 +18,8 @@ const ESCAPE: u8 = 0x1b;
 
 /// Puts the terminal back as it drops. A signal that would end the process waits until then.
 pub(super) struct Terminal {
-    /// It ends at a key that quits, or when the terminal goes away.
-    key_reader: thread::JoinHandle<()>,
+    /// Their sender goes at a key that quits, or when the terminal does.
+    keys: Receiver<u8>,
     signals: Deferral,
 }
 
@@ -36,15 +37,18 @@ impl Terminal {
         }));
         let signals = Deferral::start();
         terminal::enable_raw_mode()?;
-        let this = Self { key_reader: thread::spawn(|| read_until_quit(keyboard)), signals };
+        let (sender, keys) = mpsc::channel();
+        thread::spawn(move || read_until_quit(keyboard, &sender));
+        let this = Self { keys, signals };
         execute!(io::stdout(), EnterAlternateScreen, DisableLineWrap, cursor::Hide)?;
         Ok(this)
     }
 
-    /// Waits, and gives whether a key, a signal or the terminal's end has come.
-    pub fn is_asked_to_quit(&self, wait: Duration) -> bool {
-        thread::sleep(wait);
-        self.key_reader.is_finished() || self.signals.has_one() || !io::stdout().is_terminal()
+    /// Waits for a key, and gives it if one came. `None` if a key, a signal or the terminal's end says to quit.
+    pub fn next_key(&self, wait: Duration) -> Option<Option<u8>> {
+        let key = self.keys.recv_timeout(wait);
+        let is_over = key == Err(RecvTimeoutError::Disconnected) || self.signals.has_one();
+        (!is_over && io::stdout().is_terminal()).then_some(key.ok())
     }
 
     pub fn draw(&self, text: &str) -> io::Result<()> {
@@ -73,7 +77,7 @@ fn put_back() {
 }
 
 /// crossterm's reader of keys spins for ever on a terminal that has gone away.
-fn read_until_quit(mut keyboard: impl Read) {
+fn read_until_quit(mut keyboard: impl Read, pressed: &Sender<u8>) {
     let mut buffer: [u8; 64] = [0; 64];
     while let Ok(length @ 1..) = keyboard.read(&mut buffer) {
         // An escape that other bytes follow at once begins another key, such as an arrow.
@@ -81,5 +85,6 @@ fn read_until_quit(mut keyboard: impl Read) {
         if keys == [ESCAPE] || keys.iter().any(|key| QUIT_KEYS.contains(key)) {
             return;
         }
+        let _ = pressed.send(keys[0]);
     }
 }

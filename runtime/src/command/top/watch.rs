@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
-use walkdir::WalkDir;
-
 use super::super::marker::{self, State};
 use super::super::{Failure, inputs};
 use crate::report::Report;
@@ -59,7 +57,7 @@ impl Watch {
     }
 
     fn read_stamps(&self) -> Vec<(Option<SystemTime>, u64)> {
-        let entries = WalkDir::new(&self.path).sort_by_file_name().into_iter().flatten();
+        let entries = inputs::walk(&self.path).flatten();
         let paths = entries.map(|it| it.into_path()).chain(inputs::files_of_ranks(&self.path));
         let files = paths.filter_map(|path| path.metadata().ok()).filter(|it| it.is_file());
         files.map(|file| (file.modified().ok(), file.len())).collect()
