@@ -1,50 +1,13 @@
-//! Lends CUPTI the buffers that it writes records into, and reads them when they come back.
+//! Lends CUPTI the buffers that it writes records into, and takes them back.
 
 use std::ptr;
 
 use super::{
     api::{API, Api, out},
     listener::{Listener, call_back},
-    records,
+    records::Records,
 };
-use crate::{
-    driver::api::Handle,
-    stats::{NameId, Work},
-};
-
-/// A buffer that CUPTI has given back.
-pub(crate) struct Records<'a> {
-    api: &'a Api,
-    buffer: *mut u8,
-    valid_bytes: usize,
-    /// The records that CUPTI has dropped since it last said.
-    pub dropped: u64,
-}
-
-impl Records<'_> {
-    pub fn address(&self) -> usize {
-        self.buffer.addr()
-    }
-
-    /// `name_of` numbers a mangled name, and says whether the kernel communicates.
-    pub fn read(self, mut name_of: impl FnMut(&[u8]) -> (NameId, bool)) -> Vec<Work> {
-        let (mut all, mut raw): (Vec<Work>, *const u8) =
-            (Vec::with_capacity(self.valid_bytes / 200), ptr::null());
-        // Only CUPTI knows how long each record is. The end of the buffer is an error too.
-        // SAFETY: `raw` is null, or the record that the last call gave, and the buffer is still alive.
-        unsafe {
-            while self.valid_bytes > 0
-                && self
-                    .api
-                    .cuptiActivityGetNextRecord(self.buffer, self.valid_bytes, &raw mut raw)
-                    .is_ok()
-            {
-                all.extend(records::read(raw, &mut name_of));
-            }
-        }
-        all
-    }
-}
+use crate::driver::api::Handle;
 
 /// # Safety
 /// The three pointers can be written to.

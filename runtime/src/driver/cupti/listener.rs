@@ -6,7 +6,7 @@ use std::{
     ptr::NonNull,
 };
 
-use super::{buffers::Records, calls::DriverCall};
+use super::{calls::DriverCall, records::Records};
 
 /// What CUPTI calls, also during the runtime's own driver calls. No method may flush, and the
 /// caller's data dies when it returns.

@@ -14,7 +14,7 @@ mod records;
 mod session;
 
 pub(crate) use api::failure;
-pub(crate) use buffers::Records;
 pub(crate) use calls::{CallKind, DriverCall};
 pub(crate) use listener::Listener;
+pub(crate) use records::Records;
 pub(crate) use session::Session;

@@ -1,14 +1,47 @@
-//! Reads one of CUPTI's activity records.
+//! Reads CUPTI's activity records.
 
 use std::ffi::{CStr, c_char};
+use std::ptr;
 
 use super::{
-    api::{VERSION, field},
+    api::{Api, VERSION, field},
     layout::{self, COPY, FILL, KERNEL, PEER_COPY},
 };
 use crate::stats::{NameId, TracedStream, Transfer, Work, WorkKind};
 
 pub(super) const KINDS: [u32; 4] = [KERNEL.kind, COPY.kind, PEER_COPY.kind, FILL.kind];
+
+/// A buffer that CUPTI has given back.
+pub(crate) struct Records<'a> {
+    pub(super) api: &'a Api,
+    pub(super) buffer: *mut u8,
+    pub(super) valid_bytes: usize,
+    /// The records that CUPTI has dropped since it last said.
+    pub dropped: u64,
+}
+
+impl Records<'_> {
+    pub fn address(&self) -> usize {
+        self.buffer.addr()
+    }
+
+    /// `name_of` numbers a mangled name, and says whether the kernel communicates.
+    pub fn read(self, mut name_of: impl FnMut(&[u8]) -> (NameId, bool)) -> Vec<Work> {
+        let Self { api, buffer, valid_bytes, .. } = self;
+        let mut all: Vec<Work> = Vec::with_capacity(valid_bytes / 200);
+        let mut raw: *const u8 = ptr::null();
+        // Only CUPTI knows how long each record is. The end of the buffer is an error too.
+        // SAFETY: `raw` is null, or the record that the last call gave, and the buffer is still alive.
+        unsafe {
+            while valid_bytes > 0
+                && api.cuptiActivityGetNextRecord(buffer, valid_bytes, &mut raw).is_ok()
+            {
+                all.extend(read(raw, &mut name_of));
+            }
+        }
+        all
+    }
+}
 
 /// Reads one kernel, copy or fill. `None` for what is no work of the GPU's, such as a kind that another
 /// library has enabled. `name_of` numbers a mangled name, and says whether the kernel communicates.
@@ -16,10 +49,7 @@ pub(super) const KINDS: [u32; 4] = [KERNEL.kind, COPY.kind, PEER_COPY.kind, FILL
 /// # Safety
 /// `raw` is a record that CUPTI gave, and its buffer is alive.
 #[inline]
-pub(super) unsafe fn read(
-    raw: *const u8,
-    name_of: impl FnOnce(&[u8]) -> (NameId, bool),
-) -> Option<Work> {
+unsafe fn read(raw: *const u8, name_of: impl FnOnce(&[u8]) -> (NameId, bool)) -> Option<Work> {
     // SAFETY: a record starts with its kind, which says what other fields it has.
     unsafe {
         let transfer = |transfer: Transfer, count: u64, is_pageable: bool| {
@@ -31,17 +61,10 @@ pub(super) unsafe fn read(
                 let name: *const c_char = field(raw, layout::KERNEL_NAME);
                 let name = if name.is_null() { c"" } else { CStr::from_ptr(name) };
                 let (name, communicates) = name_of(name.to_bytes());
-                let block =
-                    field::<[u32; 3]>(raw, layout::KERNEL_BLOCK).map(|threads| threads as u16);
-                (
-                    WorkKind::Kernel {
-                        name,
-                        communicates,
-                        grid: field(raw, layout::KERNEL_GRID),
-                        block,
-                    },
-                    KERNEL,
-                )
+                let [grid, block]: [[u32; 3]; 2] =
+                    [layout::KERNEL_GRID, layout::KERNEL_BLOCK].map(|at| field(raw, at));
+                let block = block.map(|threads| threads as u16);
+                (WorkKind::Kernel { name, communicates, grid, block }, KERNEL)
             }
             kind if kind == COPY.kind => {
                 // One record can cover several copies of a batch.
@@ -64,7 +87,10 @@ pub(super) unsafe fn read(
             start_ns,
             end_ns,
             device: field::<u32>(raw, fields.device) as u16,
-            stream: TracedStream { context: field(raw, fields.context), number: field(raw, fields.stream) },
+            stream: TracedStream {
+                context: field(raw, fields.context),
+                number: field(raw, fields.stream),
+            },
             graph_node: field(raw, fields.node),
         })
     }
