@@ -17,7 +17,7 @@ pub(super) enum Part {
     Compute,
     Communication,
     Copy,
-    /// It was launched before a reset or while recording was off, and its time counts as nothing.
+    /// It was launched before a reset or a trace, or while recording was off. Its time counts as nothing.
     Uncounted,
 }
 
@@ -39,8 +39,6 @@ pub(super) struct DeviceWork {
 pub(super) struct Window {
     pub from_ns: u64,
     pub until_ns: u64,
-    /// Whether earlier work that has no records may still be running as it begins.
-    pub follows_untraced: bool,
 }
 
 #[derive(Clone, Default)]
@@ -59,8 +57,6 @@ struct Device {
     /// The time up to here has its cause already, though no work has ended the gap.
     explained_until_ns: u64,
     has_worked: bool,
-    /// Whether it may be busy with work that has no records.
-    is_unknown: bool,
     launcher: Option<usize>,
     /// The time outside spans and then in each row: exact, and in the whole nanoseconds last given out.
     causes: Vec<f64>,
@@ -104,9 +100,8 @@ impl Device {
     fn add(&mut self, work: &DeviceWork, turns: &mut Turns) -> u64 {
         let &DeviceWork { start_ns, end_ns, part, row, .. } = work;
         let (fed_ns, mut guessed_ns) = (work.launched_ns.saturating_add(LATENCY_NS), 0);
-        let has_waited = fed_ns + LATENCY_NS < start_ns;
         self.launcher = work.launcher.or(self.launcher);
-        if part == Part::Uncounted || self.is_unknown && has_waited {
+        if part == Part::Uncounted {
             self.end_unused();
         } else if !self.has_worked {
             guessed_ns = self.explain(start_ns, row, turns);
@@ -120,7 +115,7 @@ impl Device {
         }
         self.free_since_ns = self.free_since_ns.max(end_ns);
         if part != Part::Uncounted {
-            (self.has_worked, self.is_unknown) = (true, false);
+            self.has_worked = true;
             self.busy.add(start_ns, end_ns);
         }
         match part {
@@ -194,7 +189,7 @@ impl Account {
             if !std::mem::replace(&mut self.is_in_window, true) {
                 for device in self.devices.values_mut().chain([&mut self.unused]) {
                     device.free_since_ns = device.free_since_ns.max(window.from_ns);
-                    (device.has_worked, device.is_unknown) = (false, window.follows_untraced);
+                    device.has_worked = false;
                 }
             }
             self.counted_until_ns = self.counted_until_ns.max(ns.min(window.until_ns));

@@ -28,6 +28,23 @@ pub(super) struct Unordered {
     pub measurement: u32,
 }
 
+impl Unordered {
+    /// Stands for the work without records that a stream's first traced work has waited for.
+    fn untraced_before(&Work { start_ns: end_ns, device, .. }: &Work, launch: &Pending) -> Self {
+        let (start_ns, part) = (launch.began_ns.wrapping_add(launch.offset_ns), Part::Uncounted);
+        let work = DeviceWork {
+            start_ns,
+            end_ns,
+            device,
+            part,
+            launched_ns: 0,
+            launcher: None,
+            row: None,
+        };
+        Self { work, spans: Spans { launched_in: ROOT, captured_in: ROOT }, measurement: 0 }
+    }
+}
+
 impl Ord for Unordered {
     /// The earliest is the greatest, and so the first out of a heap.
     fn cmp(&self, other: &Self) -> Ordering {
@@ -128,13 +145,14 @@ impl Kernels {
         let step_ns = offset_ns.wrapping_sub(self.offset_ns).cast_signed();
         let has_stepped = self.traces.count > 0 && step_ns.unsigned_abs() > IMPOSSIBLE_NS;
         if has_stepped && step_ns < 0 {
-            (self.steps_ns, offset_ns) = (self.steps_ns.wrapping_add_signed(step_ns), self.offset_ns);
+            (self.steps_ns, offset_ns) =
+                (self.steps_ns.wrapping_add_signed(step_ns), self.offset_ns);
         }
         // The account leaves a step forward out.
         let skips = has_stepped && step_ns > 0 && self.is_account_kept();
-        skips.then(|| self.keep_account(false, false, host_ns));
+        skips.then(|| self.keep_account(false, host_ns));
         self.offset_ns = offset_ns;
-        skips.then(|| self.keep_account(true, false, host_ns));
+        skips.then(|| self.keep_account(true, host_ns));
     }
 
     fn is_account_kept(&self) -> bool {
@@ -142,15 +160,13 @@ impl Kernels {
     }
 
     /// Opens or closes the account's window.
-    pub fn keep_account(&mut self, is_kept: bool, follows_untraced: bool, at_ns: u64) {
+    pub fn keep_account(&mut self, is_kept: bool, at_ns: u64) {
         let ns = self.on_device_clock(at_ns);
         match self.account.windows.back_mut().filter(|window| window.until_ns == u64::MAX) {
             Some(open) if !is_kept => open.until_ns = ns.max(open.from_ns),
-            None if is_kept => self.account.windows.push_back(Window {
-                from_ns: ns,
-                until_ns: u64::MAX,
-                follows_untraced,
-            }),
+            None if is_kept => {
+                self.account.windows.push_back(Window { from_ns: ns, until_ns: u64::MAX })
+            }
             _ => {}
         }
     }
@@ -176,10 +192,7 @@ impl Kernels {
                 }
                 // A graph's stream waits for all its branches, though only one carries its number.
                 all.sort_by_key(|work| work.stream);
-                for first in all
-                    .chunk_by(|a, b| a.stream == b.stream)
-                    .map(|it| it[0])
-                {
+                for first in all.chunk_by(|a, b| a.stream == b.stream).map(|it| it[0]) {
                     let queued_ns =
                         launch.launch.returned_ns.wrapping_add(launch.offset_ns) + 2 * LATENCY_NS;
                     let follows_untraced = launch.trace > u32::from(self.traces.are_from_start);
@@ -187,6 +200,7 @@ impl Kernels {
                     if stream.trace < launch.trace && follows_untraced && first.start_ns > queued_ns
                     {
                         stream.untraced_until_ns = first.start_ns;
+                        self.unordered.push(Unordered::untraced_before(&first, launch));
                     }
                     stream.trace = stream.trace.max(launch.trace);
                     stream.add(launch.journal, launch.began_ns, end_ns);
@@ -260,8 +274,7 @@ impl Kernels {
             part = if communicates { Part::Communication } else { Part::Compute };
             // Under programmatic dependent launch, a kernel starts during the one before it on its
             // stream, and waits for that to end. One that comes out of order waited for none.
-            let (last_start_ns, last_end_ns) =
-                &mut self.reach.stream(work.stream).kernels_ns;
+            let (last_start_ns, last_end_ns) = &mut self.reach.stream(work.stream).kernels_ns;
             if work.start_ns >= *last_start_ns {
                 own_ns = work.end_ns.saturating_sub(work.start_ns.max(*last_end_ns));
                 (*last_start_ns, *last_end_ns) = (work.start_ns, work.end_ns.max(*last_end_ns));
@@ -323,7 +336,7 @@ impl Kernels {
     pub fn reset(&mut self, at_ns: u64) {
         let is_kept = self.is_account_kept();
         self.account = Account::default();
-        self.keep_account(is_kept, false, at_ns);
+        self.keep_account(is_kept, at_ns);
         let uncounted = |it: Unordered| Unordered {
             work: DeviceWork { part: Part::Uncounted, ..it.work },
             ..it

@@ -125,7 +125,7 @@ impl Reader {
             Record::Tracing(is_on) => self.switch_tracing(is_on, at_ns),
             Record::Recording(is_on) => {
                 self.is_paused = !is_on;
-                kernels.keep_account(is_on && kernels.traces.is_on(), false, at_ns);
+                kernels.keep_account(is_on && kernels.traces.is_on(), at_ns);
             }
             Record::Turned(node) => self.turn(journal, node, at_ns),
             Record::FoundIn { journal, node } => self.turn(journal, node, at_ns),
@@ -133,8 +133,15 @@ impl Reader {
             Record::Launched(launch) => {
                 let (thread, trace) = (writer.thread, kernels.traces.count);
                 let (likely_stream, offset_ns) = (writer.stream.traced[0], kernels.offset_ns);
-                let pending =
-                    Pending { launch, began_ns: at_ns, thread, journal, likely_stream, trace, offset_ns };
+                let pending = Pending {
+                    launch,
+                    began_ns: at_ns,
+                    thread,
+                    journal,
+                    likely_stream,
+                    trace,
+                    offset_ns,
+                };
                 writer.launched_ns = at_ns;
                 self.launches.push(pending);
                 let is_copy = launch.kind == LaunchKind::Copy;
@@ -358,7 +365,9 @@ impl Reader {
             (call.is_open_in_row, call.on_stream, call.caller);
         call.path = path;
         if let Some(Weighing { outer_on_stream, .. }) = &mut call.weighing {
-            outer_on_stream.take_if(|&mut outer| outer == path.node || self.tree.common(outer, path.node) != outer);
+            outer_on_stream.take_if(|&mut outer| {
+                outer == path.node || self.tree.common(outer, path.node) != outer
+            });
         }
         if is_open_in_row && old.repeats_row && !new.repeats_row {
             self.ledgers.of_call(path, |ledger| ledger.work.take_over(&new));
@@ -402,7 +411,7 @@ impl Reader {
     fn switch_tracing(&mut self, is_on: bool, at_ns: u64) {
         self.kernels.traces.switch(is_on, at_ns);
         let are_whole = self.kernels.traces.are_whole();
-        self.kernels.keep_account(is_on && !self.is_paused, !are_whole, at_ns);
+        self.kernels.keep_account(is_on && !self.is_paused, at_ns);
         match is_on {
             true => self.memory.begin_trace(are_whole),
             false => self.memory.knows_holders = false,
