@@ -14,6 +14,7 @@ use super::{
     reading::{self, SHORT_LIMIT},
     slots, switch,
     thread::{self, Inside},
+    tracing,
 };
 use crate::{
     config::{MemoryMode, config},
@@ -219,9 +220,10 @@ pub(crate) fn set_enabled(is_on: bool, inside: &Inside) {
 }
 
 /// Destroys every event, and lets go of every stream and context.
-pub(crate) fn release(_: &Inside) {
+pub(crate) fn release(inside: &Inside) {
     switch::turn_off(switch::Reason::ShutDown);
     housekeeping::stop(LOCK_LIMIT);
+    tracing::follow_wish(SHORT_LIMIT, inside);
     for journal in journal::all() {
         let _default_stream =
             lock_within(&journal.default_stream, LOCK_LIMIT).map(|mut it| it.take());

@@ -41,6 +41,8 @@ const READINGS_APART_NS: [u64; 2] = [1_000_000, 10_000_000];
 
 /// While it is up, no thread begins a launch, or a call on a graph or a capture.
 pub(super) static IS_FENCE_UP: AtomicBool = AtomicBool::new(false);
+/// When it began to hold a thread back.
+pub(super) static HOLDING_SINCE_NS: AtomicU64 = AtomicU64::new(u64::MAX);
 
 pub(super) struct Attribution;
 
@@ -173,6 +175,7 @@ fn pass_fence(writer: &Writer) {
     while IS_FENCE_UP.load(SeqCst) && !switch::is_halted() {
         is_past.store(false, SeqCst);
         while IS_FENCE_UP.load(SeqCst) && !switch::is_halted() {
+            HOLDING_SINCE_NS.fetch_min(clock::now(), Relaxed);
             std::thread::sleep(Duration::from_micros(20));
         }
         is_past.store(true, SeqCst);

@@ -5,12 +5,12 @@
 
 use std::{
     sync::atomic::Ordering::{Relaxed, SeqCst},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use super::{
     journal,
-    listener::{Attribution, IS_FENCE_UP},
+    listener::{Attribution, HOLDING_SINCE_NS, IS_FENCE_UP},
     reading::{self, HOUSEKEEPER, SHORT_LIMIT},
     switch,
     thread::Inside,
@@ -28,8 +28,8 @@ use crate::{
     sync::{LOCK_LIMIT, Mutex, lock_within, poll},
 };
 
-/// A thread can be stuck in a launch. After this long the others are let go, for a while.
-const LONGEST_FENCE: Duration = Duration::from_millis(2);
+/// A thread can be stuck in a launch. Once another has been held for this long, all are let go for a while.
+const LONGEST_HOLD: Duration = Duration::from_millis(2);
 const BETWEEN_FENCES: Duration = Duration::from_millis(8);
 /// How long `set_kernels` keeps trying.
 const LONGEST_SWITCH: Duration = Duration::from_secs(2);
@@ -134,7 +134,7 @@ pub(crate) fn has_records_until(until_ns: u64, _: &Inside) -> bool {
 pub(super) fn follow_wish(limit: Duration, inside: &Inside) -> Option<u64> {
     let session =
         records::session().filter(|_| cupti::failure().is_none() && REFUSAL.get().is_none())?;
-    let mut next_ns = None;
+    let (began, mut next_ns) = (Instant::now(), None);
     poll(limit, || {
         let (mut wish, now_ns) = (lock_within(&WISH, limit)?, clock::now());
         if let Kernels::Periodic { length, period } = config().kernels
@@ -143,11 +143,17 @@ pub(super) fn follow_wish(limit: Duration, inside: &Inside) -> Option<u64> {
             (wish.period_until_ns, wish.next_period_ns) = (after(length), after(period));
         }
         let until_ns = wish.asked_until_ns.max(wish.period_until_ns);
-        let is_wanted = wish.is_on || now_ns < until_ns;
+        // After a shutdown there is no thread to end a trace.
+        let is_wanted = wish.is_on || now_ns < until_ns && !switch::is_shut_down();
         next_ns = Some(if now_ns < until_ns { until_ns } else { wish.next_period_ns });
         if is_wanted == records::are_on()
             || switch::is_exiting()
-            || switch_behind_fence(session, is_wanted, inside)
+            || switch_behind_fence(
+                session,
+                is_wanted,
+                limit.saturating_sub(began.elapsed()),
+                inside,
+            )
         {
             return Some(());
         }
@@ -158,16 +164,22 @@ pub(super) fn follow_wish(limit: Duration, inside: &Inside) -> Option<u64> {
     next_ns
 }
 
-/// Gives `false` if some thread stayed in a launch.
-fn switch_behind_fence(session: &Session, is_on: bool, inside: &Inside) -> bool {
+/// Gives `false` if some thread stayed in a launch. One with a full queue leaves it only for a moment, so
+/// the fence stays up for `limit` while it holds nobody.
+fn switch_behind_fence(session: &Session, is_on: bool, limit: Duration, inside: &Inside) -> bool {
     // The reader compares the clocks, and this thread's journal gets room, before anyone is held.
     reading::up_to_date(Urgency::Routine, SHORT_LIMIT);
     let Some(mut local) = inside.local() else { return false };
+    HOLDING_SINCE_NS.store(u64::MAX, Relaxed);
     IS_FENCE_UP.store(true, SeqCst);
     let journals = journal::all();
-    let is_clear =
-        || journals.iter().all(|journal| !journal.is_past_fence.load(SeqCst)).then_some(());
-    let switched = poll(LONGEST_FENCE, is_clear).map(|()| session.switch(is_on));
+    let is_clear = poll(limit.max(LONGEST_HOLD), || {
+        let held =
+            Duration::from_nanos(clock::now().saturating_sub(HOLDING_SINCE_NS.load(Relaxed)));
+        let is_clear = journals.iter().all(|journal| !journal.is_past_fence.load(SeqCst));
+        (is_clear || held > LONGEST_HOLD || switch::is_exiting()).then_some(is_clear)
+    });
+    let switched = (is_clear == Some(true)).then(|| session.switch(is_on));
     let now_ns = clock::now();
     if let Some(Ok(())) = switched {
         local.writer.write(now_ns, Record::Tracing(is_on));
