@@ -170,6 +170,7 @@ fn numbers() -> Vec<(String, usize)> {
     constant("ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER", PER_THREAD_BUFFERS);
     constant("API_ENTER", SITE_ENTRY);
     constant("ACTIVITY_FLAG_FLUSH_FORCED", FLUSH_FORCED);
+    constant("ACTIVITY_MEMORY_KIND_PAGEABLE", PAGEABLE.into());
     let directions = [TO_DEVICE[0], TO_DEVICE[1], TO_HOST[0], TO_HOST[1], HOST_TO_HOST];
     for (name, code) in ["HTOD", "HTOA", "DTOH", "ATOH", "HTOH"].iter().zip(directions) {
         constant(&format!("ACTIVITY_MEMCPY_KIND_{name}"), code.into());
@@ -181,6 +182,8 @@ fn numbers() -> Vec<(String, usize)> {
         ("Memset", "MEMSET", FILL),
     ];
     records.iter().for_each(|(_, kind, it)| constant(&format!("ACTIVITY_KIND_{kind}"), it.kind));
+
+    numbers.push(("CU_MEM_LOCATION_TYPE_DEVICE".to_owned(), LOCATION_DEVICE as usize));
 
     let mut field = |of: &str, name: &str, bytes: usize, offset: usize| {
         numbers.push((format!("offsetof({of}, {name})"), offset));
@@ -201,6 +204,12 @@ fn numbers() -> Vec<(String, usize)> {
         }
     }
     field("Memcpy", "copyKind", 1, COPY_DIRECTION);
+    field("Memcpy", "srcKind", 1, COPY_KINDS);
+    field("Memcpy", "dstKind", 1, COPY_KINDS + 1);
+    for (index, axis) in ["X", "Y", "Z"].iter().enumerate() {
+        field("Kernel", &format!("grid{axis}"), 4, KERNEL_GRID + 4 * index);
+        field("Kernel", &format!("block{axis}"), 4, KERNEL_BLOCK + 4 * index);
+    }
     field("Memcpy", "copyCount", 8, COPY_COUNT);
     field("CUpti_StateData", "notification.result", 4, STATE_RESULT);
     field("CUpti_StateData", "notification.message", 8, STATE_MESSAGE);
@@ -217,6 +226,21 @@ fn numbers() -> Vec<(String, usize)> {
         field(&format!("cuMemAlloc{call}_params"), "dptr", 8, ALLOC_ADDRESS);
         field(&format!("cuMemAlloc{call}_params"), "bytesize", 8, ALLOC_BYTES);
     }
+    for variant in ["", "_ptsz"] {
+        field(&format!("cuMemAllocAsync{variant}_params"), "hStream", 8, POOLED_STREAM);
+        field(&format!("cuMemAllocFromPoolAsync{variant}_params"), "pool", 8, FROM_POOL_POOL);
+        field(&format!("cuMemAllocFromPoolAsync{variant}_params"), "hStream", 8, FROM_POOL_STREAM);
+    }
+    for (call, first) in [("Create", "handle"), ("Map", "ptr"), ("Unmap", "ptr")] {
+        field(&format!("cuMem{call}_params"), first, 8, ALLOC_ADDRESS);
+        field(&format!("cuMem{call}_params"), "size", 8, ALLOC_BYTES);
+    }
+    field("cuMemCreate_params", "prop", 8, CREATE_PROPERTIES);
+    field("CUmemAllocationProp", "location.type", 4, PROPERTIES_LOCATION);
+    field("CUmemAllocationProp", "location.id", 4, PROPERTIES_LOCATION + 4);
+    field("cuMemMap_params", "handle", 8, MAP_HANDLE);
+    field("cuMemUnmap_params", "ptr", 8, FREE_ADDRESS);
+    field("cuMemRelease_params", "handle", 8, FREE_ADDRESS);
     field("cuMemAllocPitch_v2_params", "dptr", 8, ALLOC_ADDRESS);
     field("cuMemAllocPitch_v2_params", "pPitch", 8, PITCH_PITCH);
     field("cuMemAllocPitch_v2_params", "WidthInBytes", 8, PITCH_WIDTH);
