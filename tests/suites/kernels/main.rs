@@ -16,6 +16,7 @@ mod memory;
 mod names;
 mod nvidia;
 mod nvtx;
+mod on_demand;
 mod overlap;
 mod server;
 mod stand_in;
