@@ -1,6 +1,6 @@
 //! Turns the files and folders on the command line into one report.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -60,47 +60,17 @@ pub(super) fn run_folders(path: &Path) -> impl Iterator<Item = PathBuf> {
     folders.filter(|folder| folder.join(run_folder::MARKER).exists())
 }
 
-/// The processes of each run of the program. A run folder is one run. Of other reports, the first of
-/// each rank and program are the first run, the second of each the second, and so on.
-pub(super) fn load_runs(path: &Path) -> Result<Vec<Vec<Report>>, Failure> {
-    let mut seen: HashMap<(Option<u32>, String), usize> = HashMap::new();
-    let mut runs: BTreeMap<(Option<PathBuf>, usize), Vec<Report>> = BTreeMap::new();
-    for (file, report) in find(&[path.to_owned()], &mut warn)? {
-        // A `Run` has a folder for each process, so its ranks belong together.
-        let is_in_run_folder = file.with_file_name(run_folder::MARKER).exists();
-        let run = if is_in_run_folder && !file.ends_with(run_folder::REPORT) {
-            (file.parent().map(Path::to_owned), 0)
-        } else {
-            let Process { rank, program, .. } = report.process.clone();
-            let count = seen.entry((rank, program)).or_default();
-            *count += 1;
-            (None, *count)
-        };
-        runs.entry(run).or_default().push(report);
-    }
-    Ok(runs.into_values().collect())
-}
-
 /// Each process's report, after its file.
 pub(super) fn find(
     paths: &[PathBuf],
     warn: &mut dyn FnMut(String),
 ) -> Result<Vec<(PathBuf, Report)>, Failure> {
-    let mut found = Found { reports: Vec::new(), of_runs: Vec::new(), files: HashSet::new(), warn };
-    for path in paths {
-        if !path.is_dir() {
-            found.add_named(path)?;
-        } else if found.search(path)? == 0 {
-            return Err(Failure::at(path, "no reports in this folder"));
-        }
-    }
-    // A `Run` gets its own copy of what its process writes elsewhere, as under `gpu-timed run`.
-    for (file, report) in found.of_runs {
-        if found.reports.iter().all(|(_, other)| *other != report) {
-            found.reports.push((file, report));
-        }
-    }
-    Ok(join_copies(latest_of_each_process(found.reports, found.warn)))
+    Found::new(warn, false).all(paths)
+}
+
+/// The same, but a damaged report in a folder is an error too.
+pub(super) fn find_whole(path: &Path) -> Result<Vec<(PathBuf, Report)>, Failure> {
+    Found::new(&mut warn, true).all(&[path.to_owned()])
 }
 
 /// A later report of a process holds the calls of an earlier one, unless there was a reset between.
@@ -142,9 +112,32 @@ struct Found<'a> {
     of_runs: Vec<(PathBuf, Report)>,
     files: HashSet<PathBuf>,
     warn: &'a mut dyn FnMut(String),
+    /// Whether a damaged report in a folder is an error, and not skipped.
+    is_strict: bool,
 }
 
-impl Found<'_> {
+impl<'a> Found<'a> {
+    fn new(warn: &'a mut dyn FnMut(String), is_strict: bool) -> Self {
+        Self { reports: Vec::new(), of_runs: Vec::new(), files: HashSet::new(), warn, is_strict }
+    }
+
+    fn all(mut self, paths: &[PathBuf]) -> Result<Vec<(PathBuf, Report)>, Failure> {
+        for path in paths {
+            if !path.is_dir() {
+                self.add_named(path)?;
+            } else if self.search(path)? == 0 {
+                return Err(Failure::at(path, "no reports in this folder"));
+            }
+        }
+        // A `Run` gets its own copy of what its process writes elsewhere, as under `gpu-timed run`.
+        for (file, report) in self.of_runs {
+            if self.reports.iter().all(|(_, other)| *other != report) {
+                self.reports.push((file, report));
+            }
+        }
+        Ok(join_copies(latest_of_each_process(self.reports, self.warn)))
+    }
+
     /// Adds the file, or else those that a job's ranks wrote in its place.
     fn add_named(&mut self, path: &Path) -> Result<(), Failure> {
         let mut files = files_of_ranks(path);
@@ -189,6 +182,9 @@ impl Found<'_> {
                 Ok(entry) if !entry.path().is_file() => self.skip(entry.path(), "not a file"),
                 Ok(entry) => match self.add(entry.path()) {
                     Ok(()) => reports += 1,
+                    Err(cause) if self.is_strict && is_damaged(entry.path(), &cause) => {
+                        return Err(Failure::at(entry.path(), cause));
+                    }
                     Err(cause) => self.skip(entry.path(), cause),
                 },
             }
@@ -199,4 +195,12 @@ impl Found<'_> {
     fn skip(&mut self, path: &Path, cause: impl std::fmt::Display) {
         (self.warn)(format!("skipped {}: {cause}", path.display()));
     }
+}
+
+/// Whether a file that cannot be read may have been a report.
+fn is_damaged(file: &Path, cause: &ReadError) -> bool {
+    let name = file.to_string_lossy().to_lowercase();
+    name.ends_with(".json")
+        && !name.ends_with(".trace.json")
+        && !cause.to_string().starts_with("not a gpu-timed report")
 }

@@ -10,6 +10,7 @@ mod marker;
 mod merge;
 mod read;
 mod run;
+mod runs;
 mod show;
 mod signals;
 mod sites;

@@ -47,7 +47,9 @@ impl<K: Hash + Eq, T> InFlight<K, T> {
     pub fn read(&mut self, relaxed: &Relaxed, mut done: impl FnMut(T, Elapsed, &Lease)) {
         let Self { streams, times, read } = self;
         streams.retain(|_, pairs| {
-            let Some(context) = pairs.front().map(|pair| pair.0.start.context().clone()) else { return false };
+            let Some(context) = pairs.front().map(|pair| pair.0.start.context().clone()) else {
+                return false;
+            };
             let current = context.enter();
             loop {
                 let finished = current.as_ref().map_err(|&error| error).and_then(|_| {

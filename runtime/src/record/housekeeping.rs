@@ -16,7 +16,6 @@ use super::{
     writer::NEEDS_HOUSEKEEPER,
 };
 use crate::{
-    stats::Urgency,
     config::{MemoryMode, config},
     os::exit_handler,
     source::{
@@ -24,6 +23,7 @@ use crate::{
         contexts::{self, TrackedContext},
         events, records,
     },
+    stats::Urgency,
 };
 
 /// A round comes when about this many records are expected, and within these times.

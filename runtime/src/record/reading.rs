@@ -103,7 +103,11 @@ pub(super) fn read_events(limit: Duration, gives_up: bool) -> Option<()> {
 impl Reading {
     fn catch_up(&mut self, urgency: Urgency) -> Option<()> {
         // This stands for the buffers that are lent from now on.
-        let later = (records::switches() > 0).then(|| Buffer { thread: None, lent_ns: clock::now(), filled_ns: u64::MAX });
+        let later = (records::switches() > 0).then(|| Buffer {
+            thread: None,
+            lent_ns: clock::now(),
+            filled_ns: u64::MAX,
+        });
         let later = later.filter(|_| self.delivery.fetch(SHORT_LIMIT).is_some());
         self.delivery.buffers.extend(later);
         // A record from before this moment has every record that it follows from in some journal already.

@@ -91,7 +91,7 @@ impl ThreadState {
 
     #[cold]
     fn join(&self) -> Box<Local> {
- let number = self.number();
+        let number = self.number();
         // Its first reading calibrates it, which must not fall inside a call.
         clock::now();
         let left_over = lock(&LEFT_OVER).pop();
@@ -184,9 +184,7 @@ impl Inside {
     #[inline(always)]
     pub(super) fn local(&self) -> Option<RefMut<'_, Local>> {
         let local = self.thread().local.try_borrow_mut().ok()?;
-        Some(RefMut::map(local, |local| {
-            &mut **local.get_or_insert_with(|| self.thread().join())
-        }))
+        Some(RefMut::map(local, |local| &mut **local.get_or_insert_with(|| self.thread().join())))
     }
 
     /// The spans that a launch on this thread or task belongs to, or `None` if it is not counted.

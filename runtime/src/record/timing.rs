@@ -126,7 +126,10 @@ pub(super) unsafe fn start(
             cost_ns = is_costed
                 .then(clock::now)
                 .map(|now_ns| (now_ns - began_ns, now_ns.saturating_sub(recording_ns)));
-            writer.on_stream(Stream { queue: queue_of(id, writer.thread), traced: Default::default() });
+            writer.on_stream(Stream {
+                queue: queue_of(id, writer.thread),
+                traced: Default::default(),
+            });
             events = recorded.is_ok().then_some(pair);
             recorded.map(|()| Timing::Events)
         }

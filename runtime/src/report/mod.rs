@@ -22,6 +22,8 @@ cfg_if! {
     if #[cfg(feature = "_output")] {
         mod arithmetic;
         pub(crate) mod basis;
+        #[cfg(feature = "cli")]
+        mod comparison;
         pub(crate) mod derived;
         mod histogram;
         mod methods;

@@ -42,7 +42,8 @@ impl Anchors {
             stream: OwnedStream::new(context)?,
             events,
             probes,
-            probed: None, placed: None,
+            probed: None,
+            placed: None,
             recorded_ns: 0,
             next: None,
         })

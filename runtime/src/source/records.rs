@@ -82,7 +82,8 @@ fn most_records(latest: Option<(u64, usize)>, now_ns: u64) -> usize {
         Some(Interval::Auto) => Duration::from_millis(25),
     };
     let fitting = latest.map_or(0.0, |(lent_ns, records)| {
-        records as f64 * (lifetime.as_nanos() as f64 / now_ns.saturating_sub(lent_ns) as f64).min(8.0)
+        records as f64
+            * (lifetime.as_nanos() as f64 / now_ns.saturating_sub(lent_ns) as f64).min(8.0)
     });
     (fitting as usize).clamp(*RECORDS.start(), *RECORDS.end())
 }
@@ -93,7 +94,8 @@ pub(crate) fn lend(thread: u32) -> Option<(NonNull<[MaybeUninit<u64>]>, usize)> 
     let mut memory = lock_within(&INBOX, LOCK_LIMIT)?.spare.pop().unwrap_or_default();
     memory.try_reserve_exact(BUFFER_WORDS).ok()?;
     let words = NonNull::slice_from_raw_parts(NonNull::new(memory.as_mut_ptr())?, BUFFER_WORDS);
-    let (Inbox { lent, latest, .. }, lent_ns) = (&mut *lock_within(&INBOX, LOCK_LIMIT)?, clock::now());
+    let (Inbox { lent, latest, .. }, lent_ns) =
+        (&mut *lock_within(&INBOX, LOCK_LIMIT)?, clock::now());
     let records = most_records(latest.get(&thread).copied(), lent_ns);
     if latest.len() == MOST_THREADS {
         latest.clear();
@@ -113,7 +115,8 @@ pub(crate) fn take_back(records: Records<'_>) -> usize {
         records.read(|name| names.as_mut().map_or((NameId::OTHERS, false), |names| names.id(name)));
     drop(names);
     let Some(mut inbox) = lock_within(&INBOX, LOCK_LIMIT) else { return 0 };
-    let mut memory = inbox.lent.extract_if(.., |it| it.1.as_ptr().addr() == address).next().map(|it| it.1);
+    let mut memory =
+        inbox.lent.extract_if(.., |it| it.1.as_ptr().addr() == address).next().map(|it| it.1);
     let is_kept = inbox.spare.len() < MOST_SPARE_BUFFERS;
     inbox.spare.extend(memory.take_if(|_| is_kept));
     inbox.dropped += dropped;

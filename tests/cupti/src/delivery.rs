@@ -47,8 +47,7 @@ impl Buffer {
     }
 
     pub fn has_room_for(&self, record: &Record) -> bool {
-        self.valid_bytes + record.size() <= self.size
-            && self.records.len() < self.most_records
+        self.valid_bytes + record.size() <= self.size && self.records.len() < self.most_records
     }
 
     pub fn push(&mut self, record: Record) {

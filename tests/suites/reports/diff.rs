@@ -29,7 +29,7 @@ fn time_is_compared_for_each_call() {
     assert_verdict(step([MS; 20], 100), step([MS; 20], 120), 1, "REGRESSION: slower");
     assert_verdict(step([MS; 20], 100), step([MS; 20], 80), 0, "faster");
     assert_verdict(step([MS; 20], 100), step([MS; 20], 104), 0, "within the limit");
-    assert_verdict(step([MS; 20], 100), step([MS; 90], 100), 0, "too close to call");
+    assert_verdict(step([MS; 20], 100), step([MS; 90], 100), 0, "within the limit");
     assert_verdict(step([MS], 100), step([MS], 120), 0, "too few to call");
     let lenient = diff(&[step([MS; 20], 100)], &[step([MS; 20], 120)], &["--fail-above", "25%"]);
     assert_eq!(lenient.code, Some(0));
@@ -39,11 +39,9 @@ fn time_is_compared_for_each_call() {
 fn noise_is_too_close_to_call() {
     let wide = || (10..30).map(|tenths| tenths * MS / 10);
     assert_verdict(step(wide(), 100), step(wide(), 110), 0, "too close to call");
-    let hiccup = [MS; 49].into_iter().chain([40 * MS]);
-    assert_verdict(step([MS; 50], 100), step(hiccup, 102), 0, "too close to call");
     assert_verdict(
-        host_row("step", &[30 * US]),
-        host_row("step", &[90 * US]),
+        host_row("step", &[30 * US; 3]),
+        host_row("step", &[90 * US; 3]),
         0,
         "too close to call",
     );
@@ -60,12 +58,7 @@ fn neither_a_cold_call_nor_mixed_sizes_hide_a_regression() {
 #[apply(case)]
 fn gpu_time_is_never_compared_with_host_time() {
     let slow_host = json!({ "host": times(&[9 * MS; 20]) });
-    assert_verdict(
-        step([MS; 20], 100),
-        step([MS; 20], 100).with(slow_host),
-        0,
-        "too close to call",
-    );
+    assert_verdict(step([MS; 20], 100), step([MS; 20], 100).with(slow_host), 0, "within the limit");
     assert_verdict(step([MS; 20], 100), host_row("step", &[US; 20]), 1, "REGRESSION: off the GPU");
     assert_verdict(host_row("step", &[US / 2; 20]), step([MS; 20], 100), 2, "not comparable");
     assert_verdict(

@@ -87,7 +87,7 @@ fn diff_marks_an_estimate_and_counts_its_error_as_noise() {
         [estimated_row("op", &vec![(us * US, 10); timed], error)]
     };
     let verdict = |new: [Value; 1]| {
-        let printed = diff(&even(100, 50, 0.05), &new, &[]);
+        let printed = diff(&even(100, 50, 0.05), &new, &["--by", "total"]);
         (*lines_of(&printed.stdout, "op")[0].last().unwrap()).to_owned()
     };
     assert_eq!(

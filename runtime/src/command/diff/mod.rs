@@ -1,19 +1,17 @@
 //! `gpu-timed diff`.
 
 mod compare;
-mod kernels;
+mod figure;
+mod noise;
 mod render;
-mod side;
-mod verdict;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::filter::Filter;
-use super::{Failure, print};
+use super::{Failure, print, runs};
 use compare::Diff;
-use side::Side;
-use verdict::{By, Gate};
+use figure::Verdict;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -21,13 +19,8 @@ pub(super) struct Arguments {
     base: PathBuf,
     /// The report, or folder of reports, from after it
     new: PathBuf,
-    /// A rise of more than this percentage, in time or in memory peak, is a regression
-    #[arg(long, value_name = "PCT", default_value = "5", value_parser = percentage)]
-    #[arg(allow_negative_numbers = true)]
-    fail_above: f64,
-    /// Which time is gated
-    #[arg(long, value_enum, default_value = "mean", ignore_case = true)]
-    by: By,
+    #[command(flatten)]
+    gate: Gate,
     /// Compare only the rows whose name or label contains one of these globs; a leading `-` excludes
     #[arg(long, value_name = "GLOBS", value_delimiter = ',', allow_hyphen_values = true)]
     filter: Vec<String>,
@@ -44,21 +37,55 @@ enum Shape {
     Md,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum By {
+    /// The time of one call
+    Mean,
+    /// The time of all calls in a run
+    Total,
+    /// The time that 95% of the calls stay within
+    P95,
+    /// The time that 99% stay within
+    P99,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+struct Gate {
+    /// A rise of more than this percentage, in time or in memory, is a regression
+    #[arg(long = "fail-above", value_name = "PCT", default_value = "5", value_parser = percentage)]
+    #[arg(allow_negative_numbers = true)]
+    limit_percent: f64,
+    /// Which time is gated
+    #[arg(long, value_enum, default_value = "mean", ignore_case = true)]
+    by: By,
+}
+
+impl Gate {
+    /// By the limit alone.
+    fn verdict(self, [base, new]: [f64; 2]) -> Verdict {
+        match (new - base).abs() * 100.0 > base * self.limit_percent {
+            true if new > base => Verdict::Worse,
+            true => Verdict::Better,
+            false => Verdict::WithinLimit,
+        }
+    }
+}
+
 fn percentage(text: &str) -> Result<f64, &'static str> {
     let number = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
     number.filter(|it| it.is_finite() && *it >= 0.0).ok_or("expected 0 or more, such as 5 or 2.5%")
 }
 
 pub(super) fn diff(arguments: Arguments) -> Result<ExitCode, Failure> {
-    let (base, new) = (Side::load(&arguments.base)?, Side::load(&arguments.new)?);
-    let gate = Gate { by: arguments.by, limit_percent: arguments.fail_above };
-    let diff = Diff::new([&base, &new], gate, &Filter::new(&arguments.filter));
-    print(&match arguments.format {
+    let Arguments { base, new, gate, filter, format } = arguments;
+    let sides = runs::load_both([&base, &new])?;
+    let diff = Diff::new(&sides, gate, &Filter::new(&filter));
+    print(&match format {
         Shape::Table => render::text(&diff),
         Shape::Md => render::markdown(&diff),
     })?;
     if let Some(obstacle) = diff.obstacle() {
-        let [base, new] = [&arguments.base, &arguments.new].map(|path| path.display());
+        let (base, new) = (base.display(), new.display());
         return Err(Failure(format!("cannot compare {base} with {new}: {obstacle}")));
     }
     Ok(if diff.regressions() > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })

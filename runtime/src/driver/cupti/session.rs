@@ -14,7 +14,10 @@ use super::{
     listener::Listener,
     records,
 };
-use crate::{driver::{self, Relaxed, StreamId, api::Handle}, stats::TracedStream};
+use crate::{
+    driver::{self, Relaxed, StreamId, api::Handle},
+    stats::TracedStream,
+};
 
 /// Those of CUDA 11.8 to 13. From 13.0 the version is `major * 10_000 + minor * 100 + patch`.
 const VERSIONS: std::ops::Range<u32> = 18..140_000;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// A name of at most `most` characters for each of `names`. Those that differ still do.
-pub(super) fn shorten<'a>(
+pub(crate) fn shorten<'a>(
     names: impl IntoIterator<Item = &'a str>,
     most: usize,
 ) -> HashMap<&'a str, String> {
@@ -59,7 +59,7 @@ fn telling_words<'a>(names: &[&'a str]) -> Vec<Vec<&'a str>> {
     telling
 }
 
-pub(super) fn cut(text: &str, most: usize) -> String {
+pub(crate) fn cut(text: &str, most: usize) -> String {
     match text.chars().count() > most {
         true => text.chars().take(most.saturating_sub(1)).chain(['…']).collect(),
         false => text.to_owned(),

@@ -10,7 +10,7 @@ pub(crate) mod formats;
 mod growth;
 mod html;
 mod json;
-mod kernel_name;
+pub(crate) mod kernel_name;
 mod kernels;
 mod lanes;
 mod launch_links;

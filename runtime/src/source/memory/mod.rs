@@ -174,7 +174,8 @@ impl DeviceMemory {
         let pool = || {
             let state = lock_within(&self.state, Duration::from_millis(100));
             // A pool that spans have only forgotten may still hold memory.
-            let is_asked = is_traced || state.as_ref().is_none_or(|state| state.pool.facts.was_used);
+            let is_asked =
+                is_traced || state.as_ref().is_none_or(|state| state.pool.facts.was_used);
             let read_by_spans = state.and_then(|state| state.pool.current(self.device, &relaxed));
             read_by_spans.or_else(|| is_asked.then(|| current_pool(self.device, &relaxed))?)
         };

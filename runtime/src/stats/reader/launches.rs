@@ -1,6 +1,9 @@
 //! Matches each launch with its records, which can come long after it and in any order.
 
-use std::{cmp::Reverse, collections::{BinaryHeap, VecDeque, hash_map::Entry}};
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, VecDeque, hash_map::Entry},
+};
 
 use rustc_hash::FxHashMap;
 
@@ -124,13 +127,20 @@ impl Launches {
 
     /// Takes the launches that are complete at `now_ns`. They go in the order in which they began, so
     /// that a kernel follows the one that it may have waited for, as far as the `urgency` allows.
-    pub fn take_complete(&mut self, buffers: &[Buffer], now_ns: u64, urgency: Urgency, done: &mut impl FnMut(Done<'_>)) {
+    pub fn take_complete(
+        &mut self,
+        buffers: &[Buffer],
+        now_ns: u64,
+        urgency: Urgency,
+        done: &mut impl FnMut(Done<'_>),
+    ) {
         let mut by_journal = std::mem::take(&mut self.by_journal);
         let head = |journal: usize, items: &VecDeque<Item>| match items.front()? {
             Item::Launch(pending) => Some(Reverse((pending.began_ns, journal))),
             Item::Workload(..) => Some(Reverse((0, journal))),
         };
-        let mut heads = BinaryHeap::from_iter(by_journal.iter().enumerate().filter_map(|it| head(it.0, it.1)));
+        let mut heads =
+            BinaryHeap::from_iter(by_journal.iter().enumerate().filter_map(|it| head(it.0, it.1)));
         while let Some(Reverse((_, journal))) = heads.pop() {
             let items = &mut by_journal[journal];
             if self.take(&items[0], buffers, now_ns, done) {
@@ -141,7 +151,9 @@ impl Launches {
             }
         }
         for items in by_journal.iter_mut().filter(|_| urgency >= Urgency::Report) {
-            items.retain(|item| matches!(item, Item::Workload(..)) || !self.take(item, buffers, now_ns, done));
+            items.retain(|item| {
+                matches!(item, Item::Workload(..)) || !self.take(item, buffers, now_ns, done)
+            });
         }
         self.count = by_journal.iter().map(VecDeque::len).sum();
         self.by_journal = by_journal;
