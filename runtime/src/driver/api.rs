@@ -131,6 +131,8 @@ functions! {
     );
     cuMemAllocAsync(address: *mut u64, bytes: usize, stream: Handle);
     cuMemFreeAsync(address: u64, stream: Handle);
+    cuMemCreate(handle: *mut u64, bytes: usize, properties: *const u32, flags: u64);
+    cuMemRelease(handle: u64);
     cuStreamSynchronize(stream: Handle);
     cuStreamBeginCapture_v2(stream: Handle, mode: c_int);
     cuStreamEndCapture(stream: Handle, graph: *mut Handle);
@@ -141,7 +143,6 @@ functions! {
         node: *mut Handle, graph: Handle, after: *const Handle, after_count: usize, child: Handle
     );
     cuGraphInstantiateWithFlags(executable: *mut Handle, graph: Handle, flags: u64);
-    cuGraphExecUpdate_v2(executable: Handle, graph: Handle, result: *mut c_void);
     cuGraphLaunch(executable: Handle, stream: Handle);
     cuGraphExecDestroy(executable: Handle);
     cuCtxCreate_v2(context: *mut Handle, flags: c_uint, device: c_int);

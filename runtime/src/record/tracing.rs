@@ -4,7 +4,10 @@
 //! Records are switched behind a fence, which holds new launches back until none is under way.
 
 use std::{
-    sync::atomic::Ordering::{Relaxed, SeqCst},
+    sync::{
+        OnceLock,
+        atomic::Ordering::{Relaxed, SeqCst},
+    },
     time::{Duration, Instant},
 };
 
@@ -34,6 +37,8 @@ const BETWEEN_FENCES: Duration = Duration::from_millis(8);
 /// How long `set_kernels` keeps trying.
 const LONGEST_SWITCH: Duration = Duration::from_secs(2);
 
+/// Why CUPTI refused a switch, after which none is tried.
+static REFUSAL: OnceLock<String> = OnceLock::new();
 /// Held during a switch.
 static WISH: Mutex<Wish> = Mutex::new(Wish {
     is_on: false,
@@ -67,7 +72,7 @@ pub(crate) fn start(inside: &Inside) {
     follow_wish(LONGEST_SWITCH, inside);
 }
 
-fn cannot_stop(session: &Session) -> String {
+pub(crate) fn cannot_stop(session: &Session) -> String {
     format!(
         "this CUPTI (version {}) cannot stop tracing safely, as 12.9, 13.0 Update 1 and later can",
         session.version
@@ -79,7 +84,9 @@ pub(crate) fn why_unavailable() -> Option<&'static str> {
     SESSION.get()?.as_ref().err().map(String::as_str).or(REFUSAL.get().map(String::as_str))
 }
 
-static REFUSAL: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+pub(crate) fn why_not_switched() -> &'static str {
+    cupti::failure().or(why_unavailable()).unwrap_or("a thread stayed inside a launch for too long")
+}
 
 /// Starts or stops tracing, and says whether it is now as asked.
 pub(crate) fn set(is_on: bool, inside: &Inside) -> bool {
@@ -102,8 +109,7 @@ pub(crate) fn after(time: Duration) -> u64 {
 /// Has records on for `time` from when they come on, which takes the place of the last such request.
 /// The error says why they are not on.
 pub(crate) fn trace_for(time: Duration, inside: &Inside) -> Result<(), String> {
-    let failure = || cupti::failure().or(why_unavailable());
-    let session = records::session().ok_or(failure().unwrap_or_default())?;
+    let session = records::session().ok_or(why_not_switched())?;
     let ask = |until_ns: u64| {
         lock_within(&WISH, LOCK_LIMIT).into_iter().for_each(|mut it| it.asked_until_ns = until_ns);
         follow_wish(LONGEST_SWITCH, inside);
@@ -118,8 +124,7 @@ pub(crate) fn trace_for(time: Duration, inside: &Inside) -> Result<(), String> {
     }
     let is_on = records::are_on();
     ask(if is_on { after(time) } else { 0 });
-    let stuck = "a thread stayed inside a launch for too long";
-    is_on.then_some(()).ok_or_else(|| failure().unwrap_or(stuck).to_owned())
+    is_on.then_some(()).ok_or_else(|| why_not_switched().to_owned())
 }
 
 /// Whether each launch from before this time has its records, or is known to get none.

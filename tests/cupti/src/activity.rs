@@ -14,7 +14,7 @@ use crate::{
     delivery::{self, Buffer, Completed},
     process::{self, DRIVER, SUCCESS, Status, lock, require_started, violation},
     record::{self, CONCURRENT_KERNEL, MEMSET, Record},
-    settings::SETTINGS,
+    settings::{Flaw, SETTINGS},
     switching,
     tool_interface::{Callback, Kept, Queued},
 };
@@ -34,6 +34,7 @@ static CLIENT: Mutex<Option<(Requested, Completed)>> = Mutex::new(None);
 /// A bit for each kind.
 static ENABLED: AtomicU64 = AtomicU64::new(0);
 static DROPPED: AtomicUsize = AtomicUsize::new(0);
+static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
 static IS_FINALIZED: AtomicBool = AtomicBool::new(false);
 static IS_PER_THREAD: LazyLock<AtomicBool> =
     LazyLock::new(|| AtomicBool::new(SETTINGS.version >= 130_000));
@@ -48,7 +49,11 @@ pub fn enabled_kinds() -> u64 {
 pub fn add(work: Queued, &Kept { correlation, kinds, .. }: &Kept) {
     static MADE: AtomicU64 = AtomicU64::new(1);
     let mut record = Record { work, correlation, has_times: true };
-    let is_unrecorded = SETTINGS.silent || SETTINGS.unrecorded_fills && record.kind() == MEMSET;
+    let is_unrecorded = SETTINGS.silent
+        || SETTINGS.unrecorded_fills && record.kind() == MEMSET
+        || SETTINGS.flaw == Some(Flaw::NoGraphsAfterStop)
+            && work.node != 0
+            && HAS_STOPPED.load(Relaxed);
     if kinds >> record.kind() & 1 == 0 || is_unrecorded || IS_FINALIZED.load(Relaxed) {
         return;
     }
@@ -110,6 +115,7 @@ fn request_buffer() -> Buffer {
     if !memory.addr().is_multiple_of(8) || !(1_000_000..=10 << 20).contains(&size) {
         violation("a buffer must be aligned to 8, and hold 1 to 10 MB");
     }
+    let most_records = if SETTINGS.flaw == Some(Flaw::NoRecordLimit) { 0 } else { most_records };
     Buffer::new(memory, size, most_records, completed)
 }
 
@@ -164,6 +170,7 @@ fn switch(kind: u32, is_on: bool) {
     }
     if kind == CONCURRENT_KERNEL {
         switching::switch_kernel_records(is_on);
+        HAS_STOPPED.fetch_or(!is_on, Relaxed);
     }
     ENABLED.fetch_xor(bit, Relaxed);
 }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use crate::{
-    settings::SETTINGS,
+    settings::{Flaw, SETTINGS},
     tool_interface::{Callback, Driver},
 };
 
@@ -145,7 +145,8 @@ extern "C" fn cuptiGetStreamIdEx(
     const PER_THREAD: u64 = 2;
     require_started("cuptiGetStreamIdEx");
     let stream = if stream == 0 && is_per_thread != 0 { PER_THREAD } else { stream };
-    answer(id, (DRIVER.stream_id)(context, stream), INVALID_STREAM)
+    let error = if SETTINGS.flaw == Some(Flaw::OtherStreamIds) { 1_000 } else { 0 };
+    answer(id, (DRIVER.stream_id)(context, stream).map(|id| id + error), INVALID_STREAM)
 }
 
 #[unsafe(no_mangle)]

@@ -2,6 +2,16 @@
 
 use std::{path::PathBuf, sync::LazyLock};
 
+/// A way to break what the runtime assumes of CUPTI, so that a self-check has something to find.
+#[derive(PartialEq)]
+pub enum Flaw {
+    /// `cuptiGetStreamIdEx` gives other numbers than the records carry.
+    OtherStreamIds,
+    NoRecordLimit,
+    /// Once records have been off, a graph's nodes get none.
+    NoGraphsAfterStop,
+}
+
 pub struct Settings {
     /// What `cuptiGetVersion` gives. The sizes of records follow it.
     pub version: u32,
@@ -24,6 +34,7 @@ pub struct Settings {
     pub drop_every: Option<u64>,
     /// No record is made, and none is counted, as with a CUPTI that is older than the GPU.
     pub silent: bool,
+    pub flaw: Option<Flaw>,
     /// A file that gets the bytes of each buffer.
     pub dump: Option<PathBuf>,
 }
@@ -41,6 +52,7 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         buffer_records: usize::MAX,
         drop_every: None,
         silent: false,
+        flaw: None,
         dump: None,
     };
     let list = std::env::var("CUPTI_STAND_IN").unwrap_or_default();
@@ -65,6 +77,9 @@ impl Settings {
             ("buffer_records", _) => self.buffer_records = value.parse().ok()?,
             ("drop_every", _) => self.drop_every = Some(value.parse().ok()?),
             ("silent", "on") => self.silent = true,
+            ("flaw", "other_stream_ids") => self.flaw = Some(Flaw::OtherStreamIds),
+            ("flaw", "no_record_limit") => self.flaw = Some(Flaw::NoRecordLimit),
+            ("flaw", "no_graphs_after_stop") => self.flaw = Some(Flaw::NoGraphsAfterStop),
             ("dump", _) => self.dump = Some(value.into()),
             _ => return None,
         }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use gpu_timed_tests::{Scenario, Setting, apply, case};
+use gpu_timed_tests::{Lasting, Scenario, Setting, apply, case};
 
 use crate::support::COMMAND;
 
@@ -19,12 +19,13 @@ fn statuses(printed: &str) -> String {
 #[apply(case)]
 fn a_sound_cupti_passes_and_its_costs_are_measured() {
     let outcome = doctor().set(Setting::Capability(90)).env("GPU_TIMED_KERNELS", "0").run();
-    assert_eq!(statuses(&outcome.stdout), "ok ok ok ok ok ok ok info skipped ok info info ok");
+    assert_eq!(statuses(&outcome.stdout), "ok ok ok ok ok ok ok ok skipped ok ok info ok");
     for text in [
         "version 130200",
-        "gave code 39",
+        "switched 100 times",
+        "after tracing",
         "a launch takes",
-        "events add",
+        "from that by events",
         "dependent kernel",
         "its thread's buffers",
     ] {
@@ -33,9 +34,29 @@ fn a_sound_cupti_passes_and_its_costs_are_measured() {
 }
 
 #[apply(case)]
-fn an_old_cupti_on_an_old_gpu_passes_too() {
-    let outcome = doctor().env("CUPTI_STAND_IN", "version=19").run();
-    assert!(outcome.stdout.contains("shared buffers") && !outcome.stdout.contains("dependent"));
+fn an_old_cupti_on_an_old_gpu_passes_too_and_is_never_stopped() {
+    let scenario = doctor().set(Setting::Pools(false));
+    let printed = scenario.env("CUPTI_STAND_IN", "version=19").run().stdout.clone();
+    assert!(printed.contains("shared buffers") && !printed.contains("dependent"), "{printed}");
+    assert!(printed.contains("cannot stop") && !printed.contains("after tracing"), "{printed}");
+}
+
+#[apply(case)]
+fn a_check_fails_on_the_fault_that_it_looks_for() {
+    let refuse_graph_memory =
+        Setting::fail("cuDeviceGetGraphMemAttribute", 1, 800, Lasting::Always);
+    let with = |setting: &str| doctor().env("CUPTI_STAND_IN", setting);
+    for (scenario, name, text) in [
+        (with("flaw=other_stream_ids"), "stream times", "1 ms of kernels measured 0."),
+        (with("flaw=no_record_limit"), "late records", "ignores a buffer's limit"),
+        (with("flaw=no_graphs_after_stop"), "switching", "traced replays left"),
+        (with("refuse_callback=549"), "allocations", "cuMemCreate is 67108864 bytes"),
+        (doctor().set(refuse_graph_memory), "allocations", "the memory of graphs"),
+    ] {
+        let outcome = scenario.run_to_status(1);
+        let mut failures = outcome.stdout.lines().filter_map(|line| line.strip_prefix("FAILED   "));
+        assert!(failures.any(|line| line.starts_with(name) && line.contains(text)), "{name}");
+    }
 }
 
 #[apply(case)]

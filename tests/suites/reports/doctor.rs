@@ -19,7 +19,7 @@ impl Diagnosis {
     fn of(outcome: Outcome) -> Self {
         let json: Value = serde_json::from_str(&outcome.stdout).unwrap();
         assert_eq!(json["ok"], outcome.status.success());
-        assert_eq!(json["checks"].as_array().unwrap().len(), 10);
+        assert_eq!(json["checks"].as_array().unwrap().len(), 9);
         Self(json)
     }
 
@@ -48,7 +48,7 @@ fn a_sound_driver_passes_with_a_line_for_each_check() {
     // The user's own settings must not reach the checks.
     let outcome = doctor(&[]).env("GPU_TIMED", "0").env("GPU_TIMED_EVERY", "9").run();
     let statuses = Vec::from_iter(outcome.stdout.lines().filter_map(|line| line.split(' ').next()));
-    assert_eq!(statuses.join(" "), "ok ok ok ok info info info info info ok");
+    assert_eq!(statuses.join(" "), "ok ok ok ok ok info ok info ok");
     assert!(!outcome.stdout.contains("not known"));
     assert_eq!(outcome.stderr, "");
     outcome.figure(format_args!("doctor took {:.1?}", outcome.elapsed));
@@ -61,13 +61,14 @@ fn json_has_the_machine_and_every_device() {
     assert_eq!(diagnosis.0["machine"]["devices"].as_array().unwrap().len(), 2);
     diagnosis.assert_says("driver", "; 0: ");
     diagnosis.assert_says("driver", "checked below");
-    assert_eq!(diagnosis.named("ok").len(), 5);
+    assert_eq!(diagnosis.named("ok").len(), 7);
 }
 
 #[apply(case)]
 fn a_driver_of_cuda_11_8_passes() {
-    Diagnosis::of(doctor(&["--json"]).driver(Driver::Simulator11_8).run())
-        .assert_says("driver", "CUDA 11.8");
+    let diagnosis = Diagnosis::of(doctor(&["--json"]).driver(Driver::Simulator11_8).run());
+    diagnosis.assert_says("driver", "CUDA 11.8");
+    assert_eq!(diagnosis.named("skipped"), ["contexts"]);
 }
 
 #[apply(case)]
@@ -82,6 +83,7 @@ fn each_check_fails_on_the_fault_that_it_looks_for() {
     for (setting, name, text) in [
         (Setting::Version(11_040), "driver", "older than 11.8"),
         (Setting::fail("cuInit", 1, 100, Lasting::Always), "driver", "cuInit failed with code 100"),
+        (Setting::fail("cuCtxGetId", 2, 1, Lasting::Once), "contexts", "taken for a new one"),
         (Setting::Flaw(Flaw::NoHighMark), "nested peaks", "32 MiB, but measured 0 bytes"),
         (Setting::Flaw(Flaw::NoRelaxedMode), "capture", "spans broke a capture"),
         (Setting::Flaw(Flaw::EarlyShutdown), "reading at exit", "code 4"),
@@ -105,14 +107,13 @@ fn a_gpu_that_hangs_is_a_failure_and_not_a_hang() {
 
 #[apply(case)]
 fn questions_are_answered_and_never_failed() {
-    let diagnosis = Diagnosis::with(Setting::RecordTime(Duration::from_micros(2)), 0);
-    diagnosis.assert_says("record on the GPU", "2.00 µs");
+    let diagnosis = Diagnosis::with(Setting::Costs(true), 0);
+    diagnosis.assert_says("record on the GPU", "2.00 µs after a kernel, and 1.25 µs");
     diagnosis.assert_says("free", "at once");
-    diagnosis.assert_says("calls in a capture", "cuMemGetInfo is safe in relaxed mode only");
 
-    Diagnosis::with(Setting::LateFree(true), 0).assert_says("free", "when the host has waited");
+    Diagnosis::with(Setting::LateFree(true), 0).assert_says("free", "late, so peaks");
     let diagnosis = Diagnosis::with(Setting::Pools(false), 0);
-    assert_eq!(diagnosis.named("skipped"), ["nested peaks", "free", "pool calls"]);
+    assert_eq!(diagnosis.named("skipped"), ["nested peaks", "free"]);
 }
 
 #[apply(case)]

@@ -1,11 +1,14 @@
-//! The probes that can fail: what true figures and an unharmed program depend on.
+//! What true figures and an unharmed program depend on, without the kernels mode.
 
-use std::thread;
+use std::{mem::ManuallyDrop, thread};
 
 use super::rig::{Answer, INNER, MIB, MS, OUTER, Rig, Unanswered, require, row};
 use crate::{
     Report,
-    driver::{DriverError, StreamRef, device, experiments::Graph},
+    driver::{
+        DriverError, Hold, OwnedStream, Relaxed, StreamRef, device,
+        experiments::{Graph, Lab},
+    },
     machine,
     report::{Function, Times, Untimed},
 };
@@ -15,7 +18,7 @@ const OLDEST_DRIVER: (u32, u32) = (11, 8);
 const HEAD_START_NS: u64 = 100 * MS;
 const AT_EXIT_NS: u64 = 300 * MS;
 
-pub(super) fn driver(rig: &Rig) -> Answer {
+pub(super) fn driver(checked: u32) -> Answer {
     let (major, minor) = device::driver_version()?;
     require((major, minor) >= OLDEST_DRIVER, || {
         format!("CUDA {major}.{minor} is older than 11.8")
@@ -25,10 +28,35 @@ pub(super) fn driver(rig: &Rig) -> Answer {
         let device = machine::describe_device(index)?;
         let ((major, minor), gib) =
             (device.compute_capability, device.total_bytes as f64 / f64::from(1 << 30));
-        let mark = if index == rig.device { ", checked below" } else { "" };
+        let mark = if index == checked { ", checked below" } else { "" };
         text += &format!("; {index}: {} (sm_{major}{minor}, {gib:.1} GiB{mark})", device.name);
     }
     Ok(text)
+}
+
+/// Spans let go of a primary context that they have not used for a while, and keep its events.
+pub(super) fn contexts(device: u32) -> Answer {
+    let retain = || Lab::retain(device);
+    let (of_program, hold) = (retain()?, Hold::of(retain()?));
+    let pool = hold.pool();
+    drop(pool.create()?);
+    hold.rest();
+    if !pool.is_resting() {
+        return Err(Unanswered::Skipped("contexts have ids only from CUDA 12.0".to_owned()));
+    }
+    let hold = Hold::of(retain()?);
+    let is_new =
+        || Unanswered::Failed("a context that stayed active was taken for a new one".to_owned());
+    let (pair, _) = pool.take().ok_or_else(is_new)?;
+    OwnedStream::new(pair.start.context())?.as_ref().record_bare(&pair.start)?;
+    drop(pair);
+    hold.rest();
+    drop(of_program);
+    // If the check fails, this has events that are dead and must not be destroyed.
+    let hold = ManuallyDrop::new(Hold::of(retain()?));
+    require(hold.pool().counts().1 == 0, || "a new context has its predecessor's id".to_owned())?;
+    drop(ManuallyDrop::into_inner(hold));
+    Ok("events outlive a release while the context does, and a new context has a new id".to_owned())
 }
 
 pub(super) fn kernel_times(rig: &Rig) -> Answer {
@@ -73,14 +101,14 @@ fn time_kernels(rig: &Rig, stream: StreamRef<'_>) -> Result<u64, Unanswered> {
         .try_fold(0, |worst, (measured, truth)| Ok(error_of(measured, truth)?.max(worst)))
 }
 
-fn gpu_times(row: &Function) -> Result<&Times, Unanswered> {
+pub(super) fn gpu_times(row: &Function) -> Result<&Times, Unanswered> {
     row.gpu
         .as_ref()
         .ok_or_else(|| Unanswered::Failed(format!("a span got no GPU time: {:?}", row.untimed)))
 }
 
 /// A failure past 1% and 10 µs.
-fn error_of(measured_ns: u64, true_ns: u64) -> Result<u64, Unanswered> {
+pub(super) fn error_of(measured_ns: u64, true_ns: u64) -> Result<u64, Unanswered> {
     let error_ns = measured_ns.abs_diff(true_ns);
     require(error_ns <= true_ns / 100 + 10_000, || {
         format!("{} ms of kernels measured {:.3} ms", true_ns / MS, measured_ns as f64 / 1e6)
@@ -113,6 +141,18 @@ pub(super) fn nested_peaks(rig: &Rig) -> Answer {
         })?;
     }
     Ok("exact, with a freed buffer seen and an earlier, higher peak left out".to_owned())
+}
+
+/// When does a free on a busy stream leave the pool's figure?
+pub(super) fn free(rig: &Rig) -> Answer {
+    let (pool, relaxed, buffer) = (rig.pool()?, Relaxed::new()?, rig.stream.allocate(8 * MIB)?);
+    let with_buffer = pool.used(&relaxed)?;
+    rig.lab.spin(rig.stream, HEAD_START_NS)?;
+    drop(buffer);
+    let is_late = pool.used(&relaxed)? >= with_buffer;
+    rig.stream.synchronize()?;
+    let when = if is_late { "late, so peaks and retained bytes can read high" } else { "at once" };
+    Ok(format!("a free leaves the pool's figure {when}"))
 }
 
 pub(super) fn capture(rig: &Rig) -> Answer {

@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
-use super::rig::{Answer, INNER, MIB, MS, OUTER, Rig, Unanswered, row};
+use super::rig::{Answer, INNER, MIB, MS, OUTER, Rig, require, row};
 use crate::driver::{DriverError, Relaxed, StreamRef};
+use crate::source::costs::AFTER_KERNEL_TENTHS;
 
 const ROUNDS: usize = 15;
 /// Few enough that a stream's queue does not fill.
@@ -30,26 +31,29 @@ pub(super) fn race<const N: usize>(
     Ok(rounds.map(|mut times| *times.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1))
 }
 
-pub(super) fn pool_calls(rig: &Rig) -> Answer {
-    let (pool, relaxed) = (rig.pool()?, Relaxed::new()?);
-    let read = || pool.used_high(&relaxed).map(drop);
-    let (lower, relax) = (|| pool.restart_used_high(&relaxed), || Relaxed::new().map(drop));
-    let [read, lower, relax] = race(rig.stream, [&read, &lower, &relax])?;
-    Ok(format!(
-        "{read:.0} ns to read the mark, {lower:.0} ns to lower it, {relax:.0} ns to relax the capture mode and restore it"
-    ))
-}
-
+/// The runtime measures a record that follows a record, and works out from it one that follows a kernel.
 pub(super) fn record_on_the_gpu(rig: &Rig) -> Answer {
-    let events = (0..=CALLS).map(|_| rig.lab.new_event()).collect::<Result<Vec<_>, _>>()?;
-    rig.lab.spin(rig.stream, 100 * MS)?;
-    events.iter().try_for_each(|event| rig.stream.record_bare(event))?;
-    rig.stream.synchronize()?;
-    let ns = events[CALLS as usize].since(&events[0], &Relaxed::new()?)?;
-    let ns =
-        ns.ok_or_else(|| Unanswered::Failed("the events were not done after a wait".to_owned()))?;
-    let us = ns as f64 / 1e3 / f64::from(CALLS);
-    Ok(format!("each record takes {us:.2} µs of the stream's time"))
+    let event = rig.lab.new_event()?;
+    let kernel_with = |records: usize| {
+        rig.lab.spin(rig.stream, 10_000)?;
+        (0..records).try_for_each(|_| rig.stream.record_bare(&event))
+    };
+    // Another process on the GPU can stretch one attempt.
+    let mut least_us: [f64; 3] = [f64::MAX; 3];
+    for records in [0, 1, 2].repeat(3) {
+        rig.lab.spin(rig.stream, 50 * MS)?;
+        let ns = rig.between_events(|| (0..CALLS).try_for_each(|_| kernel_with(records)))?;
+        least_us[records] = least_us[records].min(ns as f64 / 1e3 / f64::from(CALLS));
+    }
+    let [first, further] = [1, 2].map(|at| (least_us[at] - least_us[at - 1]).max(0.0));
+    let text = format!(
+        "a record takes the stream {first:.2} µs after a kernel, and {further:.2} µs after a record"
+    );
+    let assumed = further * AFTER_KERNEL_TENTHS as f64 / 10.0;
+    require((first - assumed).abs() <= assumed / 2.0 + 0.5, || {
+        format!("{text}. Overheads and budgets take the first to be {assumed:.2} µs")
+    })?;
+    Ok(text)
 }
 
 pub(super) fn span(rig: &Rig) -> Answer {

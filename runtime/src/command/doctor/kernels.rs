@@ -3,57 +3,70 @@
 use std::{
     sync::{
         OnceLock,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     thread,
     time::Duration,
 };
 
 use super::{
+    checks::{error_of, gpu_times},
     costs::{BUILD, race},
     rig::{Answer, INNER, MIB, MS, OUTER, Rig, Unanswered, require, row},
 };
 use crate::{
     driver::{
-        DriverError, StreamRef,
+        DriverError, Relaxed as RelaxedCapture, StreamRef,
         cupti::Session,
         device,
-        experiments::{DirectBuffer, Graph, Lab, in_short_lived_context},
+        experiments::{DirectBuffer, Graph, Lab, in_short_lived_context, mappable_memory},
+        levels,
     },
     record::tracing,
     registry::Site,
-    report::{Launched, Report, render::units},
+    report::{Launched, Report, launched::Unrecorded, render::units},
     source::records,
 };
 
 const AT_EXIT_NS: u64 = 300 * MS;
 const TOO_MUCH: u64 = 1 << 42;
+const PAUSE: Duration = Duration::from_millis(5);
 
 /// Taken before CUPTI starts, since some of its cost stays for good.
 static BARE_COSTS: OnceLock<[f64; 2]> = OnceLock::new();
 
-/// Starts the mode in the hardest way: late, and while other threads launch.
-pub(super) fn start(rig: &Rig) -> Result<&'static Session, Unanswered> {
-    if let Some(session) = records::session() {
-        return Ok(session);
-    }
-    let bare = costs(rig, rig.stream)?;
-    BARE_COSTS.get_or_init(|| bare);
+/// Runs `work` while two other threads, each with its number and a stream, keep doing `repeated`.
+fn beside_threads<T>(
+    rig: &Rig,
+    repeated: impl Fn(usize, StreamRef<'_>) -> Result<(), DriverError> + Sync,
+    work: impl FnOnce() -> T,
+) -> Result<T, DriverError> {
     let is_over = AtomicBool::new(false);
-    let launch = || -> Result<(), DriverError> {
+    let repeat = |number: usize| {
         let (_current, own) = (rig.lab.context.enter()?, rig.lab.new_stream()?);
         while !is_over.load(Relaxed) {
-            rig.lab.spin(own.as_ref(), 0)?;
+            repeated(number, own.as_ref())?;
         }
         own.as_ref().synchronize()
     };
     thread::scope(|scope| {
-        let threads = [(); 2].map(|()| scope.spawn(launch));
-        thread::sleep(Duration::from_millis(5));
-        rig.timed(&OUTER, rig.stream, false, || thread::sleep(Duration::from_millis(5)));
+        let threads = [0, 1].map(|number| scope.spawn(move || repeat(number)));
+        thread::sleep(PAUSE);
+        let value = work();
         is_over.store(true, Relaxed);
-        threads.into_iter().filter_map(|thread| thread.join().ok()).collect::<Result<(), _>>()
-    })?;
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap_or(Ok(()))).map(|()| value)
+    })
+}
+
+/// Starts the mode in the hardest way that is allowed: late, and while other threads launch.
+pub(super) fn start(rig: &Rig) -> Result<&'static Session, Unanswered> {
+    if let Some(session) = records::session() {
+        return Ok(session);
+    }
+    let bare = costs(rig)?;
+    BARE_COSTS.get_or_init(|| bare);
+    let first_call = || rig.timed(&OUTER, rig.stream, false, || thread::sleep(PAUSE));
+    beside_threads(rig, |_, own| rig.lab.spin(own, 0), first_call)?;
     let session = records::session().ok_or_else(|| {
         Unanswered::Failed(tracing::why_unavailable().unwrap_or_default().to_owned())
     })?;
@@ -94,47 +107,61 @@ pub(super) fn late_start(rig: &Rig) -> Answer {
 
 pub(super) fn records(rig: &Rig) -> Answer {
     let (stream, buffer) = (rig.stream, DirectBuffer::new(MIB)?);
-    rig.timed(&OUTER, stream, false, || {
-        rig.lab.spin(stream, 50 * MS)?;
-        rig.timed(&INNER, stream, false, || rig.lab.spin(stream, 10 * MS))?;
-        buffer.fill()?;
-        stream.synchronize()
+    let by_events_ns = rig.timed(&OUTER, stream, false, || {
+        rig.lab.spin(stream, 100 * MS).and_then(|()| buffer.fill())?;
+        rig.between_events(|| rig.timed(&INNER, stream, false, || rig.lab.spin(stream, 10 * MS)))
     })?;
     let report = whole(crate::snapshot())?;
     let (outer, inner) = (work_of(&report, &OUTER)?, work_of(&report, &INNER)?);
-    require_kernels(outer, 2, 60 * MS).and(require_kernels(inner, 1, 10 * MS))?;
+    require_kernels(outer, 2, 110 * MS).and(require_kernels(inner, 1, 10 * MS))?;
     let Launched { memset_bytes, syncs, .. } = outer;
     require((memset_bytes, syncs) == (MIB, 1), || {
         format!("a fill of 1 MiB and a wait were seen as {memset_bytes} bytes and {syncs}")
     })?;
-    let by_events = row(&report, &INNER)?.gpu.as_ref().map_or(0, |times| times.total_ns);
-    let difference_us = (by_events as f64 - inner.kernel_ns as f64) / 1e3;
+    let error = units::time(error_of(gpu_times(row(&report, &INNER)?)?.total_ns, by_events_ns)?);
     Ok(format!(
-        "kernels, a fill and a wait are in their spans; events add {difference_us:.1} µs to a kernel of 10 ms"
+        "kernels, a fill and a wait are in their spans, and a stream time is {error} from that by events"
     ))
 }
 
+/// A refusal has the device's figures as they were read inside its callback.
 pub(super) fn allocations(rig: &Rig) -> Answer {
-    let (stream, pooled_mib) = (rig.stream, if rig.pool().is_ok() { 4 } else { 0 });
-    rig.timed(&OUTER, stream, true, || {
+    let (stream, pooled) = (rig.stream, if rig.pool().is_ok() { 4 * MIB } else { 0 });
+    let from_pool = || (pooled > 0).then(|| stream.allocate(pooled)).transpose();
+    let graph = Graph::capture(stream, || from_pool().map(drop))?.instantiate()?;
+    graph.launch(stream).and_then(|()| stream.synchronize())?;
+    // Not every device has virtual memory.
+    let created = mappable_memory(rig.device, 64 * MIB).ok();
+    let outside = rig.timed(&OUTER, stream, true, || {
         let _held = DirectBuffer::new(32 * MIB)?;
         rig.timed(&INNER, stream, true, || {
-            let _pooled =
-                (pooled_mib > 0).then(|| stream.allocate(pooled_mib * MIB)).transpose()?;
-            drop(DirectBuffer::new(TOO_MUCH));
-            DirectBuffer::new(16 * MIB).map(drop)
+            let _held =
+                (from_pool()?, DirectBuffer::new(16 * MIB)?, DirectBuffer::new(TOO_MUCH).ok());
+            levels::read(rig.device, || rig.pool().ok(), &RelaxedCapture::new()?)
         })
     })?;
     let report = crate::snapshot();
-    for (site, true_mib) in [(&INNER, 16 + pooled_mib), (&OUTER, 48 + pooled_mib)] {
-        let growth = growth_of(&report, site)?;
-        require(growth == true_mib * MIB, || {
-            format!("a growth of {true_mib} MiB measured {growth} bytes")
+    let [refusal] = &report.failed_allocations[..] else {
+        return Err(Unanswered::Failed("one refusal of 4 TiB was not seen once".to_owned()));
+    };
+    let spare = refusal.reserved_bytes.map(|bytes| bytes.saturating_sub(refusal.in_use_bytes));
+    for (what, measured, truth) in [
+        ("the inner growth", Some(growth_of(&report, &INNER)?), 16 * MIB + pooled),
+        ("the outer growth", Some(growth_of(&report, &OUTER)?), 48 * MIB + pooled),
+        ("a refused size", Some(refusal.bytes), TOO_MUCH),
+        ("the memory of cuMemCreate", refusal.mapped_bytes, created.map_or(0, |_| 64 * MIB)),
+        ("the memory of graphs", refusal.graph_bytes, outside.graph_bytes.max(pooled)),
+        ("the pool's spare memory", spare, outside.pool_reserved_bytes - outside.pool_used_bytes),
+    ] {
+        let seen = || measured.map_or("nothing".to_owned(), units::count);
+        require(measured == Some(truth), || {
+            format!("{what} is {truth} bytes, but measured {}", seen())
         })?;
     }
-    let refused = Vec::from_iter(report.failed_allocations.iter().map(|it| it.bytes));
-    require(refused == [TOO_MUCH], || format!("one refusal of 4 TiB was seen as {refused:?}"))?;
-    Ok("nested growths of cuMemAlloc and the pool together are exact, and a refusal is seen"
+    require(refusal.device_bytes >= refusal.reserved_bytes, || {
+        "a callback read too little on the device".to_owned()
+    })?;
+    Ok("nested growths, cuMemCreate and a refusal are exact, and so are readings in a callback"
         .to_owned())
 }
 
@@ -186,48 +213,37 @@ pub(super) fn overlap(rig: &Rig) -> Answer {
     Ok("a graph's branches each count in full, and a dependent kernel's wait does not".to_owned())
 }
 
-/// Late records are told from lost ones by the buffers that the launching thread has asked for.
+/// Late records are told from lost ones by the buffers that the launching thread has asked for. Its
+/// first take only a few records, so an unfinished kernel cannot hold back all that came before it.
 pub(super) fn late_records(rig: &Rig) -> Answer {
+    const EARLIER: u64 = 64;
     let other = rig.lab.new_stream()?;
     let graph = capture_in(&INNER, rig, other.as_ref())?.instantiate()?;
     let launch = || {
-        let _current = rig.lab.context.enter()?;
-        rig.lab.spin(other.as_ref(), 1_000 * MS).and_then(|()| graph.launch(other.as_ref()))
+        let (_current, other) = (rig.lab.context.enter()?, other.as_ref());
+        (0..EARLIER).try_for_each(|_| rig.lab.spin(other, 0)).and_then(|()| other.synchronize())?;
+        rig.lab.spin(other, 1_000 * MS).and_then(|()| graph.launch(other))
     };
     thread::scope(|scope| scope.spawn(launch).join()).unwrap_or(Ok(()))?;
     let own = || rig.timed(&OUTER, rig.stream, false, || rig.lab.spin(rig.stream, MS));
     let (launched, measured) = crate::measure(own);
     launched?;
-    let lacking = crate::peek().unrecorded.map_or((0, 0), |it| (it.late, it.missing));
-    let is_shared = records::session().is_some_and(|session| !session.has_thread_buffers);
-    require(is_shared || lacking == (2, 0), || {
-        format!("2 queued launches were {lacking:?} late and missing")
+    let Unrecorded { late, missing, .. } = crate::peek().unrecorded.unwrap_or_default();
+    let is_shared = !start(rig)?.has_thread_buffers;
+    require(is_shared || late >= 2 && missing == 0, || {
+        format!("with 2 launches queued, {late} were late and {missing} missing")
+    })?;
+    require(is_shared || late < EARLIER, || {
+        "CUPTI ignores a buffer's limit on its records".to_owned()
     })?;
     require_kernels(work_of(&whole(measured)?, &OUTER)?, 1, MS)?;
-    require_kernels(whole(crate::snapshot())?.all_launched(), 3, 1_002 * MS)?;
-    let whose = if is_shared { "shared" } else { "its thread's" };
-    Ok(format!("each comes in the end, in {whose} buffers"))
-}
-
-/// Whose is a node in a child graph, or after `cuGraphExecUpdate`?
-pub(super) fn changed_graphs(rig: &Rig) -> Answer {
-    let stream = rig.stream;
-    let owner = || -> Result<&str, Unanswered> {
-        let report = whole(crate::snapshot())?;
-        crate::reset();
-        let has_it = |site| work_of(&report, site).is_ok_and(|work| work.kernels > 0);
-        Ok(match (has_it(&INNER), has_it(&OUTER)) {
-            (true, _) => "keeps the span that it was first captured in",
-            (_, true) => "takes the span of the new capture",
-            _ => "goes to the launching span alone",
-        })
+    require_kernels(whole(crate::snapshot())?.all_launched(), EARLIER + 3, 1_002 * MS)?;
+    let whose = if is_shared {
+        "shared buffers"
+    } else {
+        "its thread's buffers, which keep to their limits"
     };
-    capture_in(&INNER, rig, stream)?.as_children(1)?.instantiate()?.launch(stream)?;
-    let of_child = owner()?;
-    let graph = capture_in(&INNER, rig, stream)?.instantiate()?;
-    graph.update(&capture_in(&OUTER, rig, stream)?)?;
-    graph.launch(stream)?;
-    Ok(format!("a child graph's node {of_child}; an updated node {}", owner()?))
+    Ok(format!("each comes in the end, in {whose}"))
 }
 
 /// Libraries launch through the CUDA runtime, and may have ways of their own into the driver.
@@ -259,17 +275,38 @@ pub(super) fn ended_context(rig: &Rig) -> Answer {
     Ok("a record still comes after its context has been destroyed".to_owned())
 }
 
-pub(super) fn second_subscriber(rig: &Rig) -> Answer {
-    Ok(match start(rig)?.subscribe_again() {
-        Ok(()) => "CUPTI accepts one".to_owned(),
-        Err(error) => format!("it is refused: {error}"),
-    })
+pub(super) fn switching(rig: &Rig) -> Answer {
+    const SWITCHES: u32 = 100;
+    if !start(rig)?.can_stop() {
+        return Err(Unanswered::Skipped(tracing::cannot_stop(start(rig)?)));
+    }
+    let graph = || capture_in(&INNER, rig, rig.stream)?.instantiate();
+    let (graphs, traced) = ([graph()?, graph()?], AtomicU64::new(0));
+    let replay = |number: usize, own: StreamRef<'_>| {
+        let before = records::switches();
+        (0..4).try_for_each(|_| graphs[number].launch(own).and(rig.lab.spin(own, 0)))?;
+        traced
+            .fetch_add(4 * u64::from(records::are_on() && records::switches() == before), Relaxed);
+        own.synchronize()
+    };
+    let switch = |number: u32| {
+        thread::sleep(PAUSE);
+        crate::set_kernels(number % 2 == 1)
+    };
+    let has_switched = beside_threads(rig, replay, || (0..SWITCHES).all(switch))?;
+    require(has_switched, || tracing::why_not_switched().to_owned())?;
+    let (seen, least) = (work_of(&whole(crate::snapshot())?, &INNER)?.kernels, traced.into_inner());
+    require(seen >= least, || format!("{least} traced replays left {seen} records"))?;
+    Ok(format!(
+        "records were switched {SWITCHES} times while two threads replayed graphs, and none is lost"
+    ))
 }
 
 /// The median nanoseconds of the host's time in a launch, and of an empty kernel's part in a graph's
 /// replay, from its launch to its end.
-fn costs(rig: &Rig, stream: StreamRef<'_>) -> Result<[f64; 2], DriverError> {
+fn costs(rig: &Rig) -> Result<[f64; 2], DriverError> {
     const NODES: u32 = 32;
+    let stream = rig.stream;
     let launch = || rig.lab.spin(stream, 0);
     let graph = Graph::capture(stream, || (0..NODES).try_for_each(|_| launch()))?.instantiate()?;
     let replay = || graph.launch(stream).and_then(|()| stream.synchronize());
@@ -278,14 +315,14 @@ fn costs(rig: &Rig, stream: StreamRef<'_>) -> Result<[f64; 2], DriverError> {
 }
 
 pub(super) fn launch_cost(rig: &Rig) -> Answer {
-    let stream = start(rig).map(|_| rig.stream)?;
-    let traced = rig.timed(&OUTER, stream, false, || costs(rig, stream))?;
+    let traced = rig.timed(&OUTER, rig.stream, false, || costs(rig))?;
     whole(crate::snapshot())?;
-    crate::set_kernels(false);
-    let all = [*BARE_COSTS.wait(), traced, costs(rig, stream)?];
+    let after = crate::set_kernels(false).then(|| costs(rig)).transpose()?;
+    crate::set_kernels(true);
     let line = |figure: usize| {
-        let [bare, traced, after] = all.map(|costs| costs[figure] / 1e3);
-        format!("{traced:.2} µs ({bare:.2} bare, {after:.2} after tracing)")
+        let [bare, traced] = [BARE_COSTS.wait(), &traced].map(|ns| ns[figure] / 1e3);
+        let after = after.map(|ns| format!(", {:.2} after tracing", ns[figure] / 1e3));
+        format!("{traced:.2} µs ({bare:.2} bare{})", after.unwrap_or_default())
     };
     Ok(format!("a launch takes {}; a replayed node {}{BUILD}", line(0), line(1)))
 }

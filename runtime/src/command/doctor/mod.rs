@@ -3,7 +3,6 @@
 mod checks;
 mod costs;
 mod kernels;
-mod questions;
 mod rig;
 mod supervisor;
 
@@ -38,17 +37,21 @@ struct Probe {
     name: &'static str,
     /// A check can fail. Anything else is only reported.
     is_check: bool,
-    /// Whether it leaves its process unfit for the next probe.
-    ends_process: bool,
-    run: fn(&Rig) -> Answer,
+    run: Run,
+}
+
+enum Run {
+    /// Before the process has a context. It is given the device's number.
+    Bare(fn(u32) -> Answer),
+    OnRig(fn(&Rig) -> Answer),
 }
 
 const fn check(name: &'static str, run: fn(&Rig) -> Answer) -> Probe {
-    Probe { name, is_check: true, ends_process: false, run }
+    Probe { name, is_check: true, run: Run::OnRig(run) }
 }
 
 const fn question(name: &'static str, run: fn(&Rig) -> Answer) -> Probe {
-    Probe { name, is_check: false, ends_process: false, run }
+    Probe { name, is_check: false, run: Run::OnRig(run) }
 }
 
 /// The probes of one mode.
@@ -64,15 +67,14 @@ const EVENTS: Suite =
 const KERNELS: Suite =
     Suite { is_of_kernels: true, probes: &KERNEL_PROBES, judge_exit: kernels::judge_exit };
 
-const EVENT_PROBES: [Probe; 10] = [
-    check("driver", checks::driver),
+const EVENT_PROBES: [Probe; 9] = [
+    Probe { name: "driver", is_check: true, run: Run::Bare(checks::driver) },
+    Probe { name: "contexts", is_check: true, run: Run::Bare(checks::contexts) },
     check("kernel times", checks::kernel_times),
     check("nested peaks", checks::nested_peaks),
     check("capture", checks::capture),
-    question("free", questions::free),
-    question("calls in a capture", questions::calls_in_a_capture),
-    question("pool calls", costs::pool_calls),
-    question("record on the GPU", costs::record_on_the_gpu),
+    question("free", checks::free),
+    check("record on the GPU", costs::record_on_the_gpu),
     question("span cost", costs::span),
     check("reading at exit", checks::leave_work_in_flight),
 ];
@@ -80,16 +82,16 @@ const EVENT_PROBES: [Probe; 10] = [
 const KERNEL_PROBES: [Probe; 13] = [
     check("CUPTI", kernels::late_start),
     check("records", kernels::records),
+    check("stream times", checks::kernel_times),
     check("allocations", kernels::allocations),
     check("idle time", kernels::idle_time),
     check("graphs", kernels::graphs),
     check("overlap", kernels::overlap),
     check("late records", kernels::late_records),
-    question("changed graphs", kernels::changed_graphs),
     check("cuBLAS", kernels::cublas),
     check("ended context", kernels::ended_context),
-    Probe { ends_process: true, ..question("launch cost", kernels::launch_cost) },
-    Probe { ends_process: true, ..question("second subscriber", kernels::second_subscriber) },
+    check("switching", kernels::switching),
+    question("launch cost", kernels::launch_cost),
     check("records at exit", kernels::leave_work_in_flight),
 ];
 

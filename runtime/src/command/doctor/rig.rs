@@ -5,7 +5,7 @@ use std::{ffi::c_void, fs, path::Path};
 use crate::{
     Report, Stream,
     call::{Call, Named},
-    driver::{self, DriverError, Pool, StreamRef, device, experiments::Lab},
+    driver::{self, DriverError, EventPair, Pool, StreamRef, device, experiments::Lab},
     registry::{Site, SiteName},
     report::{Function, render::units::counted},
     span::private::Guard,
@@ -33,13 +33,12 @@ pub(super) const MS: u64 = 1_000_000;
 pub(super) static OUTER: Site = Site::new(SiteName::Given("outer"), file!(), line!());
 pub(super) static INNER: Site = Site::new(SiteName::Given("inner"), file!(), line!());
 
-/// Starts CUDA, and loads the kernel that the probes launch.
-pub(super) fn open_lab(device: u32) -> Result<Lab, Unanswered> {
+/// Starts CUDA.
+pub(super) fn find_device(device: u32) -> Result<(), Unanswered> {
     driver::process::start_cuda()?;
     let count = device::count()?;
     let seen = counted(count as usize, "device");
-    require(device < count, || format!("no device {device}: this process sees {seen}"))?;
-    Ok(Lab::new(device, false)?)
+    require(device < count, || format!("no device {device}: this process sees {seen}"))
 }
 
 pub(super) struct Rig<'a> {
@@ -62,6 +61,18 @@ impl Rig<'_> {
             return Err(Unanswered::Skipped(why.to_owned()));
         }
         Ok(Pool::current(self.device, &driver::Relaxed::new()?)?)
+    }
+
+    /// Gives the time between two events around `work` on the rig's stream, once that has run.
+    pub fn between_events(
+        &self,
+        work: impl FnOnce() -> Result<(), DriverError>,
+    ) -> Result<u64, Unanswered> {
+        let pair = EventPair::new(&self.lab.context)?;
+        self.stream.record_bare(&pair.start).and_then(|()| work())?;
+        self.stream.record_bare(&pair.end).and_then(|()| self.stream.synchronize())?;
+        let ns = pair.elapsed(&driver::Relaxed::new()?)?.and_then(Result::ok);
+        ns.ok_or_else(|| Unanswered::Failed("two events gave no time after a wait".to_owned()))
     }
 
     /// Runs `body` as an annotated function would.

@@ -1,6 +1,7 @@
 //! Runs the probes in a child process, so that a crash or a hang in the driver is a finding too.
 
 use std::{
+    cell::LazyCell,
     env,
     io::{self, BufRead, BufReader},
     path::Path,
@@ -13,10 +14,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Failure, Finding, Status, Suite, kernels, print,
-    rig::{Rig, Unanswered, open_lab, written_report},
+    Failure, Finding, Run, Status, Suite, kernels, print,
+    rig::{Rig, Unanswered, find_device, written_report},
 };
-use crate::{machine, report::Machine};
+use crate::{driver::experiments::Lab, machine, report::Machine};
 
 const TIME_LIMIT: Duration = Duration::from_secs(28);
 /// Starting CUDA can take seconds on a machine with many devices.
@@ -37,19 +38,20 @@ pub(super) fn run_probes(suite: &Suite, device: u32, first: usize) -> Result<(),
         let json = serde_json::to_string(&message).map_err(|error| Failure(error.to_string()))?;
         print(&(json + "\n"))
     };
-    let lab = open_lab(device);
+    let (found, lab) = (find_device(device), LazyCell::new(|| Lab::new(device, false)));
     send(Message::Machine(machine::describe()))?;
     for (index, probe) in suite.probes.iter().enumerate().skip(first) {
-        let run = |rig: &Rig| {
-            suite.is_of_kernels.then(|| kernels::start(rig)).transpose()?;
-            (probe.run)(rig)
-        };
-        match lab.as_ref().map_err(Clone::clone).and_then(|lab| Rig::run(lab, run)) {
-            answer if probe.ends_process || matches!(answer, Err(Unanswered::Failed(_))) => {
-                return send(Message::LastFinding(probe.finding(answer)));
-            }
+        let answer = found.clone().and_then(|()| match probe.run {
+            Run::Bare(run) => run(device),
+            Run::OnRig(run) => Rig::run(lab.as_ref().map_err(|&error| error)?, |rig| {
+                suite.is_of_kernels.then(|| kernels::start(rig)).transpose()?;
+                run(rig)
+            }),
+        });
+        match answer {
+            Err(Unanswered::Failed(_)) => return send(Message::LastFinding(probe.finding(answer))),
             _ if index + 1 == suite.probes.len() => {}
-            answer => send(Message::Finding(probe.finding(answer)))?,
+            _ => send(Message::Finding(probe.finding(answer)))?,
         }
     }
     Ok(())
@@ -124,7 +126,10 @@ impl Worker {
             }
         }
         if suite.is_of_kernels {
-            command.arg("--kernels").env("GPU_TIMED_KERNELS", "1");
+            // Only with an interval does a buffer get a limit on its records.
+            command
+                .arg("--kernels")
+                .envs([("GPU_TIMED_KERNELS", "1"), ("GPU_TIMED_INTERVAL", "1h")]);
         }
         // The folder's own path may hold a comma, which would split the variable.
         let name = folder.file_name().unwrap_or_default().display();

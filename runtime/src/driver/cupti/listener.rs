@@ -20,7 +20,8 @@ pub(crate) unsafe trait Listener {
     fn node_created(node: u64);
     fn node_cloned(node: u64, original: u64);
     fn context_destroyed(context: u32);
-    /// Gives it with the most records that it may take, or 0. Declining drops records, and can crash CUPTI before 12.9.
+    /// Gives it with the most records that it may take, or 0 for no limit. Declining drops records, and
+    /// can crash CUPTI before 12.9.
     fn lend_buffer() -> Option<(NonNull<[MaybeUninit<u64>]>, usize)>;
     /// A profiler that came before us may have left CUPTI a buffer of its own.
     fn buffer_returned(records: Records<'_>);

@@ -32,10 +32,6 @@ const OTHER_TOOLS: [&str; 2] = ["CUDA_INJECTION64_PATH", "NV_COMPUTE_PROFILER_PE
 
 /// The process's one subscription to CUPTI. Its methods call the listener, so the caller holds none
 /// of the listener's locks. In a forked child they would hang.
-#[cfg_attr(
-    not(feature = "cli"),
-    allow(dead_code, reason = "only `doctor` shows the file and version")
-)]
 pub(crate) struct Session {
     api: &'static Api,
     subscriber: Handle,
@@ -46,8 +42,8 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    /// Subscribes, and takes no records yet. It starts CUDA, but makes no context. Call it once: after a failure CUPTI can crash in any call.
-    /// The error is in words for the report.
+    /// Subscribes, and takes no records yet. It starts CUDA, but makes no context. Call it once: after a
+    /// failure CUPTI can crash in any call. The error is in words for the report.
     pub fn start<L: Listener>(file: Option<&Path>) -> Result<Self, String> {
         let is_set = |name: &&str| env::var_os(name).is_some_and(|path| !path.is_empty());
         if let Some(name) = OTHER_TOOLS.into_iter().find(is_set) {
@@ -90,7 +86,9 @@ impl Session {
             }
             session.stand_by::<L>().map_err(refused)
         });
-        enabled.inspect_err(|_| session.stop()).map(|()| session)
+        // SAFETY: the subscriber is ours. After a failure, CUPTI is left to other profilers.
+        enabled.inspect_err(|_| _ = unsafe { api.cuptiUnsubscribe(session.subscriber) })?;
+        Ok(session)
     }
 
     fn stand_by<L: Listener>(&mut self) -> Result<(), CuptiError> {
@@ -145,20 +143,6 @@ impl Session {
             let number = out(|id| self.api.cuptiGetStreamIdEx(context, stream, 0, id))?;
             Ok(TracedStream { context: out(|id| self.api.cuptiGetContextId(context, id))?, number })
         }
-    }
-
-    /// Leaves CUPTI to other profilers.
-    pub fn stop(&self) {
-        // SAFETY: the subscriber is ours.
-        let _ = unsafe { self.api.cuptiUnsubscribe(self.subscriber) };
-    }
-
-    /// What another profiler would be told now.
-    #[cfg(feature = "cli")]
-    pub fn subscribe_again(&self) -> Result<(), CuptiError> {
-        extern "system" fn ignore(_: *mut std::ffi::c_void, _: u32, _: u32, _: *const u8) {}
-        // SAFETY: the pointer is to a handle, and the callback has CUPTI's signature.
-        unsafe { self.api.cuptiSubscribe(&mut 0, ignore, ptr::null_mut()) }
     }
 
     /// Delivers each buffer whose work has all ended, and does not wait for the GPU. If it `is_forced`,

@@ -1,6 +1,6 @@
-//! Kernels, pool buffers, captures, and calls made without the usual care, to see what happens.
+//! Kernels of known length, and pool buffers.
 
-use std::{ffi::CStr, mem::ManuallyDrop, ptr, sync::Arc};
+use std::{ffi::CStr, ptr, sync::Arc};
 
 use crate::driver::{
     Context, DriverError, Event, OwnedStream, Relaxed, StreamRef,
@@ -27,7 +27,7 @@ impl Lab {
     /// A kernel that `is_dependent` lets the next one start at once, and needs compute capability 9.
     pub fn new(index: u32, is_dependent: bool) -> Result<Self, DriverError> {
         let ptx = if is_dependent { DEPENDENT_PTX } else { SPIN_PTX };
-        let context = Arc::new(Context::primary(device::handle(index)?)?);
+        let context = Arc::new(Self::retain(index)?);
         let current = context.enter()?;
         // SAFETY: the image is PTX that ends in a zero, and `out` gives a valid pointer.
         let module = out(|module| unsafe { api::cuModuleLoadData(module, ptx.as_ptr().cast()) })?;
@@ -35,6 +35,11 @@ impl Lab {
         let spin = out(|spin| unsafe { api::cuModuleGetFunction(spin, module, SPIN.as_ptr()) })?;
         drop(current);
         Ok(Self { module, spin, is_dependent, context })
+    }
+
+    /// A device's primary context, which this makes if need be.
+    pub fn retain(index: u32) -> Result<Context, DriverError> {
+        Context::primary(device::handle(index)?)
     }
 
     /// The legacy stream, and the calling thread's own.
@@ -111,9 +116,4 @@ impl<'a> StreamRef<'a> {
         // SAFETY: both are alive.
         unsafe { api::cuEventRecord(event.raw, self.raw()) }
     }
-}
-
-/// Makes a call that asks for the relaxed capture mode without it.
-pub(crate) fn without_relaxing<T>(call: impl FnOnce(&Relaxed) -> T) -> T {
-    call(&ManuallyDrop::new(Relaxed { previous: 0, on_this_thread: std::marker::PhantomData }))
 }

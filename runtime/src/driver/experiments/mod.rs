@@ -3,5 +3,5 @@
 mod lab;
 mod tracing;
 
-pub(crate) use lab::{Lab, without_relaxing};
-pub(crate) use tracing::{DirectBuffer, Graph, in_short_lived_context};
+pub(crate) use lab::Lab;
+pub(crate) use tracing::{DirectBuffer, Graph, in_short_lived_context, mappable_memory};

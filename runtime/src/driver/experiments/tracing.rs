@@ -20,7 +20,17 @@ const CUBLAS_NAMES: [&str; 6] = [
     "cublas64_11.dll",
 ];
 
-pub(crate) struct Graph(Handle);
+/// A handle of ours, and the call that destroys it.
+pub(crate) struct Owned<T: Copy>(T, unsafe fn(T) -> Result<(), DriverError>);
+
+impl<T: Copy> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: each is made here, from a new handle and the call for its kind.
+        let _ = unsafe { self.1(self.0) };
+    }
+}
+
+pub(crate) struct Graph(Owned<Handle>);
 
 impl Graph {
     pub fn capture(
@@ -31,67 +41,49 @@ impl Graph {
         unsafe { api::cuStreamBeginCapture_v2(stream.raw(), CAPTURE_GLOBAL) }?;
         let worked = work();
         // SAFETY: the stream is alive, and `out` gives a valid pointer.
-        let graph = out(|graph| unsafe { api::cuStreamEndCapture(stream.raw(), graph) }).map(Self);
-        worked.and(graph)
+        let graph = out(|graph| unsafe { api::cuStreamEndCapture(stream.raw(), graph) });
+        worked.and(graph.map(|graph| Self(Owned(graph, api::cuGraphDestroy))))
     }
 
     pub fn node_count(&self) -> Result<usize, DriverError> {
         // SAFETY: the graph is ours, and a null list asks only for the count.
-        out(|count| unsafe { api::cuGraphGetNodes(self.0, ptr::null_mut(), count) })
+        out(|count| unsafe { api::cuGraphGetNodes(self.0.0, ptr::null_mut(), count) })
     }
 
     /// A graph whose nodes are copies of this graph, and may run side by side.
     pub fn as_children(&self, count: usize) -> Result<Self, DriverError> {
         // SAFETY: both graphs are alive, the nodes depend on none, and `out` gives valid pointers.
         unsafe {
-            let parent = Self(out(|graph| api::cuGraphCreate(graph, 0))?);
+            let parent = Owned(out(|graph| api::cuGraphCreate(graph, 0))?, api::cuGraphDestroy);
             for _ in 0..count {
-                out(|node| api::cuGraphAddChildGraphNode(node, parent.0, ptr::null(), 0, self.0))?;
+                out(|node| {
+                    api::cuGraphAddChildGraphNode(node, parent.0, ptr::null(), 0, self.0.0)
+                })?;
             }
-            Ok(parent)
+            Ok(Self(parent))
         }
     }
 
     /// Destroys the graph, as most programs do once they have an executable one.
     pub fn instantiate(self) -> Result<Executable, DriverError> {
         // SAFETY: the graph is alive, and `out` gives a valid pointer.
-        out(|executable| unsafe { api::cuGraphInstantiateWithFlags(executable, self.0, 0) })
-            .map(Executable)
+        out(|executable| unsafe { api::cuGraphInstantiateWithFlags(executable, self.0.0, 0) })
+            .map(|executable| Executable(Owned(executable, api::cuGraphExecDestroy)))
     }
 }
 
-impl Drop for Graph {
-    fn drop(&mut self) {
-        // SAFETY: the graph is ours.
-        let _ = unsafe { api::cuGraphDestroy(self.0) };
-    }
-}
-
-pub(crate) struct Executable(Handle);
+pub(crate) struct Executable(Owned<Handle>);
 
 impl Executable {
     pub fn launch(&self, stream: StreamRef<'_>) -> Result<(), DriverError> {
         // SAFETY: both are alive.
-        unsafe { api::cuGraphLaunch(self.0, stream.raw()) }
-    }
-
-    pub fn update(&self, graph: &Graph) -> Result<(), DriverError> {
-        let mut result: [usize; 3] = [0; 3];
-        // SAFETY: both are alive, and the result has the size of `CUgraphExecUpdateResultInfo`.
-        unsafe { api::cuGraphExecUpdate_v2(self.0, graph.0, result.as_mut_ptr().cast()) }
-    }
-}
-
-impl Drop for Executable {
-    fn drop(&mut self) {
-        // SAFETY: the graph is ours.
-        let _ = unsafe { api::cuGraphExecDestroy(self.0) };
+        unsafe { api::cuGraphLaunch(self.0.0, stream.raw()) }
     }
 }
 
 /// Memory from `cuMemAlloc`, in the current context.
 pub(crate) struct DirectBuffer {
-    address: u64,
+    address: Owned<u64>,
     bytes: usize,
 }
 
@@ -99,13 +91,14 @@ impl DirectBuffer {
     pub fn new(bytes: u64) -> Result<Self, DriverError> {
         let bytes = bytes as usize;
         // SAFETY: `out` gives a valid pointer.
-        Ok(Self { address: out(|address| unsafe { api::cuMemAlloc_v2(address, bytes) })?, bytes })
+        let address = out(|address| unsafe { api::cuMemAlloc_v2(address, bytes) })?;
+        Ok(Self { address: Owned(address, api::cuMemFree_v2), bytes })
     }
 
     /// Sets it to zero, on the legacy stream.
     pub fn fill(&self) -> Result<(), DriverError> {
         // SAFETY: the range is this buffer's.
-        unsafe { api::cuMemsetD8Async(self.address, 0, self.bytes, 0) }
+        unsafe { api::cuMemsetD8Async(self.address.0, 0, self.bytes, 0) }
     }
 
     /// Multiplies two square matrices in the buffer on the legacy stream, as cuBLAS does it. Gives
@@ -117,7 +110,7 @@ impl DirectBuffer {
             Handle, c_int, c_int, c_int, c_int, c_int, &f32, u64, c_int, u64, c_int, &f32, u64, c_int,
         ) -> c_int;
         let side = (self.bytes / 2 / size_of::<f32>()).isqrt() as c_int;
-        let (input, output) = (self.address, self.address + self.bytes as u64 / 2);
+        let (input, output) = (self.address.0, self.address.0 + self.bytes as u64 / 2);
         // SAFETY: the signatures are those of cublas_api.h, the library is never unloaded, and each
         // matrix lies in one half of the buffer.
         unsafe {
@@ -139,11 +132,14 @@ impl DirectBuffer {
     }
 }
 
-impl Drop for DirectBuffer {
-    fn drop(&mut self) {
-        // SAFETY: the buffer is ours.
-        let _ = unsafe { api::cuMemFree_v2(self.address) };
-    }
+/// Memory from `cuMemCreate`, which is never mapped.
+pub(crate) fn mappable_memory(device: u32, bytes: u64) -> Result<Owned<u64>, DriverError> {
+    const PINNED: u32 = 1;
+    const ON_DEVICE: u32 = 1;
+    let properties: [u32; 8] = [PINNED, 0, ON_DEVICE, device, 0, 0, 0, 0];
+    // SAFETY: the array has the layout of `CUmemAllocationProp`, and `out` gives a valid pointer.
+    let handle = out(|it| unsafe { api::cuMemCreate(it, bytes as usize, properties.as_ptr(), 0) })?;
+    Ok(Owned(handle, api::cuMemRelease))
 }
 
 /// Runs `work` in a new context, and then destroys that.
