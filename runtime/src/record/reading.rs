@@ -54,8 +54,7 @@ pub(super) struct Reading {
     journals: Vec<(&'static Journal, Consumer<Entry>, usize)>,
     /// The calls whose events are still to be handed to their source.
     ended: Vec<Ended>,
-    /// These three are kept to save allocating.
-    delivery: Delivery,
+    /// These two are kept to save allocating.
     in_call: Vec<(usize, u64)>,
     heads: BinaryHeap<Reverse<(u64, usize)>>,
 }
@@ -102,14 +101,8 @@ pub(super) fn read_events(limit: Duration, gives_up: bool) -> Option<()> {
 
 impl Reading {
     fn catch_up(&mut self, urgency: Urgency) -> Option<()> {
-        // This stands for the buffers that are lent from now on.
-        let later = (records::switches() > 0).then(|| Buffer {
-            thread: None,
-            lent_ns: clock::now(),
-            filled_ns: u64::MAX,
-        });
-        let later = later.filter(|_| self.delivery.fetch(SHORT_LIMIT).is_some());
-        self.delivery.buffers.extend(later);
+        let lent_ns = clock::now();
+        let delivery = (records::switches() > 0).then(|| records::fetch(SHORT_LIMIT)).flatten();
         // A record from before this moment has every record that it follows from in some journal already.
         let now_ns = clock::now();
         for (journal, ring) in
@@ -126,8 +119,10 @@ impl Reading {
         self.reader.tree.catch_up_with(&lock_within(&PATHS, SHORT_LIMIT)?.tree);
         self.reader.costs = costs::of_spans();
         self.merge(now_ns);
-        if later.is_some() {
-            self.advance(urgency, now_ns);
+        if let Some(mut delivery) = delivery {
+            // This stands for the buffers that were lent after the look.
+            delivery.buffers.push(Buffer { thread: None, lent_ns, filled_ns: u64::MAX });
+            self.advance(delivery, urgency, now_ns);
         }
         Some(())
     }
@@ -165,8 +160,8 @@ impl Reading {
         }
     }
 
-    fn advance(&mut self, urgency: Urgency, now_ns: u64) {
-        let Self { reader, delivery: Delivery { arrived, dropped, buffers }, in_call, .. } = self;
+    fn advance(&mut self, delivery: Delivery, urgency: Urgency, now_ns: u64) {
+        let Self { reader, in_call, .. } = self;
         for (index, (journal, ring, _)) in self.journals.iter().enumerate() {
             if reader.is_quiet(index, now_ns.saturating_sub(QUIET_NS))
                 && let Some(ran_ns) =
@@ -181,11 +176,12 @@ impl Reading {
         if has_failed {
             reader.read(0, now_ns, &Record::Tracing(false));
         }
-        reader.note_dropped(std::mem::take(dropped));
-        arrived
-            .drain(..)
-            .for_each(|work| reader.receive(&work, self.is_ending || has_failed, now_ns));
-        reader.advance(Progress { now_ns, buffers, in_call, urgency });
+        delivery.clocks.inspect(|&(cupti_ns, host_ns)| reader.compare_clocks(cupti_ns, host_ns));
+        reader.note_dropped(delivery.dropped);
+        for work in delivery.arrived {
+            reader.receive(&work, self.is_ending || has_failed, now_ns);
+        }
+        reader.advance(Progress { now_ns, buffers: &delivery.buffers, in_call, urgency });
         for (flag, is_set) in [
             (&IS_CUPTI_SILENT, reader.is_cupti_silent()),
             (&MAY_FREE_EARLIER, reader.may_hold_earlier_memory()),

@@ -61,14 +61,15 @@ struct Inbox {
     spare: Vec<Vec<MaybeUninit<u64>>>,
     /// By thread, when it last got a buffer and the limit on that.
     latest: FxHashMap<Option<u32>, (u64, usize)>,
-    arrived: Vec<Vec<Work>>,
-    dropped: u64,
+    unread: Delivery,
 }
 
 /// What has come since the last look, and the buffers that are still out.
 #[derive(Default)]
 pub(crate) struct Delivery {
     pub arrived: Vec<Vec<Work>>,
+    /// From [`both_clocks`], after the last of those came. CUPTI's may have made a step.
+    pub clocks: Option<(u64, u64)>,
     pub dropped: u64,
     pub buffers: Vec<Buffer>,
 }
@@ -114,29 +115,25 @@ pub(crate) fn take_back(records: Records<'_>) -> usize {
     let work =
         records.read(|name| names.as_mut().map_or((NameId::OTHERS, false), |names| names.id(name)));
     drop(names);
+    let clocks = both_clocks();
     let Some(mut inbox) = lock_within(&INBOX, LOCK_LIMIT) else { return 0 };
     let mut memory =
         inbox.lent.extract_if(.., |it| it.1.as_ptr().addr() == address).next().map(|it| it.1);
     let is_kept = inbox.spare.len() < MOST_SPARE_BUFFERS;
     inbox.spare.extend(memory.take_if(|_| is_kept));
-    inbox.dropped += dropped;
-    inbox.arrived.push(work);
-    let waiting = inbox.arrived.len();
+    inbox.unread.dropped += dropped;
+    inbox.unread.clocks = clocks;
+    inbox.unread.arrived.push(work);
+    let waiting = inbox.unread.arrived.len();
     drop(inbox);
     waiting
 }
 
-impl Delivery {
-    pub fn fetch(&mut self, limit: Duration) -> Option<()> {
-        let mut inbox = lock_within(&INBOX, limit)?;
-        self.arrived.append(&mut inbox.arrived);
-        self.dropped += std::mem::take(&mut inbox.dropped);
-        self.buffers.clear();
-        // A CUPTI that has failed may keep its buffers for good.
-        self.buffers
-            .extend(inbox.lent.iter().map(|it| it.0).filter(|_| cupti::failure().is_none()));
-        Some(())
-    }
+pub(crate) fn fetch(limit: Duration) -> Option<Delivery> {
+    let mut inbox = lock_within(&INBOX, limit)?;
+    // A CUPTI that has failed may keep its buffers for good.
+    let buffers = inbox.lent.iter().map(|it| it.0).filter(|_| cupti::failure().is_none()).collect();
+    Some(Delivery { buffers, ..std::mem::take(&mut inbox.unread) })
 }
 
 /// Asks for the buffers whose work has all ended, or if it `is_forced` for all. It calls the listener.
@@ -144,7 +141,7 @@ pub(crate) fn flush(is_forced: bool) {
     let Some(session) = session().filter(|_| switches() > 0) else { return };
     session.flush(is_forced);
     let dropped = session.take_dropped();
-    lock_within(&INBOX, LOCK_LIMIT).into_iter().for_each(|mut inbox| inbox.dropped += dropped);
+    lock_within(&INBOX, LOCK_LIMIT).into_iter().for_each(|mut inbox| inbox.unread.dropped += dropped);
 }
 
 /// CUPTI's time and the host's at one moment. The thread can lose its core between the two clocks, so

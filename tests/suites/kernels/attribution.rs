@@ -164,7 +164,8 @@ fn a_thread_with_no_span_gets_a_row_of_its_own() {
     assert_kernels(&outcome, report.outside_spans.unwrap(), 1, 100_000);
     assert_eq!(report.kernels.unwrap()[0].function, None);
     assert!(outcome.stderr.lines().any(|line| line.starts_with("(outside spans)")));
-    assert!(outcome.stderr.contains("computing 100%"), "its work is the device's all the same");
+    let ns = report.outside_spans.unwrap().kernel_ns;
+    assert_eq!(report.gpus[0].compute_ns, ns, "its work is the device's all the same");
 }
 
 #[apply(case)]

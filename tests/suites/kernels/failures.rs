@@ -22,7 +22,11 @@ fn twelve_kernels() {
 fn assert_unharmed_with_one_note(outcome: &Outcome, kind: &str, text: &str) {
     assert_eq!(outcome.stdout, "the result\n");
     let report = outcome.report();
-    outcome.assert_time("kernel", report.row("kernel").gpu.as_ref().unwrap().total_ns, 12_000, 12);
+    let row = report.row("kernel");
+    let (timed, ns) = row.gpu.as_ref().map_or((0, 0), |gpu| (gpu.count, gpu.total_ns));
+    assert_eq!(timed + row.untimed.get("unrecorded").unwrap_or(&0), 12);
+    assert!(timed == 12 || kind == "kernels_missing");
+    outcome.assert_time("kernel", ns, timed * 1_000, 12);
     let notes = Vec::from_iter(report.notes.iter().filter(|note| note.kind.starts_with("kernels")));
     assert!(
         matches!(notes[..], [note] if note.kind == kind && note.text.contains(text)),
@@ -243,7 +247,9 @@ fn a_fatal_error_is_noted_and_cupti_is_left_alone() {
         assert_eq!((report.row("all").all().kernels + missing, late, has_failed), (1_000, 0, true));
         let peak_bytes = report.row("after").memory.as_ref().unwrap().peak_bytes;
         assert!(peak_bytes == 8 * MIB || setting.contains("version"), "{peak_bytes}");
-        assert!(report.row("all").gpu.as_ref().unwrap().total_ns >= 99_000_000);
+        // The first has neither events nor all its records, and the second has events.
+        assert_eq!(report.row("all").untimed.values().sum::<u64>(), 1);
+        assert_eq!(report.row("after").gpu.as_ref().unwrap().count, 1);
         assert!(outcome.elapsed < Duration::from_secs(9));
     }
 }

@@ -21,7 +21,7 @@ fn a_thread_that_gets_stuck_in_a_callback_during_the_exit_does_not_stop_it() {
             // It keeps this thread's buffer from going back.
             other.spin_dependent_us(5_000_000);
             thread::sleep(Duration::from_millis(500));
-            // This launch allocates nothing itself, so the next allocation is the list of launches.
+            // A launch allocates nothing itself, so the next allocation is in one of our callbacks.
             INTERRUPTION.set(Some(|| thread::sleep(Duration::MAX)));
             loop {
                 other.spin_dependent_us(0);
@@ -32,7 +32,7 @@ fn a_thread_that_gets_stuck_in_a_callback_during_the_exit_does_not_stop_it() {
     .limit(Duration::from_secs(40))
     .run();
     assert_eq!(outcome.row("kernel").gpu.unwrap().count, 1);
-    assert!(outcome.report().notes_of("kernels_unavailable")[0].contains("stuck"));
+    assert_eq!(outcome.row("kernel").all().kernels, 1);
 }
 
 #[apply(case)]

@@ -144,7 +144,7 @@ fn a_replay_that_has_given_only_some_of_its_records_is_late() {
         });
         graph.launch(&gpu);
         let report = gpu_timed::peek();
-        assert!(report.outside_spans.unwrap().kernels > 0);
+        assert_eq!(report.outside_spans.unwrap().kernels, 0, "a replay counts whole");
         assert_eq!(report.unrecorded(), Some(Unrecorded { late: 1, ..Default::default() }));
     })
     .env("GPU_TIMED_OUTPUT", "none")

@@ -246,8 +246,9 @@ fn without_a_budget_costly_events_get_a_note_with_their_measured_cost() {
         let notes = report.notes_of("overhead");
         assert_eq!(notes.len(), usize::from(is_noted), "{notes:?}");
         for note in notes {
-            let is_near = ["99.", "100 µs"].map(|ns| note.contains(&format!("a measured {ns}")));
-            assert!(is_near.contains(&true) && note.contains("GPU_TIMED_BUDGET=1%"), "{note}");
+            // Two records, of which the one that follows a kernel costs 1.6 times the other.
+            let is_near = ["259", "260"].map(|us| note.contains(&format!("about {us} µs")));
+            assert!(is_near.contains(&true), "{note}");
         }
     }
 }

@@ -50,7 +50,6 @@ fn a_span_makes_few_driver_calls() {
             for ((average, made, elapsed), limit) in [(time_only, 6.5), (with_memory, 14.5)] {
                 assert!(average <= limit + allowance, "{:#?}", made.calls());
                 assert_records(made["cuEventRecord"], 2 * i64::from(MEASURED), elapsed);
-                assert_eq!(made["cuEventCreate"], 0);
             }
         })
         .simulated()

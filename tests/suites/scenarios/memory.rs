@@ -144,17 +144,17 @@ fn a_pool_that_was_never_used_gives_no_figure() {
 }
 
 #[apply(case)]
-fn a_device_that_holds_far_more_than_the_pool_gets_a_note() {
-    for (outside_mib, notes) in [(2, 0), (8_000, 1)] {
+fn what_a_device_holds_outside_the_pool_is_in_its_account() {
+    let [little, much] = [2, 8_000].map(|outside_mib| {
         let outcome = Scenario::with(outside_mib, |outside_mib| {
             let gpu = Gpu::new();
             allocate_outside_the_pool(outside_mib);
             scratch(&gpu, 10);
-        })
-        .simulated()
-        .run();
-        assert_eq!(outcome.report().notes_of("outside_pool").len(), notes);
-    }
+        });
+        let memory = &outcome.simulated().run().json("report.json")["memory"][0];
+        memory["device_bytes"].as_u64().unwrap() - memory["reserved_bytes"].as_u64().unwrap()
+    });
+    assert_eq!(much - little, 7_998 << 20);
 }
 
 #[apply(case)]

@@ -1,4 +1,4 @@
-//! A report names the oldest calls that have not returned.
+//! A report names the innermost calls that have not returned.
 
 use std::{
     pin::pin,
@@ -76,7 +76,7 @@ fn assert_named(table: &str) {
 #[apply(case)]
 fn a_stuck_call_is_named_with_its_path_and_its_age() {
     let outcome = Scenario::new(gets_stuck).run();
-    assert_eq!(paths(&outcome.report()), ["step", "step > wait_for_peer"]);
+    assert_eq!(paths(&outcome.report()), ["step > wait_for_peer"]);
     assert_named(&outcome.stderr);
 }
 
@@ -84,7 +84,7 @@ fn a_stuck_call_is_named_with_its_path_and_its_age() {
 fn under_a_budget_a_stuck_call_has_the_callers_that_were_left_out() {
     let outcome = Scenario::new(gets_stuck).env("GPU_TIMED_BUDGET", "0.0001%").run();
     assert!(outcome.row("step").untimed["sampled_out"] > 4_000);
-    assert_eq!(paths(&outcome.report()), ["step", "step > wait_for_peer"]);
+    assert_eq!(paths(&outcome.report()), ["step > wait_for_peer"]);
     assert_named(&outcome.stderr);
 }
 
@@ -120,7 +120,7 @@ fn a_stuck_call_that_the_budget_left_out_is_named_too() {
 }
 
 #[apply(case)]
-fn only_the_ten_oldest_are_listed_and_none_that_has_returned_or_was_reset() {
+fn calls_are_grouped_by_path_and_none_is_listed_that_has_returned_or_was_reset() {
     Scenario::new(|| {
         let _forgotten = span!("forgotten");
         gpu_timed::reset();
@@ -128,17 +128,46 @@ fn only_the_ten_oldest_are_listed_and_none_that_has_returned_or_was_reset() {
 
         let outside = gpu_timed::Parent::default();
         let open = |label: usize| outside.scope(|| span!("call", label = label.min(20)));
-        // Ending these first makes the later calls take the recorder's slots in reverse.
+        // Ending these first makes the later calls take the thread's slots in reverse.
         drop(Vec::from_iter((0..2_000).map(|_| open(20))));
         let mut calls = Vec::from_iter((0..2_000).map(|label| {
             thread::sleep(Duration::from_micros(if label < 20 { 100 } else { 0 }));
             open(label)
         }));
-        assert_eq!(paths(&peek()), Vec::from_iter((0..10).map(|label| label.to_string())));
+        assert_eq!(paths(&peek()), Vec::from_iter((0..21).map(|label| label.to_string())));
         calls.drain(..3);
         let report = peek();
-        assert_eq!(paths(&report), Vec::from_iter((3..13).map(|label| label.to_string())));
+        assert_eq!(paths(&report), Vec::from_iter((3..21).map(|label| label.to_string())));
+        let counts = Vec::from_iter(report.open_calls.iter().map(|call| call.count));
+        assert_eq!(counts, [vec![1; 17], vec![1_980]].concat());
         report.assert_balanced();
     })
     .run();
+}
+
+#[apply(case)]
+fn among_twelve_workers_the_stuck_call_is_named_and_all_are_counted() {
+    #[gpu_timed]
+    fn worker(waits: &mpsc::Sender<()>, is_stuck: bool) {
+        if is_stuck {
+            wait_for_peer(waits);
+        }
+        waits.send(()).unwrap();
+        loop {
+            thread::park();
+        }
+    }
+    let outcome = Scenario::new(|| {
+        for index in 0..12 {
+            let (waits, is_waiting) = mpsc::channel();
+            thread::spawn(move || worker(&waits, index == 11));
+            is_waiting.recv().unwrap();
+        }
+    })
+    .run();
+    let report = outcome.report();
+    assert_eq!(paths(&report), ["worker", "worker > wait_for_peer"]);
+    assert_eq!(Vec::from_iter(report.open_calls.iter().map(|call| call.count)), [11, 1]);
+    let line = outcome.stderr.lines().find(|line| line.starts_with("Still open")).unwrap();
+    assert!(line.contains("wait_for_peer"), "{line}");
 }

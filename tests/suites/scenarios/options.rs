@@ -33,7 +33,9 @@ fn sampling_is_not_fooled_by_a_loop_of_the_same_period() {
         assert!(error.abs() <= 15.0);
         assert_eq!(gpu.total_ns / 500, gpu.mean_ns, "JSON keeps the measured total");
         let line = outcome.stderr.lines().find(|line| line.contains("::sampled")).unwrap();
-        let scaled = format!("{:.0} ms", gpu.total_ns as f64 * 8e-6);
+        let estimated = gpu.estimated.unwrap();
+        assert!(estimated.total_ns.abs_diff(800_000_000) <= estimated.error_ns, "{estimated:?}");
+        let scaled = format!("{:.0} ms", estimated.total_ns as f64 * 1e-6);
         assert!(line.contains(&scaled), "the table scales the total to {scaled}");
     }
 }

@@ -65,6 +65,10 @@ fn every_way_to_hand_work_over_keeps_it_under_its_caller() {
         let gpu = &Gpu::new();
         let tokio = tokio::runtime::Builder::new_multi_thread().worker_threads(2).build().unwrap();
         let _hold = gpu.hold();
+        // Records cannot show that the first span waited for the hold, unless some work did before it.
+        drop(span!("start"));
+        gpu.spin_us(1);
+        gpu_timed::reset();
         for way in WAYS {
             let _span = span!("load", label = way, stream = gpu.stream);
             let parent = Parent::current();
@@ -250,7 +254,7 @@ fn callees_side_by_side_on_one_stream_count_once_in_their_caller_the_shares_and_
     let widths: Vec<f64> = widths.collect();
     assert!(widths.len() == 3 && widths.iter().all(|it| (it - 0.5).abs() < 0.01), "{widths:?}");
     let report = outcome.report();
-    assert!(report.notes_of("shared_stream")[0].contains("load"));
+    assert_eq!(outcome.json("report.json")["functions"][2]["shared_calls"], 4);
     outcome.assert_time("load", report.row("load").gpu_total(), 4_000, 4);
     assert_eq!(report.row("load").gpu.as_ref().unwrap().self_ns, 0);
 }
@@ -274,7 +278,7 @@ fn a_parent_outlives_its_call_its_stream_a_reset_and_a_shutdown() {
         let held = base.on_new_stream();
         let holding = parent_on(&held).wrap(async { drop(span!("child", label = "polled late")) });
         drop(held);
-        assert_eq!(simulator::counters()["live_streams"], streams + 2);
+        assert_eq!(simulator::counters()["live_streams"], streams, "a future keeps no stream alive");
         gpu_timed::shutdown();
         assert_eq!(simulator::counters()["live_streams"], 1);
         call(&parent, "off");

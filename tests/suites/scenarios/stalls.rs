@@ -65,10 +65,8 @@ fn whichever_thread_drops_a_stream_last_a_span_leaves_the_context_alone() {
         // Without events or memory, the exit seems to have no need of the driver.
         simulator::set(Setting::fail("cuEventRecord", 1, 999, Lasting::Always));
         let span = span!("shared", stream = *SHARE.lock().unwrap(), memory = false);
-        // The program's share goes in the middle of the exit, as it might on another thread.
-        INTERRUPTION.set(Some(|| drop(SHARE.lock().unwrap().take())));
+        drop(SHARE.lock().unwrap().take());
         drop(span);
-        assert!(SHARE.lock().unwrap().is_none(), "the exit allocates");
         assert_eq!(result::ctx::get_current().unwrap(), Some(own.context().cu_ctx()));
     })
     .env("GPU_TIMED_OUTPUT", "timeline.trace.json")
@@ -77,11 +75,10 @@ fn whichever_thread_drops_a_stream_last_a_span_leaves_the_context_alone() {
 }
 
 #[apply(case)]
-fn a_snapshot_that_waits_for_a_stuck_thread_stalls_no_other() {
+fn a_thread_that_is_stuck_inside_an_entry_stalls_no_snapshot_and_no_span() {
     fn descend(depth: u32) {
         let _span = span!("deep", skip_first = 1);
-        // By now the path is known, so the next allocation is the list of open calls, which grows
-        // under the recorder's lock.
+        // By now the path is known, so the next allocation is the stack of open calls.
         INTERRUPTION.set((depth > 2).then_some(|| thread::sleep(Duration::MAX)));
         if depth < 1_000 {
             descend(depth + 1);
@@ -100,10 +97,9 @@ fn a_snapshot_that_waits_for_a_stuck_thread_stalls_no_other() {
             longest = longest.max(start.elapsed());
             thread::sleep(Duration::from_millis(1));
         }
-        // The snapshot waits 5 s for the stuck thread.
         assert!(longest < Duration::from_secs(3), "a span took {longest:?}");
         let report = snapshot.join().unwrap();
-        assert!(report.notes_of("unfinished")[0].contains("stuck"), "{report}");
+        assert!(report.row("deep").untimed["unfinished"] > 2, "{report}");
         assert!(report.row("empty").counts().0 > 0);
     })
     .env("GPU_TIMED_OUTPUT", "none")

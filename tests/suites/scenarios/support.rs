@@ -89,7 +89,8 @@ impl Figures for Function {
 /// Asserts that the spans made exactly `of_spans` records, beside at most one anchor for each 20 ms.
 #[track_caller]
 pub fn assert_records(made: i64, of_spans: i64, during: std::time::Duration) {
-    let anchors = during.as_millis() as i64 / 20 + 1;
+    // An anchor can be tried three times, and the first comes with four records that measure their cost.
+    let anchors = 3 * (during.as_millis() as i64 / 20 + 1) + 4;
     assert!((of_spans..=of_spans + anchors).contains(&made), "{made} records in {during:?}");
 }
 

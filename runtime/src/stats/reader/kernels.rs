@@ -125,6 +125,10 @@ pub(super) struct Kernels {
     pub offset_ns: u64,
     /// The steps back that CUPTI's clock has made, as when the system's time is set. They are taken off.
     steps_ns: u64,
+    /// Its steps forward. A launch from just before one seems to be that much later than its work.
+    leaps_ns: u64,
+    /// When the clocks were last compared.
+    compared_ns: u64,
     pub has_heard: bool,
     pub has_lost_launch: bool,
     /// Whether the last flush has begun, which gives up on the work that has not ended.
@@ -141,18 +145,23 @@ impl Kernels {
 
     /// Takes both clocks' times of one moment.
     pub fn compare_clocks(&mut self, cupti_ns: u64, host_ns: u64) {
-        let mut offset_ns = cupti_ns.wrapping_sub(host_ns).wrapping_sub(self.steps_ns);
-        let step_ns = offset_ns.wrapping_sub(self.offset_ns).cast_signed();
-        let has_stepped = self.traces.count > 0 && step_ns.unsigned_abs() > IMPOSSIBLE_NS;
-        if has_stepped && step_ns < 0 {
-            (self.steps_ns, offset_ns) =
-                (self.steps_ns.wrapping_add_signed(step_ns), self.offset_ns);
+        if host_ns < self.compared_ns {
+            return;
         }
-        // The account leaves a step forward out.
-        let skips = has_stepped && step_ns > 0 && self.is_account_kept();
-        skips.then(|| self.keep_account(false, host_ns));
-        self.offset_ns = offset_ns;
-        skips.then(|| self.keep_account(true, host_ns));
+        let offset_ns = cupti_ns.wrapping_sub(host_ns).wrapping_sub(self.steps_ns);
+        let step_ns = offset_ns.wrapping_sub(self.offset_ns).cast_signed();
+        self.compared_ns = host_ns;
+        if self.traces.count == 0 || step_ns.unsigned_abs() <= IMPOSSIBLE_NS {
+            self.offset_ns = offset_ns;
+        } else if step_ns < 0 {
+            self.steps_ns = self.steps_ns.wrapping_add_signed(step_ns);
+        } else {
+            // The account leaves a step forward out.
+            let is_kept = self.is_account_kept();
+            self.keep_account(false, host_ns);
+            (self.offset_ns, self.leaps_ns) = (offset_ns, self.leaps_ns + step_ns.unsigned_abs());
+            self.keep_account(is_kept, host_ns);
+        }
     }
 
     fn is_account_kept(&self) -> bool {
@@ -248,8 +257,7 @@ impl Kernels {
         [work.start_ns, work.end_ns] =
             [work.start_ns, work.end_ns].map(|ns| ns.wrapping_sub(self.steps_ns));
         let began_ns = pending.map_or(0, |it| it.began_ns.wrapping_add(it.offset_ns));
-        let is_possible = pending
-            .is_none_or(|_| began_ns <= work.start_ns.saturating_add(IMPOSSIBLE_NS))
+        let is_possible = began_ns <= work.start_ns.saturating_add(IMPOSSIBLE_NS + self.leaps_ns)
             && work.start_ns <= work.end_ns
             && work.end_ns <= self.on_device_clock(now_ns) + IMPOSSIBLE_NS;
         if !has_times || !is_possible {

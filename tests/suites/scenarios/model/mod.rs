@@ -3,7 +3,6 @@
 mod accounts;
 mod compare;
 mod kernels;
-mod placed;
 mod reference;
 
 use std::{
@@ -15,9 +14,9 @@ use std::{
     time::Duration,
 };
 
-use cudarc::driver::CudaSlice;
+use cudarc::driver::{CudaSlice, result};
 use gpu_timed::{Parent, Span, span};
-use gpu_timed_tests::{Gpu, Graph, Lasting, Scenario, Setting, apply, case, simulator};
+use gpu_timed_tests::{Gpu, Graph, Lasting, Mapped, Scenario, Setting, apply, case, simulator};
 use proptest::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -88,6 +87,17 @@ enum Step {
         us: u64,
     },
     Snapshot,
+    Sleep {
+        thread: usize,
+        us: u64,
+    },
+    /// Memory that is in no pool: a context's own, or mapped.
+    AllocateOther {
+        thread: usize,
+        device: usize,
+        mib: u64,
+        is_mapped: bool,
+    },
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
@@ -111,10 +121,14 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
             .prop_map(|(thread, stream, mib)| Step::Allocate { thread, stream, mib }),
         10 => (0..8usize).prop_map(|which| Step::Free { which }),
         3 => stream.prop_map(|stream| Step::ToggleCapture { stream }),
-        6 => (thread, 0..3usize).prop_map(|(thread, which)| Step::Replay { thread, which }),
+        6 => (thread.clone(), 0..3usize).prop_map(|(thread, which)| Step::Replay { thread, which }),
         1 => (0..3usize).prop_map(|which| Step::DestroyGraph { which }),
         2 => (0..5_000u64).prop_map(|us| Step::Peek { us }),
         1 => Just(Step::Snapshot),
+        2 => (thread.clone(), 0..500u64).prop_map(|(thread, us)| Step::Sleep { thread, us }),
+        1 => (thread, 0..DEVICES, 1..50u64, any::<bool>()).prop_map(
+            |(thread, device, mib, is_mapped)| Step::AllocateOther { thread, device, mib, is_mapped }
+        ),
     ];
     prop::collection::vec(step, 1..400)
 }
@@ -246,14 +260,33 @@ impl Run {
             Step::DestroyGraph { which } if which < graphs.len() => drop(graphs.remove(which)),
             Step::Peek { us } if *is_of_kernels => {
                 simulator::set(Setting::Jump(Duration::from_micros(us)));
-                work.compare_so_far(&gpu_timed::peek());
+                let report = gpu_timed::peek();
+                work.compare_so_far(&report);
+                accounts.compare_times(&report);
             }
             Step::Snapshot if *is_of_kernels => {
                 let report = snapshot_of_finished_work();
                 work.compare(&report);
                 accounts.compare(&report);
             }
-            Step::DestroyGraph { .. } | Step::Peek { .. } | Step::Snapshot => (),
+            Step::Sleep { thread, us } => {
+                workers[thread].run(false, move |_| thread::sleep(Duration::from_micros(us)))
+            }
+            Step::AllocateOther { thread, device, mib, is_mapped }
+                if *is_of_kernels && !model.capturing.contains(&true) =>
+            {
+                accounts.allocate_for_good(&model.callers(thread), device, 2 * mib, is_mapped);
+                let gpu = gpus[device].clone();
+                workers[thread].run(false, move |_| {
+                    gpu.context().bind_to_thread().unwrap();
+                    match is_mapped {
+                        true => std::mem::forget(Mapped::mib(device, 2 * mib)),
+                        // SAFETY: nothing reads the memory.
+                        false => _ = unsafe { result::malloc_sync((2 * mib << 20) as usize) }.unwrap(),
+                    }
+                });
+            }
+            Step::DestroyGraph { .. } | Step::Peek { .. } | Step::Snapshot | Step::AllocateOther { .. } => (),
             Step::Allocate { thread, stream, mib } if !model.capturing[stream] => {
                 model.allocate(stream % DEVICES, mib);
                 accounts.allocate(&model.callers(thread), stream % DEVICES, mib);
