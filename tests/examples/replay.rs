@@ -1,28 +1,25 @@
 //! Plays a trace on the simulator, and prints each range's stream time beside its work.
 //!
 //! ```sh
-//! cargo simulate cargo run -p gpu-timed-tests --example replay -- [--recorded] TRACE.csv [SLOWDOWN]
+//! cargo simulate cargo run -p gpu-timed-tests --example replay -- TRACE.csv [SLOWDOWN]
 //! ```
-//!
-//! With `--recorded`, all work runs when it did in the trace, for the kernels mode's account.
 
 use std::{path::Path, process::ExitCode};
 
-use gpu_timed_tests::replay::{Comparison, STEADY_SLOWDOWN, Timing, Trace, play};
+use gpu_timed_tests::replay::{Comparison, STEADY_SLOWDOWN, Trace, play};
 
 fn run() -> Result<(), String> {
-    let mut arguments: Vec<String> = std::env::args().skip(1).collect();
-    let is_recorded = arguments.extract_if(.., |it| it == "--recorded").count() > 0;
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
     let (path, slowdown) = match &arguments[..] {
         [path] => (path, STEADY_SLOWDOWN),
         [path, factor] => match factor.parse() {
             Ok(slowdown @ 1..=10_000) => (path, slowdown),
             _ => return Err(format!("the slowdown is from 1 to 10000, not `{factor}`")),
         },
-        _ => return Err("the arguments are [--recorded] TRACE.csv [SLOWDOWN]".to_owned()),
+        _ => return Err("the arguments are TRACE.csv [SLOWDOWN]".to_owned()),
     };
     let trace = Trace::read(Path::new(path))?;
-    play(&trace, slowdown, if is_recorded { Timing::Recorded } else { Timing::Queued });
+    play(&trace, slowdown);
     let comparison = Comparison::new(&trace.launched(), &gpu_timed::snapshot(), slowdown);
     println!("{:>12} {:>12} {:>8}  range (simulator)", "work, µs", "stream, µs", "ratio");
     for row in &comparison.0 {

@@ -91,8 +91,6 @@ pub enum Setting {
     Jump(Duration),
     /// The length of the calling thread's later kernels (but for `spin`), copies and fills.
     WorkTime(Option<Duration>),
-    /// When that work starts on the GPU's clock, even if the time has passed or its stream is busy.
-    WorkAt(Option<u64>),
     /// The `nth` use from now (the next is 1) of `call`, or of any call for `"*"`, gives `code`.
     Fail {
         call: String,
@@ -147,8 +145,6 @@ impl fmt::Display for Setting {
             Self::Jump(time) => write!(f, "jump_ns={}", time.as_nanos()),
             Self::WorkTime(Some(time)) => write!(f, "work_ns={}", time.as_nanos()),
             Self::WorkTime(None) => write!(f, "work_ns=modelled"),
-            Self::WorkAt(Some(ns)) => write!(f, "work_at_ns={ns}"),
-            Self::WorkAt(None) => write!(f, "work_at_ns=queued"),
             Self::Fail { call, nth, code, lasting } => {
                 write!(f, "fail={call}:{nth}:{code}:{}", format!("{lasting:?}").to_lowercase())
             }

@@ -141,7 +141,9 @@ pub(crate) fn flush(is_forced: bool) {
     let Some(session) = session().filter(|_| switches() > 0) else { return };
     session.flush(is_forced);
     let dropped = session.take_dropped();
-    lock_within(&INBOX, LOCK_LIMIT).into_iter().for_each(|mut inbox| inbox.unread.dropped += dropped);
+    lock_within(&INBOX, LOCK_LIMIT)
+        .into_iter()
+        .for_each(|mut inbox| inbox.unread.dropped += dropped);
 }
 
 /// CUPTI's time and the host's at one moment. The thread can lose its core between the two clocks, so

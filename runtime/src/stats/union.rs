@@ -11,6 +11,11 @@ pub(crate) struct Union {
 }
 
 impl Union {
+    /// Its total up to a time that no interval started after.
+    pub fn total_until(&self, ns: u64) -> u64 {
+        self.total_ns - self.end_ns.saturating_sub(ns.max(self.start_ns))
+    }
+
     #[inline]
     pub fn add(&mut self, start_ns: u64, end_ns: u64) {
         let shared_ns = end_ns.min(self.end_ns).saturating_sub(start_ns.max(self.start_ns));

@@ -40,8 +40,7 @@ impl State {
             Operation::Kernel { .. } => 0,
         };
         let length_ns = thread.work_ns.get().unwrap_or(START_NS + moving_ns);
-        let work = Work::lasting(length_ns).doing(operation);
-        self.submit(stream, Work { starts_at: thread.work_at_ns.get(), ..work })
+        self.submit(stream, Work::lasting(length_ns).doing(operation))
     }
 
     fn read(&mut self, address: u64, len: usize) -> Status<Vec<u8>> {
@@ -116,7 +115,7 @@ impl State {
         let end = if let Some(end) = queued {
             end
         } else {
-            let waits = (on.is_none() || !is_pinned) && thread.work_at_ns.get().is_none();
+            let waits = on.is_none() || !is_pinned;
             if waits {
                 self.idle_at(thread, stream)?;
             }

@@ -104,8 +104,7 @@ impl State {
         };
         let [grid, block] = sides;
         let work = work.doing(Operation::Kernel { name: function.name, grid, block });
-        let starts_at = thread.work_at_ns.get();
-        self.submit(stream, Work { is_dependent, starts_at, ..work }).map(drop)
+        self.submit(stream, Work { is_dependent, ..work }).map(drop)
     }
 
     fn load_module(&mut self, thread: &Thread, image: &str) -> Status<Handle> {

@@ -145,8 +145,6 @@ impl State {
             ("jump_ns", _) => self.clock.jumped_ns += value.parse::<u64>().ok()?,
             ("work_ns", "modelled") => crate::thread::set_work_ns(None),
             ("work_ns", _) => crate::thread::set_work_ns(Some(value.parse().ok()?)),
-            ("work_at_ns", "queued") => crate::thread::set_work_at_ns(None),
-            ("work_at_ns", _) => crate::thread::set_work_at_ns(Some(value.parse().ok()?)),
             ("fail", "none") => self.failures.clear(),
             ("fail", _) => self.failures.push(Failure::parse(value)?),
             _ => return None,

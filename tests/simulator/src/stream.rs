@@ -61,8 +61,6 @@ impl Stream {
 pub struct Work {
     pub duration_ns: u64,
     pub not_before: u64,
-    /// A recorded start, which overrides every rule.
-    pub starts_at: Option<u64>,
     /// A programmatic dependent launch: it starts during the kernel before it, and waits for its end.
     pub is_dependent: bool,
     /// The sticky error that it leaves its context with.
@@ -193,7 +191,7 @@ impl State {
             arrival = arrival.max(context.last_start);
         }
         let ready = self.ready_at(handle).saturating_add(self.gap_ns(handle, &work));
-        let start = work.starts_at.unwrap_or(ready.max(work.not_before).max(arrival));
+        let start = ready.max(work.not_before).max(arrival);
         let end = if work.is_endless() { NEVER } else { start.saturating_add(work.duration_ns) };
         match work.content {
             _ if !tool::is_attached() => {}

@@ -23,8 +23,6 @@ pub struct Thread {
     pub shielded: Cell<bool>,
     /// The length of this thread's kernels, copies and fills, in place of the modelled one.
     pub work_ns: Cell<Option<u64>>,
-    /// When they start, whatever is queued before them, and even if that time has passed.
-    pub work_at_ns: Cell<Option<u64>>,
     /// The call in progress, for a violation's message.
     pub call: Cell<Call>,
     /// The end of the copy that the call in progress has queued, and waits for.
@@ -55,7 +53,6 @@ thread_local! {
             capture_mode: Cell::new(Mode::Global),
             shielded: Cell::new(false),
             work_ns: Cell::new(None),
-            work_at_ns: Cell::new(None),
             call: Cell::new(Call::cuInit),
             awaited_copy: Cell::new(None),
             callback: Cell::new(None),
@@ -66,10 +63,6 @@ thread_local! {
 
 pub fn set_work_ns(length_ns: Option<u64>) {
     THREAD.with(|thread| thread.work_ns.set(length_ns));
-}
-
-pub fn set_work_at_ns(start_ns: Option<u64>) {
-    THREAD.with(|thread| thread.work_at_ns.set(start_ns));
 }
 
 impl Thread {

@@ -16,7 +16,7 @@ use std::{
 };
 
 pub use comparison::{Comparison, RowTimes};
-pub use player::{Timing, play};
+pub use player::play;
 pub use trace::Trace;
 pub use work::{Launched, RangeWork, Work};
 
@@ -28,45 +28,20 @@ pub const STEADY_SLOWDOWN: u64 = 100;
 /// A program that plays the trace at `path` with every time multiplied by `slowdown`. Each range's
 /// name becomes a row of its report.
 pub fn scenario(path: &Path, slowdown: u64) -> Scenario {
-    scenario_with(path, slowdown, Timing::Queued)
-}
-
-/// The same in the kernels mode, with all work at its recorded time.
-pub fn as_recorded(path: &Path, slowdown: u64) -> Scenario {
-    scenario_with(path, slowdown, Timing::Recorded).env("GPU_TIMED_KERNELS", "1")
-}
-
-fn scenario_with(path: &Path, slowdown: u64, timing: Timing) -> Scenario {
     let path = std::path::absolute(path).expect("the trace's path");
-    Scenario::with((path, slowdown, timing), |(path, slowdown, timing): (PathBuf, u64, Timing)| {
-        play(&Trace::read(&path).unwrap_or_else(|error| panic!("{error}")), slowdown, timing);
+    Scenario::with((path, slowdown), |(path, slowdown): (PathBuf, u64)| {
+        play(&Trace::read(&path).unwrap_or_else(|error| panic!("{error}")), slowdown);
     })
     .simulated()
 }
 
 /// The traces in the folder that `REPLAY_TRACES` names, in order of name.
 pub fn real_traces() -> Vec<PathBuf> {
-    traces_in(&real_folder())
-}
-
-/// The folders in its `ranks`. Each has a trace of each rank of one job, and their `account.json`.
-pub fn real_jobs() -> Vec<PathBuf> {
-    entries(&real_folder().join("ranks"), "folder", Path::is_dir)
-}
-
-pub fn traces_in(folder: &Path) -> Vec<PathBuf> {
-    entries(folder, ".csv file", |path| path.extension().is_some_and(|it| it == "csv"))
-}
-
-fn real_folder() -> PathBuf {
-    env::var_os("REPLAY_TRACES").expect("REPLAY_TRACES names a folder of traces").into()
-}
-
-fn entries(folder: &Path, what: &str, is_wanted: fn(&Path) -> bool) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).unwrap_or_else(|error| panic!("{folder:?}: {error}"));
+    let folder = env::var_os("REPLAY_TRACES").expect("REPLAY_TRACES names a folder of traces");
+    let entries = fs::read_dir(&folder).unwrap_or_else(|error| panic!("{folder:?}: {error}"));
     let mut paths: Vec<PathBuf> = entries.map(|entry| entry.expect("an entry").path()).collect();
-    paths.retain(|path| is_wanted(path));
+    paths.retain(|path| path.extension().is_some_and(|it| it == "csv"));
     paths.sort();
-    assert!(!paths.is_empty(), "{folder:?} holds no {what}");
+    assert!(!paths.is_empty(), "{folder:?} holds no .csv file");
     paths
 }

@@ -18,35 +18,22 @@ use super::{
     device::Device,
     trace::{Action, Operation, Step, Trace},
 };
-use crate::simulator::{self, Setting};
+use crate::simulator;
 
 /// A sleep can overrun by about this much, so the rest of a wait is a spin.
 const SPIN: Duration = Duration::from_micros(200);
 
-/// When a kernel, a copy or a fill starts.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub enum Timing {
-    /// As soon as its stream is free, so that events see what they would on a GPU.
-    Queued,
-    /// Exactly when it did in the trace. The host makes no waits, since its own times hold them.
-    Recorded,
-}
-
 /// Plays `trace` with every time multiplied by `slowdown`, and does not wait for the GPU at its end.
 ///
 /// It calls [`gpu_timed::reset`] before it starts. The process must run on the simulator.
-pub fn play(trace: &Trace, slowdown: u64, timing: Timing) {
+pub fn play(trace: &Trace, slowdown: u64) {
     assert!(simulator::is_present(), "a replay needs the simulator: run it with `cargo simulate`");
     let stage = Stage {
         device: Device::for_trace(trace, slowdown),
         sites: sites_of(trace),
         start_ns: OnceLock::new(),
         slowdown,
-        timing,
     };
-    if timing == Timing::Recorded {
-        simulator::set(Setting::Queue(None));
-    }
     let ready = Barrier::new(trace.threads.len());
     let play_thread = |steps: &[Step]| {
         let mut player = Player::warmed_up(&stage, steps);
@@ -92,16 +79,12 @@ struct Stage<'a> {
     sites: BTreeMap<&'a str, &'static Site>,
     start_ns: OnceLock<u64>,
     slowdown: u64,
-    timing: Timing,
 }
 
 impl Stage<'_> {
     /// Forgets the warm-up, queues the work that was launched earlier, and starts the clock.
     fn begin(&self, trace: &Trace) {
         gpu_timed::reset();
-        if self.timing == Timing::Recorded {
-            self.start_ns.get_or_init(simulator::now_ns);
-        }
         self.queue(&trace.backlog);
         self.start_ns.get_or_init(simulator::now_ns);
     }
@@ -122,9 +105,6 @@ impl Stage<'_> {
 
     fn queue(&self, operations: &[Operation]) {
         for operation in operations {
-            if self.timing == Timing::Recorded {
-                simulator::set(Setting::WorkAt(Some(self.due_ns(operation.begin_ns))));
-            }
             self.device.queue(operation, &self.device.streams[&operation.stream]);
         }
     }
@@ -175,11 +155,6 @@ impl<'a> Player<'a> {
                     let _span = stage.span(name, &streams[&stream]);
                     self.play(steps, stream);
                     stage.wait_until(step.end_ns);
-                }
-                // A graph's nodes are launched one by one, since each has a time of its own.
-                _ if stage.timing == Timing::Recorded => {
-                    stage.wait_until(step.begin_ns);
-                    stage.queue(step.operations());
                 }
                 Action::Queue(operations) => {
                     stage.wait_until(step.end_ns);

@@ -207,7 +207,8 @@ fn a_task_counts_while_it_is_polled_and_a_span_until_its_thread_ends() {
 fn a_reset_a_pause_and_since_each_leave_their_time_out() {
     traced(|| {
         let gpu = start();
-        let whole_ns = |report: &Report| report.gpus[0].window_ns + report.gpus[0].unused_ns.unwrap();
+        let whole_ns =
+            |report: &Report| report.gpus[0].window_ns + report.gpus[0].unused_ns.unwrap();
         let run = |us: u64| {
             gpu.spin_us(us);
             gpu.synchronize();
@@ -270,9 +271,13 @@ fn a_record_that_is_stamped_100_s_early_is_counted_as_bad() {
     .simulated()
     .run();
     let report = outcome.report();
-    assert!(report.notes_of("kernels_missing")[0].contains("1 came with times that cannot be true"));
+    assert!(
+        report.notes_of("kernels_missing")[0].contains("1 came with times that cannot be true")
+    );
     assert_eq!(report.gpus[0].compute_ns, 2 * MS);
-    assert!(report.gpus[0].window_ns + report.gpus[0].unused_ns.unwrap() <= report.process.wall_ns + MS);
+    assert!(
+        report.gpus[0].window_ns + report.gpus[0].unused_ns.unwrap() <= report.process.wall_ns + MS
+    );
 }
 
 #[apply(case)]

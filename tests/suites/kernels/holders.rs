@@ -95,7 +95,7 @@ fn a_refusal_that_the_program_handles_is_named_with_its_size_and_its_path() {
     assert_eq!(&report.functions[failed.function.unwrap()], report.row("logits"));
     assert_line(
         &outcome,
-        "Out of memory on GPU 0: 12.0 GiB was refused in serve > logits (one of 5 there)",
+        "Out of memory on GPU 0: 12.0 GiB was refused in serve > logits (the latest of 5 there)",
     );
 }
 

@@ -96,7 +96,8 @@ fn a_span_allocates_nothing_in_the_steady_state() {
         };
         let in_short_backlogs = |calls: u32| -> u64 {
             let backlog = |_| {
-                gpu.iter().for_each(Gpu::synchronize);
+                // A thread whose journal is full reads it itself, and the reader does allocate.
+                drop(gpu_timed::snapshot());
                 allocations_in(SHORT_BACKLOG)
             };
             (0..calls / SHORT_BACKLOG).map(backlog).sum()

@@ -168,6 +168,7 @@ fn among_twelve_workers_the_stuck_call_is_named_and_all_are_counted() {
     let report = outcome.report();
     assert_eq!(paths(&report), ["worker", "worker > wait_for_peer"]);
     assert_eq!(Vec::from_iter(report.open_calls.iter().map(|call| call.count)), [11, 1]);
-    let line = outcome.stderr.lines().find(|line| line.starts_with("Still open")).unwrap();
-    assert!(line.contains("wait_for_peer"), "{line}");
+    let lines =
+        String::from_iter(outcome.stderr.lines().filter(|line| line.starts_with("Still open")));
+    assert!(lines.contains("wait_for_peer") && lines.contains("12 in all"), "{lines}");
 }

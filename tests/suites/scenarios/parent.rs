@@ -65,10 +65,6 @@ fn every_way_to_hand_work_over_keeps_it_under_its_caller() {
         let gpu = &Gpu::new();
         let tokio = tokio::runtime::Builder::new_multi_thread().worker_threads(2).build().unwrap();
         let _hold = gpu.hold();
-        // Records cannot show that the first span waited for the hold, unless some work did before it.
-        drop(span!("start"));
-        gpu.spin_us(1);
-        gpu_timed::reset();
         for way in WAYS {
             let _span = span!("load", label = way, stream = gpu.stream);
             let parent = Parent::current();
@@ -278,7 +274,11 @@ fn a_parent_outlives_its_call_its_stream_a_reset_and_a_shutdown() {
         let held = base.on_new_stream();
         let holding = parent_on(&held).wrap(async { drop(span!("child", label = "polled late")) });
         drop(held);
-        assert_eq!(simulator::counters()["live_streams"], streams, "a future keeps no stream alive");
+        assert_eq!(
+            simulator::counters()["live_streams"],
+            streams,
+            "a future keeps no stream alive"
+        );
         gpu_timed::shutdown();
         assert_eq!(simulator::counters()["live_streams"], 1);
         call(&parent, "off");

@@ -141,18 +141,21 @@ impl Device {
         owed.into_iter().take(left_ns as usize).for_each(|(_, given)| *given += 1);
     }
 
-    fn export(&mut self, device: u16) -> Gpu {
+    fn export(&mut self, device: u16, until_ns: u64) -> Gpu {
         let unused_ns = self.unused_ns + self.explained_until_ns.saturating_sub(self.free_since_ns);
         self.give_out(self.idle_ns + unused_ns - self.queued_ns);
-        let Self { compute, kernels, busy, idle_ns, queued_ns, queued_gaps, .. } = *self;
+        let Self { compute, communication, kernels, busy, idle_ns, queued_ns, queued_gaps, .. } =
+            *self;
+        let [compute_ns, communication_ns, kernels_ns, busy_ns] =
+            [compute, communication, kernels, busy].map(|union| union.total_until(until_ns));
         let rows = self.given_ns.iter().skip(1).enumerate().filter(|&(_, &ns)| ns > 0);
         Gpu {
             device: device.into(),
-            window_ns: busy.total_ns + idle_ns,
-            compute_ns: compute.total_ns,
-            communication_ns: self.communication.total_ns,
-            exposed_communication_ns: kernels.total_ns - compute.total_ns,
-            exposed_copy_ns: busy.total_ns - kernels.total_ns,
+            window_ns: busy_ns + idle_ns,
+            compute_ns,
+            communication_ns,
+            exposed_communication_ns: kernels_ns - compute_ns,
+            exposed_copy_ns: busy_ns - kernels_ns,
             idle_ns,
             idle_outside_ns: self.given_ns.first().copied().unwrap_or(0),
             idle_during: rows.map(|(function, &ns)| IdleDuring { function, ns }).collect(),
@@ -214,11 +217,18 @@ impl Account {
     }
 
     /// The accounts of the devices that have worked, and of these. The rows have the reader's numbers.
-    pub fn export(&mut self, used: impl Iterator<Item = u16>, turns: &mut Turns) -> Vec<Gpu> {
+    /// If records are still to come, their work may yet overlap what runs past the counted time.
+    pub fn export(
+        &mut self,
+        used: impl Iterator<Item = u16>,
+        is_behind: bool,
+        turns: &mut Turns,
+    ) -> Vec<Gpu> {
         self.explain_open_gaps(turns);
         used.for_each(|device| {
             _ = self.devices.entry(device).or_insert_with(|| self.unused.clone())
         });
-        self.devices.iter_mut().map(|(&number, device)| device.export(number)).collect()
+        let until_ns = if is_behind { self.counted_until_ns } else { u64::MAX };
+        self.devices.iter_mut().map(|(&number, device)| device.export(number, until_ns)).collect()
     }
 }

@@ -93,12 +93,15 @@ impl Reader {
             });
         }
         if measurement == 0 && figures.report.kernels.is_some() {
+            let is_behind = self.known_until_ns < self.advanced_ns;
             let used = tree.all().filter(|&(node, _)| ledger.totals.ended_calls(node) > 0);
-            accounts.gpus =
-                kernels.account.export(used.filter_map(|it| it.1.device), &mut kernels.turns);
+            accounts.gpus = kernels.account.export(
+                used.filter_map(|it| it.1.device),
+                is_behind,
+                &mut kernels.turns,
+            );
             let end_ns = kernels.on_device_clock(kernels.traces.until_ns.unwrap_or(now_ns));
             let behind_ns = end_ns.saturating_sub(kernels.account.counted_until_ns);
-            let is_behind = figures.lacks.late > 0;
             accounts
                 .gpus
                 .iter_mut()

@@ -13,6 +13,8 @@ const FEWEST_SAMPLES: usize = 8;
 const MOST_SAMPLES: usize = 32;
 /// A sample waits this many calls for the function that the one before was taken at.
 const PATIENCE: u64 = 16;
+/// A rise in bytes must be this many times what the ups and downs between samples give by chance.
+const BEYOND_CHANCE: f64 = 5.0;
 
 /// Some memory whose level is followed.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -126,10 +128,24 @@ impl Series {
             }
             let each = u64::try_from(bytes.checked_div(calls)?).ok().filter(|&each| each > 0)?;
             let step = if subject.step == ROOT { last.node } else { subject.step };
-            (bytes_rise || blocks_rise).then_some((*subject, step, each))
+            (blocks_rise || bytes_rise && is_beyond_chance(later, subject))
+                .then_some((*subject, step, each))
         };
         let mut rising = Vec::from_iter(last.levels.keys().filter_map(rate));
         rising.sort();
         rising
     }
+}
+
+/// The level of a full cache wanders, if its entries vary in size, and can go up for a while.
+fn is_beyond_chance(samples: &[Sample], subject: &Subject) -> bool {
+    let change = |old: &Sample, new: &Sample| {
+        let [before, after] = [old, new].map(|it| it.levels.get(subject).map_or(0, |it| it.bytes));
+        (after as f64 - before as f64, (new.ends - old.ends) as f64)
+    };
+    let (rise, steps) = change(&samples[0], &samples[samples.len() - 1]);
+    let changes = samples.windows(2).map(|pair| change(&pair[0], &pair[1]));
+    let chance =
+        changes.map(|(bytes, apart)| (bytes - apart * rise / steps).powi(2)).sum::<f64>().sqrt();
+    rise > BEYOND_CHANCE * chance
 }

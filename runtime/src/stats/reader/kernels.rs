@@ -19,6 +19,8 @@ use crate::stats::{
 pub(super) const CLOCK_SLACK_NS: u64 = 2_000_000;
 /// A record whose times are further than this from what is possible is a bad one.
 const IMPOSSIBLE_NS: u64 = 50_000_000;
+/// If a stream's first work in a trace is launched this soon and has to wait, it waits for untraced work.
+const UNTRACED_LASTS_NS: u64 = 1_000_000_000;
 
 /// Work that has its record, and waits until all the work before it has too.
 #[derive(Clone, Copy)]
@@ -204,7 +206,8 @@ impl Kernels {
                 for first in all.chunk_by(|a, b| a.stream == b.stream).map(|it| it[0]) {
                     let queued_ns =
                         launch.launch.returned_ns.wrapping_add(launch.offset_ns) + 2 * LATENCY_NS;
-                    let follows_untraced = launch.trace > u32::from(self.traces.are_from_start);
+                    let follows_untraced =
+                        launch.began_ns < self.traces.from_ns + UNTRACED_LASTS_NS;
                     let stream = self.reach.stream(first.stream);
                     if stream.trace < launch.trace && follows_untraced && first.start_ns > queued_ns
                     {

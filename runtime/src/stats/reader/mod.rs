@@ -68,7 +68,8 @@ pub(crate) struct Reader {
     is_paused: bool,
     /// The calls that have ended since the process began, whatever resets there were.
     pub ended_calls: u64,
-    /// As of the latest progress: CUPTI's buffers, and the earliest of the writers' `known_until_ns`.
+    /// As of the latest progress: its time, CUPTI's buffers, and the earliest of the writers' `known_until_ns`.
+    advanced_ns: u64,
     buffers: usize,
     known_until_ns: u64,
 }

@@ -92,7 +92,7 @@ impl Reader {
             *known_ns = if *known_ns == 0 { began_ns } else { began_ns.min(*known_ns) };
         }
         let known_ns = writers.iter().map(|writer| writer.known_until_ns).fold(now_ns, u64::min);
-        (self.known_until_ns, self.buffers) = (known_ns, buffers.len());
+        (self.advanced_ns, self.buffers, self.known_until_ns) = (now_ns, buffers.len(), known_ns);
         launches.take_strays(known_ns, &mut |done| kernels.add(done, now_ns, tree, ledgers));
         if is_for_report {
             let is_lost = |_: &u32, it: &mut Pending| {

@@ -32,7 +32,7 @@ pub(super) struct StreamWork {
     /// When each launch began on the host, and when its work ended unless it got no record.
     launches: VecDeque<(u64, Option<u64>)>,
     is_unsorted: bool,
-    /// The journals of the threads that have launched on it.
+    /// The journals of the threads that have launched on it, or had a call on it.
     journals: Vec<usize>,
     /// The start of its latest kernel, and the end of all its kernels so far.
     pub kernels_ns: (u64, u64),
@@ -43,16 +43,10 @@ pub(super) struct StreamWork {
 }
 
 #[derive(Default)]
-struct Marks {
-    waiting: VecDeque<Mark>,
-    journals: Vec<usize>,
-}
-
-#[derive(Default)]
 pub(super) struct Reach {
     streams: FxHashMap<TracedStream, StreamWork>,
     /// By the streams whose work they wait for.
-    marks: FxHashMap<[TracedStream; 2], Marks>,
+    marks: FxHashMap<[TracedStream; 2], VecDeque<Mark>>,
     pub waiting: usize,
     /// By ticket, when the stream reached the call's entry.
     entries: Vec<Option<u64>>,
@@ -84,9 +78,8 @@ impl Reach {
     }
 
     pub fn mark(&mut self, streams: [TracedStream; 2], journal: usize, mark: Mark) {
-        let marks = self.marks.entry(streams).or_default();
-        add_once(&mut marks.journals, journal);
-        marks.waiting.push_back(mark);
+        add_once(&mut self.stream(streams[0]).journals, journal);
+        self.marks.entry(streams).or_default().push_back(mark);
         self.waiting += 1;
     }
 
@@ -105,11 +98,12 @@ impl Reach {
         for (keys, marks) in &mut self.marks {
             let streams = keys.map(|key| self.streams.get(&key));
             let streams = || streams.iter().flatten();
-            let journals = streams().flat_map(|stream| &stream.journals).chain(&marks.journals);
-            let known_ns = journals.map(|&journal| known_until(journal)).min().unwrap_or(0);
-            let count = marks.waiting.iter().take_while(|mark| mark.at_ns <= known_ns).count();
+            let journals = streams().flat_map(|stream| &stream.journals);
+            let known_ns =
+                journals.map(|&journal| known_until(journal)).min().unwrap_or(all_known_ns);
+            let count = marks.iter().take_while(|mark| mark.at_ns <= known_ns).count();
             self.waiting -= count;
-            for Mark { at_ns, offset_ns, ticket, is_exit } in marks.waiting.drain(..count) {
+            for Mark { at_ns, offset_ns, ticket, is_exit } in marks.drain(..count) {
                 let reached_ns = streams().try_fold(at_ns.wrapping_add(offset_ns), |ns, stream| {
                     Some(ns.max(stream.end_of_work_before(at_ns)?))
                 });
@@ -132,7 +126,7 @@ impl Reach {
                 timed(ticket, time.ok_or(Untimed::Unrecorded));
             }
         }
-        self.marks.retain(|_, marks| !marks.waiting.is_empty());
+        self.marks.retain(|_, marks| !marks.is_empty());
         let needed_ns = all_known_ns.saturating_sub(SPARE_NS);
         for StreamWork { launches, .. } in self.streams.values_mut() {
             launches.drain(..launches.partition_point(|it| it.0 < needed_ns).saturating_sub(1));

@@ -71,7 +71,10 @@ impl Accounts {
             times.extend(parts.map(|(part, ns)| ((gpu.device, part.to_owned()), ns)));
             for cause in &gpu.idle_during {
                 let row = &report.functions[cause.function];
-                times.insert((gpu.device, format!("{:?}", (&row.name, &row.label, row.device))), cause.ns);
+                times.insert(
+                    (gpu.device, format!("{:?}", (&row.name, &row.label, row.device))),
+                    cause.ns,
+                );
             }
         }
         for (part, ns) in std::mem::replace(&mut self.times, times) {
@@ -102,10 +105,16 @@ impl Accounts {
             );
             let truth = simulator::device_memory(device);
             let figure = |key: &str| memory[key].as_u64().unwrap();
-            assert_eq!([figure("mapped_bytes"), figure("graph_bytes")], [self.mapped[device], truth.graphs]);
+            assert_eq!(
+                [figure("mapped_bytes"), figure("graph_bytes")],
+                [self.mapped[device], truth.graphs]
+            );
             // What is left after the parts that have a name is the contexts' own.
             let other = figure("device_bytes") - figure("reserved_bytes") - figure("graph_bytes");
-            assert_eq!([figure("device_bytes"), other], [truth.total(), truth.contexts + truth.direct_padding]);
+            assert_eq!(
+                [figure("device_bytes"), other],
+                [truth.total(), truth.contexts + truth.direct_padding]
+            );
             for holder in memory["holders"].as_array().into_iter().flatten() {
                 let row = holder["function"]
                     .as_u64()

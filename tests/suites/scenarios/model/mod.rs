@@ -265,7 +265,7 @@ impl Run {
                 accounts.compare_times(&report);
             }
             Step::Snapshot if *is_of_kernels => {
-                let report = snapshot_of_finished_work();
+                let report = gpu_timed::snapshot();
                 work.compare(&report);
                 accounts.compare(&report);
             }
@@ -282,11 +282,16 @@ impl Run {
                     match is_mapped {
                         true => std::mem::forget(Mapped::mib(device, 2 * mib)),
                         // SAFETY: nothing reads the memory.
-                        false => _ = unsafe { result::malloc_sync((2 * mib << 20) as usize) }.unwrap(),
+                        false => {
+                            _ = unsafe { result::malloc_sync((2 * mib << 20) as usize) }.unwrap()
+                        }
                     }
                 });
             }
-            Step::DestroyGraph { .. } | Step::Peek { .. } | Step::Snapshot | Step::AllocateOther { .. } => (),
+            Step::DestroyGraph { .. }
+            | Step::Peek { .. }
+            | Step::Snapshot
+            | Step::AllocateOther { .. } => (),
             Step::Allocate { thread, stream, mib } if !model.capturing[stream] => {
                 model.allocate(stream % DEVICES, mib);
                 accounts.allocate(&model.callers(thread), stream % DEVICES, mib);
@@ -311,11 +316,6 @@ impl Run {
             }
         }
     }
-}
-
-fn snapshot_of_finished_work() -> gpu_timed::Report {
-    simulator::set(Setting::Jump(Duration::from_secs(10)));
-    gpu_timed::snapshot()
 }
 
 fn program((steps, is_of_kernels): (Vec<Step>, bool)) {
@@ -345,7 +345,9 @@ fn program((steps, is_of_kernels): (Vec<Step>, bool)) {
         }
     }
     drop(hold);
-    let report = snapshot_of_finished_work();
+    // The account would leave a leap of the clock out.
+    simulator::set(Setting::Jump(Duration::from_secs(if is_of_kernels { 0 } else { 10 })));
+    let report = gpu_timed::snapshot();
     if is_of_kernels {
         compare_counts(&report, &run.model.done);
         run.work.compare(&report);

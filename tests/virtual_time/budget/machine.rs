@@ -1,11 +1,17 @@
-//! Runs a program against the sampler, on a clock that only the program and the spans move.
+//! Runs a program against the sampler and the reader, on a clock that only the program and the spans move.
 
 use std::collections::HashMap;
 
-use crate::sampler::{Allowance, Lottery, Nest, Prices, Sampler};
+pub use crate::script::{MS, US};
+use crate::{
+    report::Untimed,
+    sampler::{Allowance, Lottery, Nest, Prices, Sampler},
+    stats::{
+        self, CallId, CallPath, Reader, Record, SpanCosts, StreamTime, Timing, Tree, Weighing,
+        Weight,
+    },
+};
 
-pub const US: u64 = 1_000;
-pub const MS: u64 = 1_000_000;
 const PRICES: Prices = Prices { share: 0.01, timing_ns: 6_000.0, counting_ns: 40.0 };
 /// A record's time on the stream, and a launch's on the host.
 const RECORD_NS: u64 = 2 * US;
@@ -38,6 +44,8 @@ struct Path {
 
 #[derive(Default)]
 pub struct Program {
+    /// A path's node is one more than its index.
+    tree: Tree,
     threads: Vec<Vec<Step>>,
     paths: Vec<Path>,
     path_numbers: HashMap<Path, usize>,
@@ -76,6 +84,11 @@ impl Program {
         let row = index_in(&mut self.rows, (site, label));
         let path = Path { parent: self.open.last().copied(), site, row, every };
         let index = *self.path_numbers.entry(path).or_insert_with(|| {
+            self.tree.descend(
+                path.parent.map_or(0, |parent| parent as u32 + 1),
+                (row as u32, Some(0)),
+                false,
+            );
             self.paths.push(path);
             self.paths.len() - 1
         });
@@ -112,10 +125,12 @@ impl Program {
     fn run(&self, seed: Option<u64>, slow_ns: Vec<f64>) -> Run {
         let sites = vec![Sums::default(); self.sites.len()];
         let mut run = Run { sites, slow_ns, ..Run::default() };
+        run.reader.tree.catch_up_with(&self.tree);
+        run.reader.costs = SpanCosts { to_caller_ns: 0, to_itself_ns: RECORD_NS };
         let mut allowance = Allowance::new();
         let mut threads = Vec::from_iter(self.threads.iter().zip(0..).map(|(steps, index)| {
             let seed = seed.map(|seed| (seed << 8 | index).wrapping_mul(0xD134_2543_DE82_EF95));
-            Thread::new(steps, self.paths.len(), seed)
+            Thread::new(index as usize, steps, self.paths.len(), seed)
         }));
         while let Some(thread) =
             threads.iter_mut().filter(|it| !it.steps.is_empty()).min_by_key(|it| it.host_ns)
@@ -126,12 +141,33 @@ impl Program {
             }
         }
         run.wall_ns = threads.iter().map(|it| it.host_ns.max(it.stream_ns)).max().unwrap();
+        if seed.is_some() {
+            self.take_estimates(&mut run);
+        }
+        run.reader = Reader::default();
         run
+    }
+
+    fn take_estimates(&self, Run { reader, sites, wall_ns, .. }: &mut Run) {
+        let figures = reader.figures(0, &[], *wall_ns, &|_| unreachable!()).unwrap();
+        for (place, &(site, _)) in figures.row_places.iter().zip(&self.rows) {
+            let Some(times) = place.and_then(|place| figures.report.functions[place].gpu.as_ref())
+            else {
+                continue;
+            };
+            let (estimated, sums) = (times.estimated.as_ref().unwrap(), &mut sites[site]);
+            // The calls that were timed each hold a record, which would blur the comparison with the truth.
+            sums.total_ns += estimated.total_ns.saturating_sub(times.count * RECORD_NS) as f64;
+            sums.count += estimated.count as f64;
+            sums.variance += (estimated.error_ns as f64 / 1.96).powi(2);
+        }
     }
 }
 
 #[derive(Default)]
 pub struct Run {
+    reader: Reader,
+    resets: u16,
     pub sites: Vec<Sums>,
     pub wall_ns: u64,
     /// By site, the time from which a call is slow.
@@ -152,6 +188,8 @@ pub struct Sums {
 }
 
 struct Thread<'a> {
+    index: usize,
+    calls: u64,
     steps: &'a [Step],
     host_ns: u64,
     /// When its stream will have run all that is queued, and each of the last launches.
@@ -166,18 +204,21 @@ struct Thread<'a> {
 }
 
 struct Open {
+    call: CallId,
     path: usize,
     nest: Nest,
     /// Whether `every` left it out, or a call around it.
     is_skipped: bool,
-    weight: Option<crate::stats::Weight>,
+    weight: Option<Weight>,
     started: (u64, u64),
     chances_before: f64,
 }
 
 impl<'a> Thread<'a> {
-    fn new(steps: &'a [Step], paths: usize, seed: Option<u64>) -> Self {
+    fn new(index: usize, steps: &'a [Step], paths: usize, seed: Option<u64>) -> Self {
         Self {
+            index,
+            calls: 0,
             steps,
             host_ns: 0,
             stream_ns: 0,
@@ -194,7 +235,7 @@ impl<'a> Thread<'a> {
         let step = self.steps[0];
         self.steps = &self.steps[1..];
         match step {
-            Step::Enter(path) => self.enter(path, paths[path], allowance),
+            Step::Enter(path) => self.enter(path, paths[path], allowance, run),
             Step::Exit | Step::Discard => self.exit(matches!(step, Step::Exit), paths, run),
             Step::Launch(ns) => {
                 self.launches += 1;
@@ -208,6 +249,7 @@ impl<'a> Thread<'a> {
             Step::Reset => {
                 self.lotteries.fill_with(Lottery::default);
                 run.sites.fill(Sums::default());
+                run.resets = run.reader.reset(self.host_ns);
             }
         }
     }
@@ -221,13 +263,19 @@ impl<'a> Thread<'a> {
         self.stream_ns.max(self.host_ns)
     }
 
-    fn enter(&mut self, path: usize, Path { site, row, every, .. }: Path, all: &mut Allowance) {
+    fn enter(
+        &mut self,
+        path: usize,
+        Path { site, row, every, .. }: Path,
+        all: &mut Allowance,
+        run: &mut Run,
+    ) {
         let outer = self.open.last();
         let mut nest = outer.map_or(Nest::NONE, |it| it.nest);
         let mut is_skipped = outer.is_some_and(|it| it.is_skipped);
         let (lottery, row, now_ns) = (&mut self.lotteries[path], row as u32, self.host_ns);
         let weight = match &mut self.sampler {
-            None => Some(crate::stats::Weight { calls: 1.0, variance: 0.0 }),
+            None => Some(Weight { calls: 1.0, variance: 0.0 }),
             Some(_) if is_skipped => None,
             Some(sampler) if every > 1 => {
                 self.offered[path] += 1;
@@ -238,41 +286,85 @@ impl<'a> Thread<'a> {
                 })
             }
             Some(sampler) => {
-                let is_left_out = sampler.passes_over(lottery, &mut nest, now_ns);
-                let offer =
-                    || sampler.offer((site, row), lottery, &mut nest, now_ns, || (all, PRICES));
-                (!is_left_out).then(offer).flatten()
+                sampler.offer((site, row), lottery, &mut nest, now_ns, || (all, PRICES))
             }
         };
         let on_stream_ns = if weight.is_some() { self.record() } else { 0 };
         let chances_before = self.sampler.as_ref().map_or(0.0, |it| it.chances);
         let started = (self.host_ns, on_stream_ns);
-        self.open.push(Open { path, nest, is_skipped, weight, started, chances_before });
+        self.calls += 1;
+        let call =
+            CallId(self.calls * CallId::SLOTS + (1 + 16 * self.index + self.open.len()) as u64);
+        if let Some(weight) = weight.filter(|_| self.sampler.is_some()) {
+            let caller =
+                self.open.iter().rfind(|it| it.weight.is_some()).map_or(CallId::NONE, |it| it.call);
+            let queue = stats::Queue { stream: 16 + self.index, ..Default::default() };
+            let (path, timing) = (run.path(path), Ok(Timing::Events));
+            for record in [
+                Record::OnStream(stats::Stream { queue, ..Default::default() }),
+                Record::Entered(stats::Entry {
+                    call,
+                    caller,
+                    path,
+                    choice: None,
+                    timing,
+                    follows_memory: false,
+                }),
+                Record::Weighed(
+                    call,
+                    Weighing { weight, is_under_budget: true, outer_on_stream: None },
+                ),
+            ] {
+                run.reader.read(self.index, self.host_ns, &record);
+            }
+        }
+        self.open.push(Open { call, path, nest, is_skipped, weight, started, chances_before });
     }
 
     fn exit(&mut self, is_kept: bool, paths: &[Path], run: &mut Run) {
-        let Open { path, weight, started, chances_before, .. } = self.open.pop().unwrap();
-        let Some(weight) = weight else { return };
+        let Open { call, path, weight, started, chances_before, .. } = self.open.pop().unwrap();
+        let Some(weight) = weight else {
+            let (path, why) = (run.path(path), Untimed::SampledOut);
+            let call = stats::LeftOut {
+                call,
+                path,
+                choice: None,
+                why,
+                has_panicked: false,
+                entered_ns: 0,
+            };
+            run.reader.read(self.index, 0, &Record::LeftOut(call));
+            return;
+        };
         run.cost_ns += PRICES.timing_ns as u64;
-        let mut record_ns = 0;
+        let host_ns = self.host_ns - started.0;
+        let mut each_ns = self.record() - started.1;
+        let sums = &mut run.sites[paths[path].site];
         if let Some(sampler) = &self.sampler {
-            let chances_inside = sampler.chances - chances_before;
-            self.lotteries[path].learn(self.host_ns - started.0, chances_inside, PRICES);
-            record_ns = RECORD_NS;
+            self.lotteries[path].learn(host_ns, sampler.chances - chances_before, PRICES);
+            let untimed = (!is_kept).then_some(Untimed::Discarded);
+            let exit =
+                stats::Exit { untimed, is_dropped: !is_kept, ..crate::script::exit(call, 0) };
+            if let Some(ticket) = run.reader.read(self.index, self.host_ns, &Record::Exited(exit)) {
+                let time =
+                    StreamTime { start_ns: Some(started.1), is_start_sure: true, ns: each_ns };
+                run.reader.timed(ticket, Ok(time));
+            }
+            each_ns = each_ns.saturating_sub(RECORD_NS);
+        } else if is_kept {
+            sums.count += 1.0;
+            sums.total_ns += each_ns as f64;
+            sums.longest_ns = sums.longest_ns.max(each_ns as f64);
         }
-        // The runtime's estimate keeps the record in the call's own reading. Here it would only
-        // blur the comparison with the truth.
-        let each_ns = (self.record() - started.1).saturating_sub(record_ns) as f64;
-        if is_kept {
-            let sums = &mut run.sites[paths[path].site];
-            let is_slow = run.slow_ns.get(paths[path].site).is_some_and(|&ns| each_ns > ns);
-            sums.slow_by_chance += u64::from(is_slow && weight.calls > 1.0);
-            sums.longest_ns = sums.longest_ns.max(each_ns);
-            sums.timed += 1;
-            sums.count += f64::from(weight.calls);
-            sums.total_ns += f64::from(weight.calls) * each_ns;
-            sums.variance += f64::from(weight.variance) * each_ns * each_ns;
-        }
+        let is_slow = run.slow_ns.get(paths[path].site).is_some_and(|&ns| each_ns as f64 > ns);
+        sums.slow_by_chance += u64::from(is_kept && is_slow && weight.calls > 1.0);
+        sums.timed += u64::from(is_kept);
+    }
+}
+
+impl Run {
+    fn path(&self, index: usize) -> CallPath {
+        CallPath { node: index as u32 + 1, resets: self.resets, ..CallPath::default() }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Programs that a sampler gets wrong if a call's turn depends on its place.
 
-use crate::machine::{MS, Program, Step, US, judge};
+use super::machine::{MS, Program, Step, US, judge};
 
 fn repeat(program: &mut Program, times: u64, body: impl Fn(&mut Program)) {
     (0..times).for_each(|_| body(program));

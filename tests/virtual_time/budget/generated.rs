@@ -1,9 +1,7 @@
 //! Programs made by chance, with nesting, bursts, periods, phases, heavy tails, labels and threads.
 
-use crate::{
-    machine::{MS, Program, Step, US, judge},
-    sampler::Random,
-};
+use super::machine::{MS, Program, Step, US, judge};
+use crate::sampler::Random;
 
 const PROGRAMS: u64 = 24;
 /// About how many calls each makes.

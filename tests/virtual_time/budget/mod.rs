@@ -1,0 +1,5 @@
+//! The budget's sampler and the reader's estimates together.
+
+mod generated;
+mod machine;
+mod workloads;
