@@ -98,7 +98,7 @@ pub enum Setting {
         code: i32,
         lasting: Lasting,
     },
-    /// SIGALRM interrupts the next use of this call, while the driver holds its lock.
+    /// SIGALRM interrupts the next use of this call on a thread that takes signals, while the driver holds its lock.
     SignalIn(String),
     /// The next use of this call returns this much later.
     Delay(String, Duration),

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     config::{MemoryMode, config},
-    driver::Context,
+    driver::{Context, cupti},
     source::{clock, contexts, incidents, memory, names::names, records},
     stats::{Figures, NameId, Reader, Record, Urgency},
     sync::{LOCK_LIMIT, lock_within, poll},
@@ -122,16 +122,22 @@ fn wait_for_gpu(Request { wait, measurement, is_last, .. }: Request, inside: &In
     }
     let (began_ns, this_thread) = (clock::now(), records::session().map(|_| inside.number()));
     let has_thread_buffers = records::session().is_some_and(|session| session.has_thread_buffers);
+    // While there is hope for every record, they are taken in order.
+    let has_hope = measurement == 0 && WAITED_UNTIL_NS.load(Relaxed) == 0;
+    let mut urgency = if has_hope { Urgency::Routine } else { Urgency::Awaited };
     let is_done = poll(wait.for_gpu(), || {
         records::flush(false);
         let has_read_events = reading::read_events(wait.for_lock(), false).is_some();
-        let Some(reading) = reading::up_to_date(Urgency::Awaited, wait.for_lock()) else {
+        let Some(reading) = reading::up_to_date(urgency, wait.for_lock()) else {
             return Some(());
         };
         // CUPTI keeps a buffer until all its work has ended, which it never has while the thread keeps
         // launching. If some do, the exit waits only for the others, and a snapshot only for its own thread.
         let threads = reading.reader.awaited(measurement);
         let are_all_quiet = threads.iter().all(|it| it.latest_ns < began_ns);
+        if !are_all_quiet || cupti::failure().is_some() {
+            urgency = Urgency::Awaited;
+        }
         let mut awaited = threads.iter().filter(|it| {
             let is_chosen =
                 if is_last { it.latest_ns < began_ns } else { Some(it.thread) == this_thread };

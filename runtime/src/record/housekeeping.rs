@@ -82,6 +82,7 @@ fn work_until_stopped() {
 
 /// Gives the number of records that have ever been read, and the latest time for the next round.
 fn do_round(flushed_ns: &mut u64, inside: &Inside) -> (Option<u64>, u64) {
+    reading::compare_clocks();
     reading::read_events(SHORT_LIMIT, false);
     for context in contexts::all() {
         if events::restock(context.events) {

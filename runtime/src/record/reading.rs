@@ -73,16 +73,19 @@ pub(super) fn up_to_date(
     urgency: Urgency,
     limit: Duration,
 ) -> Option<MutexGuard<'static, Reading>> {
-    let clocks = records::both_clocks();
     let mut reading = locked(limit)?;
-    clocks
-        .into_iter()
-        .for_each(|(cupti_ns, host_ns)| reading.reader.compare_clocks(cupti_ns, host_ns));
     reading.catch_up(urgency)?;
     Some(reading)
 }
 
-/// Does the same, and then reads the events that the GPU has finished. With `gives_up`, it waits for
+/// Tells the reader how CUPTI's clock stands to the host's, which drifts.
+pub(super) fn compare_clocks() -> Option<()> {
+    let (cupti_ns, host_ns) = records::both_clocks()?;
+    locked(SHORT_LIMIT)?.reader.compare_clocks(cupti_ns, host_ns);
+    Some(())
+}
+
+/// Brings the reader up to date, and then reads the events that the GPU has finished. With `gives_up`, it waits for
 /// no others.
 pub(super) fn read_events(limit: Duration, gives_up: bool) -> Option<()> {
     let mut pending = events::pending(limit)?;
@@ -120,6 +123,8 @@ impl Reading {
         self.reader.costs = costs::of_spans();
         self.merge(now_ns);
         if let Some(mut delivery) = delivery {
+            // A CUPTI that has failed may keep its buffers for good.
+            delivery.buffers.retain(|_| urgency == Urgency::Routine || cupti::failure().is_none());
             // This stands for the buffers that were lent after the look.
             delivery.buffers.push(Buffer { thread: None, lent_ns, filled_ns: u64::MAX });
             self.advance(delivery, urgency, now_ns);

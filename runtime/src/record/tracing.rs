@@ -172,7 +172,8 @@ pub(super) fn follow_wish(limit: Duration, inside: &Inside) -> Option<u64> {
 /// Gives `false` if some thread stayed in a launch. One with a full queue leaves it only for a moment, so
 /// the fence stays up for `limit` while it holds nobody.
 fn switch_behind_fence(session: &Session, is_on: bool, limit: Duration, inside: &Inside) -> bool {
-    // The reader compares the clocks, and this thread's journal gets room, before anyone is held.
+    reading::compare_clocks();
+    // This thread's journal gets room before anyone is held.
     reading::up_to_date(Urgency::Routine, SHORT_LIMIT);
     let Some(mut local) = inside.local() else { return false };
     HOLDING_SINCE_NS.store(u64::MAX, Relaxed);

@@ -131,8 +131,7 @@ pub(crate) fn take_back(records: Records<'_>) -> usize {
 
 pub(crate) fn fetch(limit: Duration) -> Option<Delivery> {
     let mut inbox = lock_within(&INBOX, limit)?;
-    // A CUPTI that has failed may keep its buffers for good.
-    let buffers = inbox.lent.iter().map(|it| it.0).filter(|_| cupti::failure().is_none()).collect();
+    let buffers = inbox.lent.iter().map(|it| it.0).collect();
     Some(Delivery { buffers, ..std::mem::take(&mut inbox.unread) })
 }
 

@@ -68,10 +68,10 @@ impl<'a> Task<'a> {
         if let Some(own) = stack.own {
             entry::close(own, ending);
         }
-        Inside::unless_halted()
-            .into_iter()
-            .zip([stack])
-            .for_each(|(inside, stack)| stack.recycle(&inside));
+        let _errno = KeptErrno::new();
+        if let Some(inside) = Inside::unless_halted() {
+            stack.recycle(&inside);
+        }
     }
 }
 

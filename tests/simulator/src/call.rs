@@ -195,7 +195,7 @@ fn wait_for_stuck_threads(mut state: Locked) -> Locked {
 
 #[inline(always)]
 fn admit(state: &mut State, thread: &Thread, call: Call) -> Status {
-    if state.settings.signal_in.take_if(|wanted| *wanted == call).is_some() {
+    if state.settings.signal_in.take_if(|wanted| *wanted == call && takes_alarms()).is_some() {
         // SAFETY: raising a signal has no precondition.
         unsafe { libc::raise(libc::SIGALRM) };
     }
@@ -236,3 +236,12 @@ macro_rules! entry_points {
     )*};
 }
 pub(crate) use entry_points;
+
+fn takes_alarms() -> bool {
+    // SAFETY: a set of signals is plain data, and with no new mask the call only reads.
+    unsafe {
+        let mut blocked: libc::sigset_t = std::mem::zeroed();
+        libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &raw mut blocked);
+        libc::sigismember(&raw const blocked, libc::SIGALRM) == 0
+    }
+}

@@ -80,23 +80,19 @@ fn an_interrupted_driver_call_costs_only_the_last_times() {
         simulator::set(Setting::SignalIn(call));
         loop {
             kernel(&gpu, 1);
+            drop(gpu_timed::peek());
         }
     };
-    // The first is the program's own. The last is made with the pending calls locked.
-    let calls = [
-        ("cuLaunchKernel", 46),
-        ("cuEventRecord", 46),
-        ("cuMemPoolGetAttribute", 46),
-        ("cuEventElapsedTime_v2", 40),
-    ];
-    let started = |(call, calls): (&str, u64)| {
-        (start(Scenario::with(call.to_owned(), program).simulated()), calls)
-    };
-    for (running, calls) in calls.map(started) {
+    // The first is the program's own. The last is made with the pending calls locked, whenever the
+    // program's `peek` comes before the housekeeping thread.
+    let calls =
+        ["cuLaunchKernel", "cuEventRecord", "cuMemPoolGetAttribute", "cuEventElapsedTime_v2"];
+    for running in calls.map(|call| start(Scenario::with(call.to_owned(), program).simulated())) {
         let outcome = running.wait();
         let report = what_is_left(&outcome).expect("a report");
-        let row = report.row("kernel");
-        assert_eq!((row.calls, row.gpu.as_ref().unwrap().count), (calls, 40));
+        let (calls, timed) =
+            (report.row("kernel").calls, report.row("kernel").gpu.as_ref().unwrap().count);
+        assert!(calls >= 46 && (calls - 6..calls).contains(&timed), "{timed} of {calls}");
         assert!(report.notes_of("interrupted")[0].contains("driver no longer answered"));
     }
 }

@@ -100,6 +100,10 @@ impl Device {
     fn add(&mut self, work: &DeviceWork, turns: &mut Turns) -> u64 {
         let &DeviceWork { start_ns, end_ns, part, row, .. } = work;
         let (fed_ns, mut guessed_ns) = (work.launched_ns.saturating_add(LATENCY_NS), 0);
+        // Once the device has worked, a stream that waits may well wait for traced work.
+        if part == Part::Uncounted && work.launcher.is_none() && self.has_worked {
+            return 0;
+        }
         self.launcher = work.launcher.or(self.launcher);
         if part == Part::Uncounted {
             self.end_unused();

@@ -1,7 +1,10 @@
 //! The kernels mode: gives each launch's work to the spans that it belongs to, to its stream and to
 //! its device's account.
 
-use std::{cmp::Ordering, collections::BinaryHeap};
+use std::{
+    cmp::{Ordering, Reverse},
+    collections::BinaryHeap,
+};
 
 use super::{
     account::{Account, DeviceWork, LATENCY_NS, Part, Window},
@@ -188,6 +191,8 @@ impl Kernels {
             Done::Workload(owner, amounts) => ledgers.of_work(owner, true, |ledger| {
                 ledger.work.add_amounts(tree[owner.node].row, amounts)
             }),
+            // Its launch has been counted as missing.
+            Done::Stray(None, _) if self.is_ending && self.has_lost_launch => {}
             Done::Stray(launch, mut work) => {
                 _ = self.add_work(launch, &mut work, now_ns, tree, ledgers)
             }
@@ -209,12 +214,13 @@ impl Kernels {
                     let follows_untraced =
                         launch.began_ns < self.traces.from_ns + UNTRACED_LASTS_NS;
                     let stream = self.reach.stream(first.stream);
-                    if stream.trace < launch.trace && follows_untraced && first.start_ns > queued_ns
-                    {
-                        stream.untraced_until_ns = first.start_ns;
-                        self.unordered.push(Unordered::untraced_before(&first, launch));
+                    if stream.first < (launch.trace, Reverse(launch.began_ns)) {
+                        let has_waited = follows_untraced && first.start_ns > queued_ns;
+                        stream.first = (launch.trace, Reverse(launch.began_ns));
+                        stream.untraced_until_ns = if has_waited { first.start_ns } else { 0 };
+                        self.unordered
+                            .extend(has_waited.then(|| Unordered::untraced_before(&first, launch)));
                     }
-                    stream.trace = stream.trace.max(launch.trace);
                     stream.add(launch.journal, launch.began_ns, end_ns);
                 }
                 if !self.replayed.is_empty() {

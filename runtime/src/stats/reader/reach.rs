@@ -1,7 +1,7 @@
 //! Stream time from CUPTI's records. A stream reaches a call's entry or exit at the later of the
 //! host's time there and the end of the work that was queued before it.
 
-use std::collections::VecDeque;
+use std::{cmp::Reverse, collections::VecDeque};
 
 use rustc_hash::FxHashMap;
 
@@ -36,8 +36,8 @@ pub(super) struct StreamWork {
     journals: Vec<usize>,
     /// The start of its latest kernel, and the end of all its kernels so far.
     pub kernels_ns: (u64, u64),
-    /// The trace that its latest work was in.
-    pub trace: u32,
+    /// The trace that its latest work was in, and when its first launch in that began.
+    pub first: (u32, Reverse<u64>),
     /// Until when it was busy with work from before that trace, which has no records.
     pub untraced_until_ns: u64,
 }

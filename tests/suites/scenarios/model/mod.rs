@@ -195,12 +195,23 @@ struct Run {
     /// The latest first, each with the calls that were open where it was taken.
     parents: Vec<(Parent, Vec<Call>)>,
     is_of_kernels: bool,
+    peeks: bool,
 }
 
 impl Run {
     fn take(&mut self, step: Step) {
-        let Self { model, gpus, workers, buffers, work, accounts, graphs, parents, is_of_kernels } =
-            self;
+        let Self {
+            model,
+            gpus,
+            workers,
+            buffers,
+            work,
+            accounts,
+            graphs,
+            parents,
+            is_of_kernels,
+            peeks,
+        } = self;
         match step {
             Step::Enter { thread, stream, label, memory, record_fails } => {
                 model.enter(thread, stream, label, memory, record_fails);
@@ -243,7 +254,9 @@ impl Run {
                 accounts.stream_us[stream] += if model.capturing[stream] { 0 } else { us };
                 work.launch(&model.callers(thread), model.capturing[stream].then_some(stream), us);
                 let gpu = gpus[stream].clone();
-                let launch = if is_dependent { Gpu::spin_dependent_us } else { Gpu::spin_us };
+                // If a peek takes a kernel before the one that it waited for, that wait counts twice.
+                let launch =
+                    if is_dependent && !*peeks { Gpu::spin_dependent_us } else { Gpu::spin_us };
                 workers[thread].run(false, move |_| launch(&gpu, us));
             }
             Step::Replay { thread, which } => {
@@ -258,8 +271,8 @@ impl Run {
                 }
             }
             Step::DestroyGraph { which } if which < graphs.len() => drop(graphs.remove(which)),
-            Step::Peek { us } if *is_of_kernels => {
-                simulator::set(Setting::Jump(Duration::from_micros(us)));
+            Step::Peek { us } if *is_of_kernels && *peeks => {
+                thread::sleep(Duration::from_micros(us));
                 let report = gpu_timed::peek();
                 work.compare_so_far(&report);
                 accounts.compare_times(&report);
@@ -327,8 +340,20 @@ fn program((steps, is_of_kernels): (Vec<Step>, bool)) {
     // mode needs no such help, and its reports are taken while the work runs.
     let hold = (!is_of_kernels).then(|| gpus[0].hold());
     let (model, work, accounts, buffers, graphs, parents) = Default::default();
-    let mut run =
-        Run { model, gpus, workers, buffers, work, accounts, graphs, parents, is_of_kernels };
+    let peeks = steps.len().is_multiple_of(2);
+    let mut run = Run {
+        model,
+        gpus,
+        workers,
+        buffers,
+        work,
+        accounts,
+        graphs,
+        parents,
+        is_of_kernels,
+        peeks,
+    };
+    run.model.has_records = is_of_kernels;
     if is_of_kernels {
         // The mode sees nothing before the first span.
         drop(span!("start", stream = run.gpus[0].stream));

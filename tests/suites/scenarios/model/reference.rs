@@ -29,11 +29,15 @@ pub struct Model {
     pub done: Vec<Call>,
     pub capturing: [bool; STREAMS],
     pub used_mib: [u64; DEVICES],
+    /// Then no event is recorded, so no record can fail or be captured.
+    pub has_records: bool,
 }
 
 impl Model {
     fn why_no_record(&self, stream: usize, record_fails: bool) -> Option<&'static str> {
-        self.capturing[stream].then_some("captured").or(record_fails.then_some("error"))
+        self.capturing[stream]
+            .then_some("captured")
+            .or((record_fails && !self.has_records).then_some("error"))
     }
 
     fn set_aside(&self, thread: usize) -> usize {
@@ -89,7 +93,7 @@ impl Model {
         let Some(mut call) = self.open[thread].pop() else { return };
         call.untimed = (discarded.then_some("discarded"))
             .or(call.untimed)
-            .or(self.why_no_record(call.stream, fails));
+            .or(self.why_no_record(call.stream, fails).filter(|_| !self.has_records));
         call.exit_mib = self.used_mib[call.stream % DEVICES];
         let first = self.set_aside(thread);
         if let Some(parent) =
