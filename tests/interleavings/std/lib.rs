@@ -1,9 +1,13 @@
 //! The standard library, with shuttle deciding which thread runs after each use of a mutex or an
 //! atomic. The runtime's unchanged source is compiled against it.
 //!
-//! Shuttle's threads all run on one real thread, so the driver sees one thread and one context.
+//! Shuttle's threads all run on one real thread, so the driver sees one thread and one context. The
+//! clocks count their steps, so no time limit depends on how busy the machine is.
 
+pub mod libloading;
+mod locks;
 pub mod model;
+pub mod time;
 
 pub use std::*;
 
@@ -13,24 +17,21 @@ pub mod prelude {
     pub mod rust_2024 {
         pub use std::prelude::rust_2024::*;
 
-        // Being in the prelude lets this module take the place of the crate `libc`.
-        pub use crate::{libc, thread_local};
+        // Being in the prelude lets these modules take the places of the crates.
+        pub use crate::{libc, libloading, thread_local, time::quanta};
     }
 }
 
 pub mod thread {
     pub use std::thread::*;
 
-    /// Whoever sleeps is polling for another thread's progress.
-    pub fn sleep(_: std::time::Duration) {
-        shuttle::thread::yield_now();
-    }
+    pub use crate::model::sleep;
 }
 
 pub mod sync {
     pub use std::sync::*;
 
-    pub use shuttle::sync::{Condvar, Mutex, MutexGuard};
+    pub use crate::locks::{Condvar, Mutex, MutexGuard};
 
     /// Unlike shuttle's own, these also work outside a model, as in a hook that runs before `main`.
     pub mod atomic {
@@ -74,9 +75,12 @@ pub mod libc {
     pub use ::libc::*;
 
     #[cfg(unix)]
-    pub use crate::model::keys::{pthread_key_create, pthread_key_delete, pthread_setspecific};
+    pub use crate::model::pthread::{
+        pthread_create, pthread_key_create, pthread_key_delete, pthread_setspecific,
+        pthread_tryjoin_np,
+    };
 
-    /// Installs nothing: shuttle's mutexes do not work after the model has ended.
+    /// Installs nothing: shuttle's thread-locals do not work after the model has ended.
     ///
     /// # Safety
     /// It is unsafe only because the real one is.

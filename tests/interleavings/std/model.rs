@@ -3,12 +3,32 @@
 use std::{cell::Cell, time::Duration};
 
 use shuttle::{
-    Config, Runner,
+    Config, FailurePersistence, MaxSteps, Runner,
     scheduler::{PctScheduler, RandomScheduler},
     thread::JoinHandle,
 };
 
-std::thread_local!(static IS_RUNNING: Cell<bool> = const { Cell::new(false) });
+std::thread_local! {
+    static SWITCHES: Cell<bool> = const { Cell::new(false) };
+    static OWN_THREADS: Cell<OwnThreads> = const { Cell::new(OwnThreads::Running) };
+}
+
+/// What becomes of the threads that the runtime starts for itself.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OwnThreads {
+    Running,
+    /// They do not wake from their sleep.
+    Starved,
+    Refused,
+}
+
+pub fn own_threads() -> OwnThreads {
+    OWN_THREADS.get()
+}
+
+pub fn set_own_threads(fate: OwnThreads) {
+    OWN_THREADS.set(fate);
+}
 
 /// The most thread switches that the second scheduler forces. Most races need one or two.
 const DEPTH: usize = 3;
@@ -19,6 +39,9 @@ pub fn explore(orders: usize, program: impl Fn() + Copy + Send + Sync + 'static)
     let config = || {
         let mut config = Config::new();
         config.stack_size = 1 << 20;
+        // The seeds repeat a failure, and its schedule would fill many screens.
+        config.failure_persistence = FailurePersistence::None;
+        config.max_steps = MaxSteps::FailAfter(20_000_000);
         config
     };
     let program = move || as_thread(program);
@@ -27,42 +50,63 @@ pub fn explore(orders: usize, program: impl Fn() + Copy + Send + Sync + 'static)
     Runner::new(PctScheduler::new_from_seed(1, DEPTH, orders), config()).run(program);
 }
 
+/// Code that runs after a failed model, as the process ends, must not switch.
 struct Running;
 
 impl Running {
     fn begin() -> Self {
-        IS_RUNNING.set(true);
+        SWITCHES.set(true);
         Self
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        IS_RUNNING.set(false);
+        SWITCHES.set(false);
     }
+}
+
+/// Runs `work` with no switch until it sleeps, so that the orders are not spent on preparing a race.
+pub fn alone<T>(work: impl FnOnce() -> T) -> T {
+    with_switches(false, work)
+}
+
+/// Other threads must find them on, so anything that lets those run turns them on meanwhile.
+fn with_switches<T>(are_on: bool, work: impl FnOnce() -> T) -> T {
+    let before = SWITCHES.replace(are_on);
+    let value = work();
+    SWITCHES.set(before);
+    value
+}
+
+/// Whoever sleeps is polling for another thread's progress, which a long sleep must not cut short.
+pub fn sleep(time: Duration) {
+    crate::time::skip(time.clamp(Duration::from_micros(1), Duration::from_micros(20)));
+    with_switches(true, shuttle::thread::yield_now);
 }
 
 /// Starts a thread of the model.
 pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-    shuttle::thread::spawn(|| as_thread(work))
+    with_switches(true, || shuttle::thread::spawn(|| as_thread(work)))
 }
 
 fn as_thread<T>(work: impl FnOnce() -> T) -> T {
     let result = work();
     #[cfg(unix)]
-    keys::run_destructors();
+    pthread::run_destructors();
     result
 }
 
-pub(crate) fn may_switch_threads() {
-    if IS_RUNNING.get() && !std::thread::panicking() {
+pub fn may_switch_threads() {
+    crate::time::skip(Duration::from_nanos(20));
+    if SWITCHES.get() && !std::thread::panicking() {
         shuttle::thread::sleep(Duration::ZERO);
     }
 }
 
-/// `pthread_key`s for the model's threads.
+/// The runtime's own threads, and `pthread_key`s, in the model.
 #[cfg(unix)]
-pub(crate) mod keys {
+pub(crate) mod pthread {
     use std::{
         cell::RefCell,
         collections::BTreeMap,
@@ -70,13 +114,43 @@ pub(crate) mod keys {
         sync::Mutex,
     };
 
-    use libc::pthread_key_t as Key;
+    use libc::{pthread_attr_t, pthread_key_t as Key, pthread_t};
 
     type Destructor = Option<unsafe extern "C" fn(*mut c_void)>;
 
     static DESTRUCTORS: Mutex<Vec<Destructor>> = Mutex::new(Vec::new());
+    static HAVE_ENDED: Mutex<Vec<bool>> = Mutex::new(Vec::new());
 
     shuttle::thread_local!(static VALUES: RefCell<BTreeMap<Key, *mut c_void>> = RefCell::default());
+
+    /// # Safety
+    /// `thread` can be written, and `run` accepts `argument` on another thread.
+    pub unsafe fn pthread_create(
+        thread: *mut pthread_t,
+        _: *const pthread_attr_t,
+        run: extern "C" fn(*mut c_void) -> *mut c_void,
+        argument: *mut c_void,
+    ) -> c_int {
+        if super::own_threads() == super::OwnThreads::Refused {
+            return libc::EAGAIN;
+        }
+        let (number, argument) = (HAVE_ENDED.lock().unwrap().len(), argument.expose_provenance());
+        HAVE_ENDED.lock().unwrap().push(false);
+        // SAFETY: the caller says that it can be written.
+        unsafe { thread.write(number as pthread_t) };
+        let work = move || {
+            super::as_thread(|| run(std::ptr::with_exposed_provenance_mut(argument)));
+            HAVE_ENDED.lock().unwrap()[number] = true;
+        };
+        super::with_switches(true, || shuttle::thread::spawn(work));
+        0
+    }
+
+    /// # Safety
+    /// It is unsafe only because the real one is.
+    pub unsafe fn pthread_tryjoin_np(thread: pthread_t, _: *mut *mut c_void) -> c_int {
+        if HAVE_ENDED.lock().unwrap()[thread as usize] { 0 } else { libc::EBUSY }
+    }
 
     /// # Safety
     /// `key` can be written.

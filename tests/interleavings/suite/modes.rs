@@ -1,7 +1,4 @@
 //! Races under a budget, and in the kernels mode.
-//!
-//! The CUPTI stand-in sees all of a model's threads as one, and would take one thread's driver call
-//! for a call from inside another's callback. So no race launches, and CUPTI calls nothing back.
 
 use std::model::spawn;
 
@@ -10,20 +7,20 @@ use gpu_timed_tests::{apply, case};
 
 use crate::{
     races::{paused_task, poll, worker},
-    support::{BUDGET, Counts, KERNELS, check_with, explore, live, outer},
+    support::{BUDGET, Counts, EVERY, KERNELS, check_with, explore, live, outer},
 };
 
 /// Enough that a budget leaves out most.
 const CALLS: u64 = 12;
 
-fn under_a_budget_with_and_without_kernels(program: fn()) {
+fn with_sampling(program: fn()) {
     check_with(&[BUDGET], program);
-    check_with(&[BUDGET, KERNELS], program);
+    check_with(&[EVERY, KERNELS], program);
 }
 
 #[apply(case)]
 fn calls_that_are_left_out_are_counted_once_and_never_go_back() {
-    under_a_budget_with_and_without_kernels(|| {
+    with_sampling(|| {
         explore(30, |gpu| {
             let workers = [worker(gpu, CALLS), worker(gpu, CALLS)];
             let mut before = [Counts::default(); 2];
@@ -50,7 +47,7 @@ fn calls_that_are_left_out_are_counted_once_and_never_go_back() {
 
 #[apply(case)]
 fn a_reset_forgets_calls_that_are_left_out() {
-    under_a_budget_with_and_without_kernels(|| {
+    with_sampling(|| {
         explore(40, |gpu| {
             (0..CALLS).for_each(|_| drop(span!("before", stream = gpu.stream)));
             let (busy, reader) = (worker(gpu, CALLS), spawn(|| Counts::of("outer", &peek())));
@@ -69,7 +66,7 @@ fn a_reset_forgets_calls_that_are_left_out() {
 
 #[apply(case)]
 fn a_shutdown_beside_calls_that_are_left_out_leaves_nothing_alive() {
-    under_a_budget_with_and_without_kernels(|| {
+    with_sampling(|| {
         explore(60, |gpu| {
             let busy = worker(gpu, CALLS);
             (0..CALLS / 2).for_each(|_| outer(gpu));
@@ -84,7 +81,7 @@ fn a_shutdown_beside_calls_that_are_left_out_leaves_nothing_alive() {
 
 #[apply(case)]
 fn a_task_that_moves_under_a_budget_is_counted_once() {
-    under_a_budget_with_and_without_kernels(|| {
+    with_sampling(|| {
         explore(30, |gpu| {
             let mut tasks = Vec::from_iter((0..CALLS).map(|_| paused_task(gpu)));
             let other = spawn(move || assert!(tasks.iter_mut().all(|it| poll(it.as_mut()))));

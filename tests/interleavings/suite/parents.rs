@@ -5,7 +5,7 @@ use std::model::spawn;
 use gpu_timed::{Parent, Report, measure, peek, reset, shutdown, snapshot, span};
 use gpu_timed_tests::{Gpu, apply, case};
 
-use crate::support::{BUDGET, Counts, KERNELS, check, check_with, explore, inner, live};
+use crate::support::{BUDGET, Counts, EVERY, KERNELS, check, check_with, explore, inner, live};
 
 /// Hands `calls` calls of `inner` to each of two threads, and returns without waiting for them.
 fn hand_over(gpu: &Gpu, calls: u64) -> impl FnOnce() + use<> {
@@ -41,8 +41,8 @@ fn handed_calls_are_timed_once_under_a_parent_that_returns_meanwhile() {
 }
 
 #[apply(case)]
-fn handed_calls_that_a_budget_leaves_out_are_counted_once() {
-    for variables in [&[BUDGET][..], &[BUDGET, KERNELS]] {
+fn handed_calls_that_are_left_out_are_counted_once() {
+    for variables in [&[BUDGET][..], &[EVERY, KERNELS]] {
         check_with(variables, || {
             explore(30, |gpu| {
                 (0..3).for_each(|_| hand_over(gpu, 4)());

@@ -13,8 +13,8 @@ use gpu_timed_tests::{Gpu, apply, case};
 
 use crate::support::{Counts, check, explore, inner, live, outer};
 
-/// A recorder hands over after 32 calls, and each `outer` makes two.
-const MORE_THAN_A_BATCH: u64 = 18;
+/// Enough for several of the housekeeper's rounds.
+const MANY: u64 = 18;
 
 /// A thread that calls `outer` on a stream of its own, which goes when it ends.
 pub fn worker(gpu: &Gpu, calls: u64) -> impl FnOnce() + use<> {
@@ -48,10 +48,10 @@ pub fn poll(future: Pin<&mut impl Future>) -> bool {
 }
 
 #[apply(case)]
-fn reports_beside_hand_overs_add_up_and_never_go_back() {
+fn reports_beside_spans_add_up_and_never_go_back() {
     check(|| {
         explore(40, |gpu| {
-            let workers = [worker(gpu, MORE_THAN_A_BATCH), worker(gpu, 2)];
+            let workers = [worker(gpu, MANY), worker(gpu, 2)];
             let mut before = Counts::default();
             for report in [peek, snapshot, peek] {
                 let now = Counts::of("outer", &report());
@@ -60,7 +60,7 @@ fn reports_beside_hand_overs_add_up_and_never_go_back() {
             }
             workers.into_iter().for_each(|join| join());
             for name in ["outer", "inner"] {
-                assert_eq!(Counts::of(name, &snapshot()), Counts::all_timed(MORE_THAN_A_BATCH + 2));
+                assert_eq!(Counts::of(name, &snapshot()), Counts::all_timed(MANY + 2));
             }
         });
     });
