@@ -27,6 +27,7 @@ pub(crate) struct Context {
 
 pub(super) enum Keeper {
     /// The binding's own handle, such as cudarc's `Arc<CudaContext>`.
+    #[cfg_attr(not(recording), expect(dead_code, reason = "it is only kept"))]
     Binding(Arc<dyn Any + Send + Sync>),
     /// A reference to a primary context.
     Retained,

@@ -18,8 +18,8 @@ use crate::{
 pub(super) const CAPACITY: usize = 4_096;
 
 /// Each journal, with the reading end of its ring until the reader has taken that.
-pub(super) static JOURNALS: Mutex<Vec<(&'static Journal, Option<Consumer<Entry>>)>> =
-    Mutex::new(Vec::new());
+pub(super) static JOURNALS: Mutex<Vec<Listed>> = Mutex::new(Vec::new());
+type Listed = (&'static Journal, Option<Consumer<Entry>>);
 
 pub(super) struct Entry {
     /// It is 0 for a record whose time does not matter.

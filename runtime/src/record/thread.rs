@@ -27,7 +27,6 @@ use crate::{
 const MAX_NAMES: usize = 4_096;
 
 /// What threads that have ended have left for later ones.
-#[expect(clippy::vec_box, reason = "the boxes move to the threads and back")]
 static LEFT_OVER: Mutex<Vec<Box<Local>>> = Mutex::new(Vec::new());
 /// For the timeline.
 static NAMES: Mutex<BTreeMap<u32, String>> = Mutex::new(BTreeMap::new());

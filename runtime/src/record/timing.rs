@@ -98,9 +98,10 @@ pub(super) unsafe fn start(
         stack.frames().iter().rev().take(if frame.watch.1 == 0 { 0 } else { 300 }).find(on_device);
     let (enclosing, mut watch) = (enclosing.map_or(0, |frame| frame.watch.1), None);
     let mut watch_memory = |writer: &mut Writer| {
-        let (new, are_levels_due) = watches
-            .then(|| context.memory.watch(enclosing, context.events, began_ns))
-            .unwrap_or_default();
+        let (new, are_levels_due) = match watches {
+            true => context.memory.watch(enclosing, context.events, began_ns),
+            false => (None, false),
+        };
         watch = new;
         are_levels_due.then(|| note_levels(writer, context));
     };

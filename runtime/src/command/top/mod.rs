@@ -55,8 +55,9 @@ pub(super) fn top(Arguments { path, look }: Arguments) -> Result<ExitCode, Failu
 fn redraw_until_quit(watch: &mut Watch, path: &Path, look: &Look) -> io::Result<()> {
     let terminal = Terminal::open()?;
     let mut drawn: Option<(Vec<String>, (u16, u16))> = None;
-    let (mut trace, mut traced): (Option<Trace>, Option<(Option<Report>, Vec<String>)>) =
-        (None, None);
+    let mut trace: Option<Trace> = None;
+    // A finished trace's report and problems, until the next key.
+    let mut traced: Option<(Option<Report>, Vec<String>)> = None;
     while let Some(key) = terminal.next_key(PERIOD) {
         traced.take_if(|_| key.is_some());
         if matches!(key, Some(b't' | b'T')) && trace.is_none() {

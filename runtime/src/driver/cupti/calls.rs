@@ -250,8 +250,8 @@ fn device_of(context: Handle) -> Option<u16> {
 
 /// `None` for the memory of a pool on the host.
 fn device_of_address(address: u64, _: &Relaxed) -> Option<u16> {
-    // SAFETY: both attributes are integers, and the driver checks the address.
     let read = |which: c_int| {
+        // SAFETY: both attributes are integers, and the driver checks the address.
         out(|it: *mut c_int| unsafe { api::cuPointerGetAttribute(it.cast(), which, address) })
     };
     (read(POINTER_MEMORY_TYPE) == Ok(MEMORY_ON_DEVICE))
