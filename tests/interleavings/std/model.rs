@@ -10,6 +10,7 @@ use shuttle::{
 
 std::thread_local! {
     static SWITCHES: Cell<bool> = const { Cell::new(false) };
+    static STEPS: Cell<u64> = const { Cell::new(0) };
     static OWN_THREADS: Cell<OwnThreads> = const { Cell::new(OwnThreads::Running) };
 }
 
@@ -32,6 +33,9 @@ pub fn set_own_threads(fate: OwnThreads) {
 
 /// The most thread switches that the second scheduler forces. Most races need one or two.
 const DEPTH: usize = 3;
+/// At one step in so many, a thread loses this many turns.
+const STALL_EVERY: u64 = 61;
+const STALL_TURNS: u32 = 30;
 
 /// Runs `program` in `orders` seeded orders of each of two kinds: with a switch at any step, and with
 /// long runs of one thread. It panics at a failed assertion, a deadlock, or polling that never ends.
@@ -100,7 +104,10 @@ fn as_thread<T>(work: impl FnOnce() -> T) -> T {
 pub fn may_switch_threads() {
     crate::time::skip(Duration::from_nanos(20));
     if SWITCHES.get() && !std::thread::panicking() {
-        shuttle::thread::sleep(Duration::ZERO);
+        // A scheduler that picks by chance would hardly ever leave one thread behind for long.
+        let steps = STEPS.replace(STEPS.get() + 1);
+        let turns = if steps.is_multiple_of(STALL_EVERY) { STALL_TURNS } else { 1 };
+        (0..turns).for_each(|_| shuttle::thread::sleep(Duration::ZERO));
     }
 }
 

@@ -63,6 +63,30 @@ fn no_launch_overlaps_a_switch_and_each_traced_one_has_its_record() {
 }
 
 #[apply(case)]
+fn threads_that_do_nothing_but_launch_never_slip_through_the_fence() {
+    static IS_OVER: AtomicBool = AtomicBool::new(false);
+    check_with(&[STANDBY], || {
+        explore(10, |_| {
+            IS_OVER.store(false, SeqCst);
+            let launch = || {
+                let launches = (1..).take_while(|_| !IS_OVER.load(SeqCst));
+                launches
+                    .map(|count: u32| {
+                        count.is_multiple_of(8).then(|| sleep(Duration::ZERO));
+                        u64::from(cupti::launch(|| ()))
+                    })
+                    .sum::<u64>()
+            };
+            let launchers = [spawn(launch), spawn(launch)];
+            assert!([true, false].repeat(20).into_iter().all(set_kernels));
+            IS_OVER.store(true, SeqCst);
+            let traced: u64 = launchers.map(|thread| thread.join().unwrap()).iter().sum();
+            assert_eq!(snapshot().outside_spans.unwrap().kernels, traced);
+        });
+    });
+}
+
+#[apply(case)]
 fn two_threads_may_switch_at_once_beside_a_report() {
     check_with(&[STANDBY], || {
         explore(60, |gpu| {

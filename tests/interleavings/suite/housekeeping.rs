@@ -105,23 +105,19 @@ fn on_raw_stream(gpu: &Gpu) {
 #[apply(case)]
 fn a_context_that_is_known_by_its_handle_may_rest_as_a_span_or_a_shutdown_comes() {
     check(|| {
-        explore_without_context(40, || {
+        explore_without_context(15, || {
             let gpu = Gpu::new();
             alone(|| on_raw_stream(&gpu));
-            let clock = spawn(|| {
-                for _ in 0..12 {
-                    (0..20).for_each(|_| std::model::may_switch_threads());
-                    // Less than any limit on a wait, since the thread that is waited for has not run.
-                    time::skip(Duration::from_millis(400));
-                    sleep(Duration::ZERO);
-                }
-            });
-            for _ in 0..4 {
-                (0..60).for_each(|_| sleep(Duration::ZERO));
+            // It is doubted after one pause, and rests after a second. The span comes ever later.
+            for delay in 0..12 {
+                time::skip(Duration::from_secs(1));
+                (0..150).for_each(|_| sleep(Duration::ZERO));
+                time::skip(Duration::from_secs(1));
+                (0..delay * delay).for_each(|_| sleep(Duration::ZERO));
                 on_raw_stream(&gpu);
+                drop(alone(snapshot));
             }
-            clock.join().unwrap();
-            assert_eq!(Counts::of("raw", &snapshot()), Counts::all_timed(5));
+            assert_eq!(Counts::of("raw", &snapshot()), Counts::all_timed(13));
             time::skip(Duration::from_secs(1));
             let dropper = spawn(move || drop(gpu));
             shutdown();
