@@ -42,7 +42,11 @@ pub(crate) fn of_timed_call_ns() -> u64 {
 
 pub(crate) fn of_spans() -> SpanCosts {
     let [device_ns, host_ns] = on_device_and_host_ns();
-    let to_itself_ns = if RECORD.is_known() { device_ns - RECORD.ns() } else { 0 };
+    let to_itself_ns = if RECORD.is_known() {
+        device_ns * AFTER_KERNEL_TENTHS / (10 + AFTER_KERNEL_TENTHS)
+    } else {
+        0
+    };
     SpanCosts { to_caller_ns: device_ns.min(host_ns), to_itself_ns }
 }
 
