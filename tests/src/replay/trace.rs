@@ -39,7 +39,6 @@ pub(super) struct Operation {
     pub kind: Kind,
     pub name: String,
     pub stream: u64,
-    pub begin_ns: u64,
     pub length_ns: u64,
     pub bytes: usize,
 }
@@ -183,7 +182,6 @@ impl Operation {
             kind,
             name: row.name.clone(),
             stream: row.required("stream", row.stream)?,
-            begin_ns: row.begin_ns,
             length_ns: row.end_ns - row.begin_ns,
             bytes: if kind == Kind::Kernel { 0 } else { row.required("bytes", row.bytes)? },
         })

@@ -3,7 +3,7 @@
 use std::{thread, time::Duration};
 
 use gpu_timed::span;
-use gpu_timed_tests::{Rows, apply, case};
+use gpu_timed_tests::{apply, case};
 
 use crate::{
     allocator::INTERRUPTION,

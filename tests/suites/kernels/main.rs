@@ -5,6 +5,8 @@ mod adapter;
 #[path = "../scenarios/allocator.rs"]
 mod allocator;
 mod attribution;
+mod bytes;
+mod causes;
 mod command;
 mod doctor;
 mod failures;

@@ -5,8 +5,12 @@ use gpu_timed_tests::{Scenario, apply, case};
 
 use crate::support::start;
 
-/// The names in the report of a program that launches each of these kernels.
 fn listed(mangled: Vec<String>) -> Vec<String> {
+    report_of(mangled).kernels.unwrap().into_iter().map(|kernel| kernel.name).collect()
+}
+
+/// The report of a program that launches each of these kernels.
+fn report_of(mangled: Vec<String>) -> gpu_timed::Report {
     let program = |names: Vec<String>| {
         let gpu = start();
         let entries: String =
@@ -24,7 +28,7 @@ fn listed(mangled: Vec<String>) -> Vec<String> {
         reader.unwrap().join().unwrap();
     };
     let scenario = Scenario::with(mangled, program).simulated().env("GPU_TIMED_KERNELS", "1");
-    scenario.run().report().kernels.unwrap().into_iter().map(|kernel| kernel.name).collect()
+    scenario.run().report()
 }
 
 /// `void gemm<cute::Tile<cute::Tile<…<float>…> > >()`
@@ -56,4 +60,18 @@ fn only_mangled_names_are_demangled() {
         listed(["_Z4gemmIfLi128EEvPKT_", "f", "_Znonsense"].map(str::to_owned).to_vec());
     names.sort();
     assert_eq!(names, ["_Znonsense", "f", "void gemm<float, 128>(float const*)"]);
+}
+
+#[apply(case)]
+fn the_collectives_of_known_libraries_are_communication() {
+    for (name, communicates) in [
+        ("_Z40ncclDevKernel_AllReduce_Sum_bf16_RING_LLPv", true),
+        ("_ZN4vllm26cross_device_reduce_1stageIfLi2EEEvPv", true),
+        ("_ZN7deep_ep9intranode8dispatchILi8EEEvPv", true),
+        ("nvshmemi_barrier_kernel", true),
+        ("_ZN4vllm15rms_norm_kernelIfEEvPv", false),
+    ] {
+        let gpu = report_of(vec![name.to_owned()]).gpus.remove(0);
+        assert_eq!([gpu.communication_ns > 0, gpu.compute_ns == 0], [communicates; 2], "{name}");
+    }
 }

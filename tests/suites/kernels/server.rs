@@ -13,7 +13,10 @@ use std::{
 use gpu_timed::span;
 use gpu_timed_tests::{Gpu, Graph, MIB, Rows, Scenario, Unrecorded, apply, case, figure};
 
-use crate::support::{Work, assert_kernels, kernel, start, traced};
+use crate::{
+    allocator::LIVE_BYTES,
+    support::{Work, assert_kernels, kernel, start, traced},
+};
 
 /// Starts a thread that keeps two kernels queued for ever. Gives the number that have finished.
 pub fn serve(gpu: &Gpu, us: u64) -> Arc<AtomicU64> {
@@ -222,11 +225,84 @@ fn the_launches_of_many_threads_keep_their_spans() {
 }
 
 #[apply(case)]
-#[ignore = "takes two minutes in a debug build"]
-fn up_to_256_threads_are_exact_and_memory_does_not_grow_with_their_launches() {
-    // Enough launches that keeping 20 bytes of each would break the ceiling.
-    assert_exact_on_threads(32, 320_000);
+#[ignore = "takes half a minute in a debug build"]
+fn up_to_256_threads_are_exact_and_under_the_ceiling() {
     assert_exact_on_threads(256, 10_000);
+}
+
+/// Does so many units of work twice, and checks by how much the heap grew for each of the later ones. Each
+/// thousand is read before the next begins, so no table grows because the reader fell behind.
+fn assert_nothing_is_kept(units: i64, most_bytes: i64, unit: impl Fn()) {
+    let least_bytes = || {
+        let level = |_| {
+            (0..1_000).for_each(|_| unit());
+            drop(gpu_timed::snapshot());
+            LIVE_BYTES.load(SeqCst)
+        };
+        // A spare buffer or two may come and go.
+        Vec::from_iter((0..units / 1_000).map(level)).into_iter().rev().take(10).min().unwrap()
+    };
+    let (before, after) = (least_bytes(), least_bytes());
+    figure(format_args!("{:.1} bytes are kept of each", (after - before) as f64 / units as f64));
+    assert!(after - before < most_bytes * units);
+}
+
+#[apply(case)]
+fn nothing_is_kept_of_a_launch_a_call_or_an_allocation() {
+    let program = || {
+        let gpu = start();
+        assert_nothing_is_kept(50_000, 10, || _ = (gpu.alloc_mib(1), kernel(&gpu, 1)));
+    };
+    traced(program).simulated().run();
+}
+
+#[apply(case)]
+fn nothing_is_kept_of_a_thread_that_served_one_request() {
+    let program = || {
+        let gpu = start().on_per_thread_stream();
+        assert_nothing_is_kept(15_000, 50, || {
+            thread::scope(|scope| _ = scope.spawn(|| kernel(&gpu, 1)).join())
+        });
+    };
+    traced(program).simulated().run();
+}
+
+#[apply(case)]
+fn the_housekeeping_thread_starts_later_if_it_could_not_at_first() {
+    fn limit_address_space(bytes: u64) {
+        let limit = libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
+        // SAFETY: the pointer is to a limit.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &raw const limit) }, 0);
+    }
+    fn has_housekeeper() -> bool {
+        let names =
+            std::fs::read_dir("/proc/self/task").unwrap().map(|it| it.unwrap().path().join("comm"));
+        names
+            .filter_map(|path| std::fs::read_to_string(path).ok())
+            .any(|name| name == "gpu-timed\n")
+    }
+    let program = || {
+        drop(span!("host"));
+        let gpu = Gpu::new();
+        let pages: u64 = std::fs::read_to_string("/proc/self/statm")
+            .unwrap()
+            .split(' ')
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap();
+        // There is room for the events, and none for a thread's stack.
+        limit_address_space(pages * 4_096 + 3 * MIB / 2);
+        kernel(&gpu, 1);
+        limit_address_space(libc::RLIM_INFINITY);
+        assert!(!has_housekeeper());
+        (0..3_000).for_each(|_| kernel(&gpu, 1));
+        while !has_housekeeper() {
+            thread::sleep(Duration::from_millis(1));
+        }
+    };
+    let outcome = Scenario::new(program).simulated().limit(Duration::from_secs(30)).run();
+    assert_eq!(outcome.row("kernel").gpu.unwrap().count, 3_001);
 }
 
 #[apply(case)]

@@ -3,6 +3,7 @@
 use std::{
     alloc::{GlobalAlloc, Layout, System},
     cell::Cell,
+    sync::atomic::{AtomicI64, Ordering::Relaxed},
 };
 
 thread_local! {
@@ -10,6 +11,9 @@ thread_local! {
     /// Runs inside this thread's next allocation.
     pub static INTERRUPTION: Cell<Option<fn()>> = const { Cell::new(None) };
 }
+
+/// The bytes that all threads have allocated and not freed.
+pub static LIVE_BYTES: AtomicI64 = AtomicI64::new(0);
 
 struct Counting;
 
@@ -20,6 +24,7 @@ static ALLOCATOR: Counting = Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        LIVE_BYTES.fetch_add(layout.size() as i64, Relaxed);
         if let Some(interruption) = INTERRUPTION.take() {
             interruption();
         }
@@ -28,6 +33,7 @@ unsafe impl GlobalAlloc for Counting {
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        LIVE_BYTES.fetch_sub(layout.size() as i64, Relaxed);
         // SAFETY: the block came from `System`, with this layout.
         unsafe { System.dealloc(block, layout) }
     }

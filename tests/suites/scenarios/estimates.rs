@@ -1,24 +1,18 @@
-//! Under a budget, the estimates hold on programs whose calls are not alike.
-//!
-//! `BUDGET_RUNS=N` runs each program N times, and prints how its estimates fared.
+//! How estimates reach a report. `tests/virtual_time` judges their bias and their errors.
 
 use std::{thread, time::Duration};
 
-use cudarc::driver::sys;
 use gpu_timed::{gpu_timed, span};
-use gpu_timed_tests::{Gpu, Outcome, Scenario, Setting, apply, case, figure};
+use gpu_timed_tests::{Gpu, Outcome, Rows, Scenario, Setting, apply, case};
 use serde_json::Value;
 
 use crate::support::{Figures, kernel};
-
-/// A sound estimate is within its error in over nine runs of ten, so it does not miss this often.
-const TRIES: usize = 5;
 
 pub fn under_budget(scenario: Scenario) -> Outcome {
     run_with("1%", scenario)
 }
 
-fn run_with(budget: &str, scenario: Scenario) -> Outcome {
+pub fn run_with(budget: &str, scenario: Scenario) -> Outcome {
     let record = Duration::from_micros(2);
     scenario.set(Setting::RecordTime(record)).env("GPU_TIMED_BUDGET", budget).run()
 }
@@ -33,52 +27,6 @@ pub fn rows<'a>(json: &'a Value, name: &'a str) -> impl Iterator<Item = &'a Valu
 pub fn estimated(outcome: &Outcome, name: &str, field: &str) -> f64 {
     let json = outcome.json("report.json");
     rows(&json, name).map(|row| row["gpu"]["estimated"][field].as_f64().unwrap_or(0.0)).sum()
-}
-
-fn timed_share(outcome: &Outcome) -> f64 {
-    let rows = outcome.report().functions;
-    let timed: u64 = rows.iter().map(|row| row.counts().0).sum();
-    timed as f64 / rows.iter().map(|row| row.calls).sum::<u64>() as f64
-}
-
-/// Asserts that a run's miss is under its stated error plus 5%, for each `(row, field, truth)`.
-#[track_caller]
-pub fn assert_estimates(program: fn(), truths: &[(&str, &str, f64)]) {
-    // A debug build's spans are so costly that 1% would time too few calls.
-    let mut share = if cfg!(debug_assertions) { 0.08 } else { 0.01 };
-    let mut run = || {
-        let outcome = run_with(&format!("{share:.8}"), Scenario::new(program));
-        // A busy machine stretches the run until the budget pays for most calls. They then read as
-        // they do without one, with their events. So the next try gets a budget that must choose.
-        if timed_share(&outcome) > 0.2 && std::env::var("BUDGET_RUNS").is_err() {
-            share /= 4.0;
-        }
-        Vec::from_iter(truths.iter().map(|&(name, field, truth)| {
-            let [found, total, error] =
-                [field, "total_ns", "error_ns"].map(|it| estimated(&outcome, name, it));
-            (found / truth, found / truth * error / total)
-        }))
-    };
-    let holds = |&(ratio, error): &(f64, f64)| (ratio - 1.0).abs() < error + 0.05;
-    if let Ok(count) = std::env::var("BUDGET_RUNS") {
-        let runs = Vec::from_iter((0..count.parse().unwrap()).map(|_: u32| run()));
-        for (index, (name, field, _)) in truths.iter().enumerate() {
-            let mean = |of: &dyn Fn(&(f64, f64)) -> f64| {
-                runs.iter().map(|run| of(&run[index])).sum::<f64>() / runs.len() as f64
-            };
-            let [ratio, error, held] =
-                [mean(&|it| it.0), mean(&|it| it.1), mean(&|it| holds(it).into())];
-            figure(format_args!(
-                "simulator: {name} {field}: {ratio:.3} × truth, ±{error:.3}, holds in {held:.2}"
-            ));
-        }
-        return;
-    }
-    // An error that is as large as the truth would excuse anything.
-    let is_good = |it: &(f64, f64)| holds(it) && it.1 < 1.0;
-    let misses =
-        Vec::from_iter((0..TRIES).map(|_| run()).take_while(|run| !run.iter().all(is_good)));
-    assert!(misses.len() < TRIES, "estimates and errors, over the truth: {misses:.3?}");
 }
 
 /// Queues all of `work` before any runs, so that a busy host leaves no gaps in it, and waits for it.
@@ -100,22 +48,12 @@ fn bursts(gpu: &Gpu, times: u32, calls: &[(u32, u64)]) {
     }
 }
 
-#[apply(case)]
-fn steps_with_one_long_call_first() {
-    let program = || bursts(&Gpu::new(), 1_200, &[(1, 1_000), (47, 20)]);
-    assert_estimates(program, &[("kernel", "total_ns", 2.328e9), ("kernel", "count", 57_600.0)]);
-}
-
-#[apply(case)]
-fn requests_with_one_long_call_and_a_pause() {
-    let program = || {
-        let gpu = Gpu::new();
-        for _ in 0..600 {
-            bursts(&gpu, 1, &[(1, 2_000), (31, 20)]);
-            thread::sleep(Duration::from_millis(20));
-        }
-    };
-    assert_estimates(program, &[("kernel", "total_ns", 1.572e9)]);
+#[track_caller]
+fn assert_exact(program: fn(), calls: u64, total_us: u64) {
+    let outcome = under_budget(Scenario::new(program));
+    let estimate = outcome.row("kernel").gpu.unwrap().estimated.unwrap();
+    assert_eq!([outcome.row("kernel").counts().0, estimate.error_ns], [calls, 0]);
+    outcome.assert_time("kernel", estimate.total_ns, total_us, calls);
 }
 
 #[apply(case)]
@@ -127,7 +65,7 @@ fn three_calls_well_apart() {
             thread::sleep(Duration::from_millis(50));
         }
     };
-    assert_estimates(program, &[("kernel", "total_ns", 202e6), ("kernel", "count", 3.0)]);
+    assert_exact(program, 3, 202_000);
 }
 
 #[apply(case)]
@@ -138,59 +76,19 @@ fn two_calls_after_a_reset() {
         gpu_timed::reset();
         bursts(&gpu, 1, &[(2, 100_000)]);
     };
-    assert_estimates(program, &[("kernel", "total_ns", 200e6), ("kernel", "count", 2.0)]);
+    assert_exact(program, 2, 200_000);
 }
 
 #[apply(case)]
-fn a_hot_function_that_turns_slow() {
-    let program = || {
-        let gpu = Gpu::new();
-        bursts(&gpu, 640, &[(100, 5)]);
-        bursts(&gpu, 20, &[(1, 100_000)]);
-    };
-    assert_estimates(program, &[("kernel", "total_ns", 2.32e9)]);
-}
-
-#[apply(case)]
-fn calls_of_which_most_are_discarded() {
-    let program = || {
-        let gpu = Gpu::new();
-        for _ in 0..1_000 {
-            at_once(&gpu, || {
-                for call in 0..50 {
-                    let span = span!("lookup", stream = gpu.stream);
-                    if call == 25 { gpu.spin_us(750) } else { span.discard() }
-                }
-            });
-        }
-    };
-    assert_estimates(program, &[("lookup", "total_ns", 0.75e9)]);
-}
-
-#[apply(case)]
-fn calls_of_which_most_are_captured() {
-    let program = || {
-        let gpu = Gpu::new();
-        for _ in 0..300 {
-            let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
-            gpu.stream.begin_capture(mode).unwrap();
-            (0..100).for_each(|_| kernel(&gpu, 100));
-            drop(gpu.stream.end_capture(sys::CUgraphInstantiate_flags(0)).unwrap());
-            bursts(&gpu, 1, &[(10, 100)]);
-        }
-    };
-    assert_estimates(program, &[("kernel", "total_ns", 0.3e9)]);
-}
-
-#[apply(case)]
-fn the_mean_and_the_median_of_two_phases() {
+fn the_median_of_two_phases_is_that_of_all_calls() {
     let program = || {
         let gpu = Gpu::new();
         bursts(&gpu, 640, &[(100, 15)]);
         bursts(&gpu, 500, &[(1, 2_000)]);
     };
-    // The median is kept within the readings, which hold a record.
-    assert_estimates(program, &[("kernel", "mean_ns", 30_388.0), ("kernel", "p50_ns", 16_000.0)]);
+    // Many of the timed calls are slow ones. The median is kept within the readings, which hold a record.
+    let median_ns = estimated(&under_budget(Scenario::new(program)), "kernel", "p50_ns");
+    assert!((14_000.0..19_000.0).contains(&median_ns), "{median_ns}");
 }
 
 #[apply(case)]
@@ -306,4 +204,39 @@ fn each_process_draws_other_calls() {
     };
     let first = drew_the_last();
     assert!((0..24).any(|_| drew_the_last() != first));
+}
+
+#[apply(case)]
+fn a_slow_first_call_that_every_picks_stands_only_for_itself() {
+    Scenario::new(|| {
+        let gpu = Gpu::new();
+        let run = |first_us: u64| {
+            let hold = gpu.hold();
+            for call in 0..2_000 {
+                let _span = span!("op", stream = gpu.stream, every = 50);
+                gpu.spin_us(if call == 0 { first_us } else { 200 });
+            }
+            drop(hold);
+            gpu_timed::snapshot()
+        };
+        let total_ms = |report: &gpu_timed::Report| {
+            report
+                .row("op")
+                .gpu
+                .as_ref()
+                .unwrap()
+                .estimated
+                .as_ref()
+                .unwrap()
+                .total_ns
+                .div_ceil(1_000_000)
+        };
+        let earlier = run(100_000);
+        assert!((495..=505).contains(&total_ms(&earlier)), "{earlier}");
+        gpu_timed::set_budget(0.01);
+        let since = run(200).since(&earlier);
+        assert!((380..=420).contains(&total_ms(&since)), "{since}");
+    })
+    .set(Setting::Queue(None))
+    .run();
 }

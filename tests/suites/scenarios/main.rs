@@ -17,6 +17,8 @@ mod control;
 #[cfg(target_os = "linux")]
 mod cost;
 #[cfg(target_os = "linux")]
+mod default_table;
+#[cfg(target_os = "linux")]
 mod estimates;
 #[cfg(target_os = "linux")]
 mod exit;
@@ -24,6 +26,8 @@ mod exit;
 mod faults;
 #[cfg(target_os = "linux")]
 mod forks;
+#[cfg(target_os = "linux")]
+mod harm;
 #[cfg(target_os = "linux")]
 mod host_only;
 #[cfg(target_os = "linux")]
@@ -56,7 +60,9 @@ mod pool_race;
 mod quirks;
 #[cfg(target_os = "linux")]
 mod simulator;
+#[cfg(target_os = "linux")]
 mod simulator_memory;
+#[cfg(target_os = "linux")]
 mod simulator_waits;
 #[cfg(target_os = "linux")]
 mod stalls;

@@ -423,3 +423,43 @@ fn work_that_was_not_handed_over_gets_one_note_with_the_line_to_add() {
     let on_one_thread = Scenario::new(|| unnamed(&Gpu::new(), 1_000)).run();
     assert_eq!(on_one_thread.report().notes_of("other_threads"), [""; 0]);
 }
+
+#[apply(case)]
+fn a_parent_that_each_step_passes_to_the_next_makes_no_recursion() {
+    let program = || {
+        let (gpu, mut parent) = (Gpu::new(), Parent::default());
+        for _ in 0..100 {
+            parent = parent.scope(|| {
+                let _step = span!("step", stream = gpu.stream);
+                kernel(&gpu, 2_000);
+                gpu.synchronize();
+                Parent::current()
+            });
+        }
+    };
+    in_both_modes(program, |_, report| {
+        for name in ["step", "kernel"] {
+            let times = report.row(name).gpu.as_ref().unwrap();
+            assert!(
+                times.total_ns >= 199 * MS && times.total_ns / 100 == times.mean_ns,
+                "{times:?}"
+            );
+        }
+        assert_tree(report, &[("step", 100), ("step > kernel", 100)]);
+    });
+}
+
+#[apply(case)]
+fn tasks_that_wait_to_run_use_up_no_open_calls() {
+    let outcome = Scenario::new(|| {
+        let gpu = Gpu::new();
+        let _span = span!("spawner", stream = gpu.stream);
+        let tasks =
+            Vec::from_iter((0..40_000).map(|_| Parent::current().wrap(async { empty(&gpu) })));
+        for task in tasks {
+            assert!(pin!(task).poll(&mut Context::from_waker(Waker::noop())).is_ready());
+        }
+    })
+    .run();
+    assert_eq!(outcome.row("empty").counts(), (40_000, vec![]));
+}

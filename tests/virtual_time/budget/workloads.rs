@@ -124,6 +124,16 @@ fn the_mean_is_that_of_all_calls() {
 }
 
 #[test]
+fn a_slow_first_call_and_a_change_of_workload_leave_the_total_true() {
+    let program = Program::of(|it| {
+        for (steps, kernel_ns) in [(1, 2 * MS), (800, 25 * US), (100, 300 * US)] {
+            repeat(it, steps, |it| model_step(it, kernel_ns));
+        }
+    });
+    judge("three phases", &program).assert_true();
+}
+
+#[test]
 fn every_call_is_timed_when_that_fits() {
     let program = Program::of(|it| {
         repeat(it, 23, |it| {
