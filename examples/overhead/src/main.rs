@@ -30,6 +30,8 @@ mod peers;
 mod rounds;
 #[cfg(target_os = "linux")]
 mod tasks;
+#[cfg(target_os = "linux")]
+mod totals;
 
 use std::process::ExitCode;
 

@@ -2,10 +2,10 @@
 
 use gpu_timed_tests::{Driver, Scenario, Setting, installed_gpu};
 
-use crate::{calls, compile, costs, decode, extremes, host, left_out, modes, tasks};
+use crate::{calls, compile, costs, decode, extremes, host, left_out, modes, tasks, totals};
 
 const USAGE: &str = "usage: overhead [--simulator | --simulator-11.8] [PART...]
-parts: modes, decode, calls and host (the default), extremes, costs, compile
+parts: modes, decode, calls and host (the default), totals, extremes, costs, compile
        overhead --name-the-gpu";
 
 type Part = fn(&Driver);
@@ -24,6 +24,7 @@ pub fn run(arguments: impl Iterator<Item = String>) -> Result<(), String> {
             "decode" => parts.push(decode::run),
             "calls" => parts.push(single_calls),
             "host" => parts.push(without_a_driver),
+            "totals" => parts.push(|driver| print!("{}", output_of(Scenario::new(totals::run), driver))),
             "extremes" => parts.push(at_the_extremes),
             "costs" => parts.push(costs::run),
             "compile" => parts.push(|_| compile::run()),
