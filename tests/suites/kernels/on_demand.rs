@@ -414,6 +414,26 @@ fn work_that_was_queued_before_a_trace_is_not_idle_time() {
 }
 
 #[apply(case)]
+fn a_trace_that_begins_during_a_wait_calls_the_device_unused_only_if_no_call_is_on_it() {
+    on_standby(|| {
+        let gpu = start();
+        let unused_in = |work: &dyn Fn()| {
+            let earlier = snapshot();
+            work();
+            snapshot().since(&earlier).gpus.iter().map(|gpu| gpu.unused_ns.unwrap()).sum::<u64>()
+        };
+        let pause = || sleep(Duration::from_millis(300));
+        let busy_ns = unused_in(&|| {
+            let _step = span!("step", stream = gpu.stream);
+            gpu.spin_us(300_000);
+            trace(|| gpu.synchronize());
+        });
+        assert!(busy_ns == 0 && unused_in(&|| trace(pause)) >= 300 * MS, "{busy_ns}");
+    })
+    .run();
+}
+
+#[apply(case)]
 fn holders_are_known_only_if_traced_from_the_start_and_growth_in_any_trace() {
     let program = || {
         let (gpu, mut kept) = (start(), Vec::new());

@@ -12,7 +12,8 @@ pub(super) fn render(view: &View) -> String {
 pub(crate) fn page(view: &View, tables: Vec<String>) -> String {
     let heading = [vec!["gpu-timed".to_owned()], words::heading(view)].concat();
     let mut blocks = vec![paragraph("", &heading.join(" · "))];
-    if view.rows.is_empty() && view.hidden_rows == 0 {
+    let is_none_open = view.members.iter().all(|it| it.accounts.open_calls.is_empty());
+    if view.rows.is_empty() && view.hidden_rows == 0 && is_none_open {
         blocks.push(paragraph("", words::NO_CALLS));
     }
     let finding = |it: &words::Finding| paragraph(&format!("{}: ", it.subject), &it.text);

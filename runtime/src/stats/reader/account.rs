@@ -39,6 +39,8 @@ pub(super) struct DeviceWork {
 pub(super) struct Window {
     pub from_ns: u64,
     pub until_ns: u64,
+    /// Whether work that has no records may be running as it begins.
+    pub may_start_busy: bool,
 }
 
 #[derive(Clone, Default)]
@@ -57,6 +59,8 @@ struct Device {
     /// The time up to here has its cause already, though no work has ended the gap.
     explained_until_ns: u64,
     has_worked: bool,
+    /// Whether it may be busy with work that has no records. The time until its next work then counts as nothing.
+    is_unknown: bool,
     launcher: Option<usize>,
     /// The time outside spans and then in each row: exact, and in the whole nanoseconds last given out.
     causes: Vec<f64>,
@@ -83,7 +87,10 @@ impl Device {
     /// Finds the causes of the gap up to a time, and gives how much of that was guessed to be `row`.
     fn explain(&mut self, until_ns: u64, row: Option<u32>, turns: &mut Turns) -> u64 {
         let from_ns = self.explained_until_ns.max(self.free_since_ns);
-        let Some(ns) = until_ns.checked_sub(from_ns).filter(|&ns| ns > 0) else { return 0 };
+        let Some(ns) = until_ns.checked_sub(from_ns).filter(|&ns| ns > 0 && !self.is_unknown)
+        else {
+            return 0;
+        };
         let guessed_ns = turns.lost_until_ns.saturating_sub(from_ns).min(ns);
         *grown_to(&mut self.causes, row.map_or(0, |row| row as usize + 1)) += guessed_ns as f64;
         turns.share(from_ns + guessed_ns, until_ns, self.launcher, &mut self.causes);
@@ -119,7 +126,7 @@ impl Device {
         }
         self.free_since_ns = self.free_since_ns.max(end_ns);
         if part != Part::Uncounted {
-            self.has_worked = true;
+            (self.has_worked, self.is_unknown) = (true, false);
             self.busy.add(start_ns, end_ns);
         }
         match part {
@@ -196,7 +203,7 @@ impl Account {
             if !std::mem::replace(&mut self.is_in_window, true) {
                 for device in self.devices.values_mut().chain([&mut self.unused]) {
                     device.free_since_ns = device.free_since_ns.max(window.from_ns);
-                    device.has_worked = false;
+                    (device.has_worked, device.is_unknown) = (false, window.may_start_busy);
                 }
             }
             self.counted_until_ns = self.counted_until_ns.max(ns.min(window.until_ns));

@@ -178,9 +178,11 @@ impl Kernels {
         let ns = self.on_device_clock(at_ns);
         match self.account.windows.back_mut().filter(|window| window.until_ns == u64::MAX) {
             Some(open) if !is_kept => open.until_ns = ns.max(open.from_ns),
-            None if is_kept => {
-                self.account.windows.push_back(Window { from_ns: ns, until_ns: u64::MAX })
-            }
+            None if is_kept => self.account.windows.push_back(Window {
+                from_ns: ns,
+                until_ns: u64::MAX,
+                may_start_busy: false,
+            }),
             _ => {}
         }
     }

@@ -413,6 +413,11 @@ impl Reader {
         self.kernels.traces.switch(is_on, at_ns);
         let are_whole = self.kernels.traces.are_whole();
         self.kernels.keep_account(is_on && !self.is_paused, at_ns);
+        if let Some(window) =
+            self.kernels.account.windows.back_mut().filter(|_| is_on && !self.is_paused)
+        {
+            window.may_start_busy = self.streams.has_calls();
+        }
         match is_on {
             true => self.memory.begin_trace(are_whole),
             false => self.memory.knows_holders = false,

@@ -99,6 +99,11 @@ impl Streams {
         self.calls.iter().map(|it| &it.0).filter(|call| call.exited_ns > 0 && call.time.is_none())
     }
 
+    /// Whether any call is open on a stream, or has left work on one that is not known to have ended.
+    pub fn has_calls(&self) -> bool {
+        self.calls.len() > self.free.len()
+    }
+
     pub fn enter(&mut self, mut call: StreamCall) -> Ticket {
         if self.queues.len() == self.queues.capacity().max(MAX_QUEUES) {
             self.queues.retain(|_, queue| queue.calls > 0);
