@@ -64,16 +64,9 @@ pub struct IdleDuring {
 #[serde(default)]
 pub(crate) struct DeviceMemory {
     pub device: u32,
-    pub in_use_bytes: u64,
-    /// What the allocator has taken from the device, if it tells.
-    pub reserved_bytes: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub device_bytes: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub graph_bytes: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub mapped_bytes: Option<u64>,
-    /// The same five figures, as read at or soon after the highest use.
+    #[serde(flatten)]
+    pub now: MemoryLevel,
+    /// As read at or soon after the highest use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at_peak: Option<MemoryLevel>,
     /// The highest use. Only the kernels mode has this and the holders.
@@ -169,7 +162,7 @@ pub struct OpenCall {
     pub count: u64,
 }
 
-/// These lists of one process, which a merged report keeps apart.
+/// One process's lists of the above. A merged report keeps each process's apart.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Accounts {

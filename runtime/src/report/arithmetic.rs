@@ -1,4 +1,4 @@
-//! Adding and taking away figures that a file may have made as large as it likes.
+//! Adds and subtracts figures. None overflows, since a file may hold any number.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 pub(crate) enum Op {
     /// Adds other calls. The order of the parts changes nothing.
     Plus,
-    /// Takes away calls that are among one's own.
+    /// Takes away the calls of an earlier report.
     Minus,
 }
 
@@ -15,12 +15,12 @@ impl Op {
         own.combine(self, other)
     }
 
-    /// For what tells which row or node it is.
+    /// For a field that identifies the row or node.
     pub fn own<T>(self, own: T, _other: &T) -> T {
         own
     }
 
-    /// For what follows from the sums, and must be worked out again.
+    /// For a field that is derived from the sums afterwards.
     pub fn blank<T: Default>(self, _own: T, _other: &T) -> T {
         T::default()
     }
@@ -36,7 +36,7 @@ impl Op {
         own.combine(self, &other).max(0.0).sqrt().round() as u64
     }
 
-    /// For what is so at one moment, which adds up over parts and not over time.
+    /// For a level at one moment, such as the bytes held: it adds up over rows, and not over time.
     pub fn level<T: Sum>(self, own: T, other: &T) -> T {
         if self == Self::Plus { own.plus(other) } else { own }
     }
@@ -93,7 +93,7 @@ impl<K: Ord + Clone, V: Sum + Default + PartialEq> Sum for BTreeMap<K, V> {
     }
 }
 
-/// An entry of which nothing is left goes.
+/// An entry that a subtraction leaves empty is removed.
 pub(super) fn combine_entry<K: Ord, V: Sum + Default + PartialEq>(
     map: &mut BTreeMap<K, V>,
     op: Op,
@@ -108,4 +108,13 @@ pub(super) fn combine_entry<K: Ord, V: Sum + Default + PartialEq>(
 
 pub(crate) fn total(numbers: impl IntoIterator<Item = u64>) -> u64 {
     numbers.into_iter().fold(0, u64::saturating_add)
+}
+
+/// The sum of the values that have each key.
+pub(crate) fn sum_by_key<K: Ord, V: Sum + Default + PartialEq>(
+    entries: impl IntoIterator<Item = (K, V)>,
+) -> BTreeMap<K, V> {
+    let mut sums: BTreeMap<K, V> = BTreeMap::new();
+    entries.into_iter().for_each(|(key, value)| combine_entry(&mut sums, Op::Plus, key, &value));
+    sums
 }

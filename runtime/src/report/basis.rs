@@ -22,17 +22,9 @@ pub(crate) enum Basis {
 pub(crate) struct Estimate {
     pub total_ns: u64,
     pub self_ns: Option<u64>,
-    /// `None` if the total is exact.
-    pub error: Option<Error>,
-}
-
-/// How far a total may be from the truth.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Error {
-    /// Half the width of a 95% interval, as a share of the total.
-    Share(f64),
-    /// Too few calls were timed to tell.
-    Unknown,
+    /// Half the width of a 95% interval, as a share of the total. It is `None` if the total is exact,
+    /// and infinite if too few calls were timed to tell.
+    pub error: Option<f64>,
 }
 
 /// What a row or a call path holds on one clock.
@@ -75,6 +67,10 @@ impl Basis {
         times.as_ref().filter(|times| times.count > 0)
     }
 
+    pub fn times_mut(self, function: &mut Function) -> Option<&mut Times> {
+        if self == Self::Stream { function.gpu.as_mut() } else { function.host.as_mut() }
+    }
+
     /// `None` for kernel time, which is never sampled and has nothing to leave out.
     pub fn readings(self, node: &TreeNode) -> Option<Readings> {
         let (count, total_ns, self_ns) = match self {
@@ -95,7 +91,7 @@ impl Basis {
     }
 
     /// `None` if the row's total is exact.
-    pub fn error(self, function: &Function) -> Option<Error> {
+    pub fn error(self, function: &Function) -> Option<f64> {
         self.estimate(function)?.error
     }
 
@@ -108,7 +104,7 @@ impl Basis {
         let mut shown = times.readings().shown(function.untimed_for(Untimed::SampledOut));
         // An older report's estimate has no error.
         if times.estimated.as_ref().is_some_and(|it| it.count == 0) {
-            shown.error = shown.error.and(Some(Error::Unknown));
+            shown.error = shown.error.and(Some(f64::INFINITY));
         }
         Some(shown)
     }
@@ -119,17 +115,6 @@ impl Basis {
             return Some(Estimate { total_ns: node.kernel_ns?, self_ns, error: None });
         }
         Some(self.readings(node)?.shown(node.sampled_out))
-    }
-}
-
-impl Estimate {
-    /// An error that is not known is taken to be as large as the total.
-    pub fn error_ns(self) -> u64 {
-        match self.error {
-            None => 0,
-            Some(Error::Share(share)) => (self.total_ns as f64 * share) as u64,
-            Some(Error::Unknown) => self.total_ns,
-        }
     }
 }
 
@@ -144,16 +129,20 @@ impl Readings {
         let (sums, it) = (self.sums(), self.left_out);
         let total_ns = sums.total_ns.minus(&it.startup_ns).minus(&it.overhead_ns);
         let self_ns = sums.self_ns.minus(&it.self_startup_ns).minus(&it.self_overhead_ns);
-        let error = match self.count {
-            ..FEWEST_TIMED => Error::Unknown,
-            _ => Error::Share(sums.error_ns as f64 / total_ns.max(1) as f64),
-        };
+        let error = sums.error_ns as f64 / total_ns.max(1) as f64;
+        let error = if self.count < FEWEST_TIMED { f64::INFINITY } else { error };
         Estimate {
             total_ns,
             self_ns: self.self_ns.and(Some(self_ns)),
-            // A call that was timed by luck weighs more than one, though none was left out.
+            // A call that chance picked stands for others, so there can be an error with none left out.
             error: (sampled_out > 0 || sums.error_ns > 0).then_some(error),
         }
+    }
+}
+
+impl Estimated {
+    pub(crate) fn sums(&self) -> EstimatedSums {
+        EstimatedSums { total_ns: self.total_ns, self_ns: self.self_ns, error_ns: self.error_ns }
     }
 }
 
@@ -171,7 +160,7 @@ impl Times {
         self.estimated.as_ref().filter(|it| !it.can_fall)
     }
 
-    /// The figures for those two, which hold start-up and overhead, and so never fall.
+    /// The figures for CSV and Prometheus. They keep start-up and overhead, and so never fall.
     pub(crate) fn exported(&self) -> Self {
         self.exported_estimate().map_or_else(|| self.clone(), |_| self.of_all_calls())
     }

@@ -1,16 +1,13 @@
 //! What a comparison must know of a row: how far sampling may have put its figures off, how much of
 //! it was traced, and the memory that it piles up.
 
-use super::{Basis, Function, Histogram, Untimed, basis::Error};
+use super::{Basis, Function, Histogram, Untimed};
 
 impl Basis {
     /// The standard error, as a share. It is 0 for an exact figure, and `None` if too few calls were
     /// timed to tell.
     pub fn error_of_total(self, row: &Function) -> Option<f64> {
-        match self.error(row).unwrap_or(Error::Share(0.0)) {
-            Error::Share(half_interval) => Some(half_interval / 1.96),
-            Error::Unknown => None,
-        }
+        Some(self.error(row).unwrap_or(0.0) / 1.96).filter(|error| error.is_finite())
     }
 
     /// A budget's total also errs by how many calls chance picked, which leaves the mean as it is.

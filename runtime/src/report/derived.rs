@@ -1,9 +1,7 @@
-//! The figures that follow from a row's sums.
+//! What follows from the model's fields.
 
-use super::accounts::{DeviceMemory, FailedAllocation, MemoryLevel};
-use super::{
-    Estimated, EstimatedSums, Function, Histogram, Kernel, Launched, Memory, Times, Untimed, Work,
-};
+use super::accounts::{FailedAllocation, Gpu, MemoryLevel};
+use super::{Function, Histogram, Kernel, Launched, Memory, Times, Untimed, Work};
 
 /// One attribute or `span!` of one build.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -109,18 +107,20 @@ impl Times {
     }
 }
 
-impl Estimated {
-    pub(crate) fn sums(&self) -> EstimatedSums {
-        EstimatedSums { total_ns: self.total_ns, self_ns: self.self_ns, error_ns: self.error_ns }
-    }
-}
-
 impl Kernel {
     /// Sets the percentiles. It has no tail unless all its runs are in the histogram.
     pub(crate) fn derive(&mut self) {
         self.max_ns.take_if(|_| self.histogram.calls() != self.count);
         let percentile = |at: u8| Some(self.histogram.percentile(at)?.min(self.max_ns?));
         [self.p50_ns, self.p95_ns] = [50, 95].map(percentile);
+    }
+}
+
+impl Gpu {
+    /// The four parts of the traced time: computing, communicating, copying, and idle or unused.
+    pub(crate) fn parts(&self) -> [u64; 4] {
+        let no_work_ns = self.idle_ns.saturating_add(self.unused_ns.unwrap_or(0));
+        [self.compute_ns, self.exposed_communication_ns, self.exposed_copy_ns, no_work_ns]
     }
 }
 
@@ -137,17 +137,13 @@ impl Memory {
     }
 }
 
-macro_rules! has_level {
-    ($($type:ty),*) => {$(
-        impl $type {
-            pub(crate) fn level(&self) -> MemoryLevel {
-                let &Self { in_use_bytes, reserved_bytes, device_bytes, graph_bytes, mapped_bytes, .. } = self;
-                MemoryLevel { in_use_bytes, reserved_bytes, device_bytes, graph_bytes, mapped_bytes }
-            }
-        }
-    )*};
+impl FailedAllocation {
+    pub(crate) fn level(&self) -> MemoryLevel {
+        let &Self { in_use_bytes, reserved_bytes, device_bytes, graph_bytes, mapped_bytes, .. } =
+            self;
+        MemoryLevel { in_use_bytes, reserved_bytes, device_bytes, graph_bytes, mapped_bytes }
+    }
 }
-has_level!(DeviceMemory, FailedAllocation);
 
 impl Launched {
     /// The kernels, copies and fills.

@@ -1,13 +1,11 @@
 //! The report's data model. Its field names are those of JSON version 1.
 
-use std::collections::BTreeMap;
-
-use super::{Deserialize, Serialize};
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::accounts::{Accounts, DeviceMemory, FailedAllocation, Gpu, OpenCall};
 use super::estimated::{Estimated, EstimatedSums, Histogram, LeftOut};
 use super::launched::{Kernel, Launched, Traced, Unrecorded};
-use super::timeline::Timeline;
+use super::{Deserialize, Serialize, timeline::Timeline};
 
 /// Everything that a process measured. [`snapshot`](crate::snapshot) returns one.
 ///
@@ -65,7 +63,7 @@ pub struct Report {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub late_device: Option<u32>,
     #[serde(skip)]
-    pub(crate) timeline: Option<Timeline>,
+    pub(crate) timeline: Option<Arc<Timeline>>,
 }
 
 impl Report {

@@ -6,102 +6,94 @@ use super::arithmetic::Sum;
 use super::basis::Estimate;
 use super::{Basis, EstimatedSums, Function, Report, TreeNode};
 
-/// The paths that a root leads to, depth first, the longest child first. A node in a cycle or with
-/// an index out of range is left out, with all below it.
+/// The nodes in the order of [`depth_first`], with the longest child first.
 pub(crate) struct Paths<'a>(pub Vec<Path<'a>>);
 
 pub(crate) struct Path<'a> {
     pub node: &'a TreeNode,
-    /// The node's index in the report.
-    index: usize,
     pub function: &'a Function,
     /// An index into the same list, below this path's own.
     pub parent: Option<usize>,
     pub depth: usize,
-    /// Whether a filter lets it through.
+    /// Whether it ran, and no filter has left it out.
     pub wanted: bool,
-    estimates: [Option<Estimate>; 3],
-    /// Its time on the device and on the host or, if that is more, the time below it: an untimed root
-    /// still leads to the work.
-    weights: [u64; 2],
+    weights: Weights,
 }
+
+/// A path's time on the device and on the host or, if that is more, its callees' time. So an untimed
+/// root still leads to the work.
+type Weights = [u64; 2];
 
 impl Path<'_> {
     pub fn weight(&self, basis: Basis) -> u64 {
         self.weights[usize::from(basis == Basis::Host)]
     }
 
-    /// A time that was measured in its timed calls on the stream, scaled up to all its calls.
-    fn on_stream(&self, clock: Basis, ns: Option<u64>) -> u64 {
-        let readings = clock.readings(self.node).filter(|_| clock == Basis::Stream);
-        let scale = readings.map_or(0.0, |it| it.sums().total_ns as f64 / it.total_ns as f64);
-        (ns.unwrap_or(0) as f64 * scale) as u64
-    }
-
     pub fn estimate(&self, basis: Basis) -> Option<Estimate> {
-        self.estimates[basis as usize]
+        basis.estimate_path(self.node)
     }
+}
+
+/// The index of each node that a root leads to, and the position of its parent in this list. Siblings
+/// are in the order of `key`. A node in a cycle or with an index out of range is left out.
+pub(super) fn depth_first<K: Ord>(
+    report: &Report,
+    key: impl Fn(usize) -> K,
+) -> Vec<(usize, Option<usize>)> {
+    let mut sorted = Vec::from_iter(0..report.tree.len());
+    sorted.retain(|&index| report.tree[index].function < report.functions.len());
+    sorted.sort_by_key(|&index| (report.tree[index].parent, key(index)));
+    let children = |parent: Option<usize>| {
+        let start = sorted.partition_point(|&index| report.tree[index].parent < parent);
+        &sorted[start..sorted.partition_point(|&index| report.tree[index].parent <= parent)]
+    };
+    let mut order: Vec<(usize, Option<usize>)> = Vec::new();
+    let mut stack = Vec::from_iter(children(None).iter().rev().map(|&root| (root, None)));
+    while let Some((index, parent)) = stack.pop() {
+        stack.extend(children(Some(index)).iter().rev().map(|&child| (child, Some(order.len()))));
+        order.push((index, parent));
+    }
+    order
+}
+
+/// Those of each of the report's nodes.
+fn weights(report: &Report) -> Vec<Weights> {
+    let mut weights: Vec<Weights> = vec![[0; 2]; report.tree.len()];
+    for (index, _) in depth_first(report, |_| ()).into_iter().rev() {
+        let node = &report.tree[index];
+        let on_device = if node.kernel_ns.is_some() { Basis::Kernel } else { Basis::Stream };
+        for (side, basis) in [on_device, Basis::Host].into_iter().enumerate() {
+            let own = basis.estimate_path(node).map_or(0, |estimate| estimate.total_ns);
+            // The callees' sum holds their events, and counts the time in which they overlapped twice.
+            let events_ns = basis.readings(node).map_or(0, |it| it.left_out.overhead_ns);
+            let excess_ns = for_all_calls(node, basis, node.gpu_overlap_ns).plus(&events_ns);
+            weights[index][side] = weights[index][side].minus(&excess_ns).max(own);
+            if let Some(parent) = node.parent {
+                weights[parent][side] = weights[parent][side].plus(&weights[index][side]);
+            }
+        }
+    }
+    weights
+}
+
+/// Scales a stream time of a node's timed calls up to all its calls. It is 0 on any other basis.
+fn for_all_calls(node: &TreeNode, basis: Basis, ns: Option<u64>) -> u64 {
+    let readings = basis.readings(node).filter(|_| basis == Basis::Stream);
+    let scale = readings.map_or(0.0, |it| it.sums().total_ns as f64 / it.total_ns as f64);
+    (ns.unwrap_or(0) as f64 * scale) as u64
 }
 
 impl<'a> Paths<'a> {
     pub fn new(report: &'a Report) -> Self {
-        // The order depends on the weights, which it takes a walk in any order to find.
-        let weights = Self::walk(report, |_| [0; 2]).weigh(report.tree.len());
-        Self::walk(report, |index| weights[index])
-    }
-
-    fn walk(report: &'a Report, weights: impl Fn(usize) -> [u64; 2]) -> Self {
-        let mut roots: Vec<usize> = Vec::new();
-        let mut children: Vec<Vec<usize>> = vec![Vec::new(); report.tree.len()];
-        let mut order: Vec<usize> = (0..report.tree.len()).collect();
-        // The stack below reverses this order.
-        order.sort_by_key(|&index| (weights(index), Reverse(index)));
-        for index in order {
-            match report.tree[index].parent {
-                Some(parent) if parent < children.len() => children[parent].push(index),
-                Some(_) => {}
-                None => roots.push(index),
-            }
-        }
-
-        let mut paths: Vec<Path<'a>> = Vec::new();
-        let mut stack: Vec<(usize, Option<usize>)> = roots.iter().map(|&at| (at, None)).collect();
-        while let Some((index, parent)) = stack.pop() {
-            let node = &report.tree[index];
-            let Some(function) = report.functions.get(node.function) else { continue };
-            stack.extend(children[index].iter().map(|&child| (child, Some(paths.len()))));
-            paths.push(Path {
-                node,
-                index,
-                function,
-                parent,
-                depth: parent.map_or(0, |parent| paths[parent].depth + 1),
-                wanted: node.calls > 0 || node.gpu_count > 0 || node.kernel_ns > Some(0),
-                estimates: Basis::ALL.map(|basis| basis.estimate_path(node)),
-                weights: weights(index),
-            });
+        let (weights, mut paths) = (weights(report), Vec::<Path>::new());
+        for (index, parent) in depth_first(report, |index| Reverse(weights[index])) {
+            let (node, weights) = (&report.tree[index], weights[index]);
+            let function = &report.functions[node.function];
+            let depth = parent.map_or(0, |parent| paths[parent].depth + 1);
+            let wanted = node.calls > 0 || node.gpu_count > 0 || node.kernel_ns > Some(0);
+            paths.push(Path { node, function, parent, depth, wanted, weights });
         }
         Self(paths)
-    }
-
-    /// The weight of each of the report's nodes.
-    fn weigh(&self, nodes: usize) -> Vec<[u64; 2]> {
-        let mut weights: Vec<[u64; 2]> = vec![[0; 2]; nodes];
-        for path @ &Path { index, node, .. } in self.0.iter().rev() {
-            let on_device = if node.kernel_ns.is_some() { Basis::Kernel } else { Basis::Stream };
-            for (side, basis) in [on_device, Basis::Host].into_iter().enumerate() {
-                let own = path.estimate(basis).map_or(0, |estimate| estimate.total_ns);
-                // The callees hold the time in which they overlapped twice, and their own events.
-                let events_ns = basis.readings(node).map_or(0, |it| it.left_out.overhead_ns);
-                let excess_ns = path.on_stream(basis, node.gpu_overlap_ns).plus(&events_ns);
-                let weight = weights[index][side].minus(&excess_ns).max(own);
-                weights[index][side] = weight;
-                if let Some(parent) = node.parent {
-                    weights[parent][side] = weights[parent][side].saturating_add(weight);
-                }
-            }
-        }
-        weights
     }
 
     /// The time inside the paths of the rows that `keep` lets through, less start-up and overhead. A
@@ -113,7 +105,7 @@ impl<'a> Paths<'a> {
         let mut callees: Vec<[u64; 3]> = vec![[0; 3]; self.0.len() + 1];
         for (index, path @ &Path { node, .. }) in self.0.iter().enumerate().rev() {
             let [mut ns, longest_ns, mut left_out_ns] = callees[index];
-            let overlap_ns = path.on_stream(clock, node.gpu_overlap_ns);
+            let overlap_ns = for_all_calls(node, clock, node.gpu_overlap_ns);
             ns = ns.minus(&overlap_ns);
             if let Some(own) = clock.readings(node).filter(|_| keep(path.function)) {
                 let EstimatedSums { total_ns, self_ns, .. } = own.sums();
@@ -124,7 +116,7 @@ impl<'a> Paths<'a> {
                     Basis::Host => ns.plus(&self_ns),
                     _ => ns.minus(&inside_ns).max(longest_ns.minus(&overlap_ns)),
                 };
-                ns = ns.max(total_ns).minus(&path.on_stream(clock, node.gpu_shared_ns));
+                ns = ns.max(total_ns).minus(&for_all_calls(node, clock, node.gpu_shared_ns));
                 left_out_ns =
                     left_out_ns.max(own.left_out.startup_ns.plus(&own.left_out.overhead_ns));
             }
@@ -135,12 +127,8 @@ impl<'a> Paths<'a> {
         ns.minus(&left_out_ns)
     }
 
-    pub fn nest(&self) -> bool {
-        self.0.iter().any(|path| path.wanted && path.parent.is_some())
-    }
-
-    /// The indices, in order, of the `limit` longest wanted paths, on the device or on the host, and of
-    /// those that lead to them, and how many more there would be with no limit.
+    /// The indices, in order, of the `limit` longest wanted paths and their callers. Also how many more
+    /// there would be with no limit.
     pub fn longest(&self, limit: usize) -> (Vec<usize>, usize) {
         let mut wanted = Vec::from_iter((0..self.0.len()).filter(|&index| self.0[index].wanted));
         wanted.sort_by_key(|&index| Reverse(self.0[index].weights.iter().max()));
@@ -151,12 +139,9 @@ impl<'a> Paths<'a> {
 
     fn with_callers(&self, indices: &[usize]) -> Vec<usize> {
         let mut is_needed: Vec<bool> = vec![false; self.0.len()];
-        for &index in indices {
-            let mut next = Some(index);
-            while let Some(index) = next.filter(|&index| !is_needed[index]) {
-                is_needed[index] = true;
-                next = self.0[index].parent;
-            }
+        indices.iter().for_each(|&index| is_needed[index] = true);
+        for (index, path) in self.0.iter().enumerate().rev() {
+            is_needed[path.parent.unwrap_or(index)] |= is_needed[index];
         }
         (0..self.0.len()).filter(|&index| is_needed[index]).collect()
     }

@@ -3,27 +3,37 @@
 use std::cmp::Reverse;
 
 use super::model::{Member, Part, Straggler};
-use super::{Basis, Function, Gpu, Report, arithmetic::total};
+use super::{Basis, Function, Gpu, Report, arithmetic::total, basis::Estimate};
 
 /// A process stands out from this ratio to the median, either way.
 const STANDS_OUT: f64 = 1.2;
 
-/// A time and its error.
-pub(crate) type Uncertain = (u64, u64);
-
-/// The median of the times, and that of their errors.
-pub(crate) fn typical(figures: impl Iterator<Item = Uncertain> + Clone) -> Uncertain {
-    (median(figures.clone().map(|it| it.0)), median(figures.map(|it| it.1)))
+/// A time, and half the width of its 95% interval.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Uncertain {
+    pub ns: u64,
+    pub error_ns: u64,
 }
 
-/// Whether one is more than `ratio` times the other, and the difference is beyond both their errors.
-pub(crate) fn differ(
-    (a_ns, a_error_ns): Uncertain,
-    (b_ns, b_error_ns): Uncertain,
-    ratio: f64,
-) -> bool {
-    a_ns.max(b_ns) as f64 > a_ns.min(b_ns) as f64 * ratio
-        && a_ns.abs_diff(b_ns) > a_error_ns.saturating_add(b_error_ns)
+impl Uncertain {
+    /// An error that is not known is taken to be as large as the total.
+    pub fn of(Estimate { total_ns: ns, error, .. }: Estimate) -> Self {
+        let share = error.map_or(0.0, |share| if share.is_finite() { share } else { 1.0 });
+        Self { ns, error_ns: (ns as f64 * share) as u64 }
+    }
+
+    pub fn median(all: impl Iterator<Item = Self> + Clone) -> Self {
+        Self {
+            ns: median(all.clone().map(|it| it.ns)),
+            error_ns: median(all.map(|it| it.error_ns)),
+        }
+    }
+
+    /// Whether one is more than `ratio` times the other, and the difference is beyond both errors.
+    pub fn differs_from(self, other: Self, ratio: f64) -> bool {
+        self.ns.max(other.ns) as f64 > self.ns.min(other.ns) as f64 * ratio
+            && self.ns.abs_diff(other.ns) > self.error_ns.saturating_add(other.error_ns)
+    }
 }
 
 /// One process's time in a row, beside the others'.
@@ -43,13 +53,22 @@ pub(crate) struct Outlier<'a> {
 impl<'a> Outlier<'a> {
     /// Each process that has such a time, the highest first. It is empty unless there are two.
     pub fn all(report: &'a Report, row: &Function, basis: Basis, is_self_time: bool) -> Vec<Self> {
-        let time = |part: &Part| Some((part.figure(basis, is_self_time)?, part.process));
+        let time = |part: &Part| {
+            let (total_ns, self_ns, error_ns) = match basis {
+                Basis::Kernel => (part.kernel_ns, None, 0),
+                Basis::Stream => (part.gpu_ns, part.gpu_self_ns, part.gpu_error_ns),
+                Basis::Host => (part.host_ns, part.host_self_ns, part.host_error_ns),
+            };
+            let ns = if is_self_time { self_ns } else { total_ns }?;
+            Some((Uncertain { ns, error_ns }, part.process))
+        };
         let mut times = Vec::from_iter(row.by_process.iter().filter_map(time));
-        times.sort_by_key(|&((ns, _), process)| (Reverse(ns), process));
-        let (typical @ (median_ns, _), among) = (typical(times.iter().map(|it| it.0)), times.len());
-        let beside_the_others = |(figure @ (ns, _), process): (Uncertain, usize)| {
+        times.sort_by_key(|&(time, process)| (Reverse(time.ns), process));
+        let (median, among) = (Uncertain::median(times.iter().map(|it| it.0)), times.len());
+        let beside_the_others = |(time, process): (Uncertain, usize)| {
             let member = report.processes.get(process).filter(|_| among > 1)?;
-            let stands_out = differ(figure, typical, STANDS_OUT);
+            let (ns, median_ns, stands_out) =
+                (time.ns, median.ns, time.differs_from(median, STANDS_OUT));
             Some(Self { member, process, basis, is_self_time, ns, median_ns, stands_out, among })
         };
         times.into_iter().filter_map(beside_the_others).collect()
@@ -63,14 +82,14 @@ impl<'a> Outlier<'a> {
     /// The processes that stand out in a row, each once: by a total that is high or low, or by a high
     /// self time. A late process is low in its collectives, and high in what made it late.
     pub fn standing_out(report: &'a Report, row: &Function, basis: Basis) -> Vec<Self> {
-        // A self time from which callees' estimates were taken has their errors, which a row lacks.
-        let has_error = |&clock: &Basis| {
+        // An estimated self time also holds its callees' errors, which the row does not give.
+        let is_error_known = |&clock: &Basis| {
             let own =
                 clock.times(row).and_then(|times| Some((times.self_ns, times.estimated.as_ref()?)));
             own.is_none_or(|(timed_ns, it)| it.self_ns == timed_ns || it.self_ns == it.total_ns)
         };
         let totals = Self::all(report, row, basis, false);
-        let selves = [basis, Basis::Host].into_iter().filter(has_error);
+        let selves = [basis, Basis::Host].into_iter().filter(is_error_known);
         let selves =
             selves.filter_map(|clock| Self::all(report, row, clock, true).first().copied());
         let mut found: Vec<Self> = Vec::new();
@@ -82,24 +101,8 @@ impl<'a> Outlier<'a> {
         found
     }
 
-    /// As a merged report holds it.
-    pub fn straggler(self) -> Straggler {
-        Straggler { rank: self.member.rank, pid: self.member.pid, ratio: self.ratio() }
-    }
-
     pub fn ratio(&self) -> Option<f64> {
         (self.median_ns > 0).then(|| self.ns as f64 / self.median_ns as f64)
-    }
-}
-
-impl Part {
-    fn figure(&self, basis: Basis, is_self_time: bool) -> Option<Uncertain> {
-        let (total_ns, self_ns, error_ns) = match basis {
-            Basis::Kernel => (self.kernel_ns, None, 0),
-            Basis::Stream => (self.gpu_ns, self.gpu_self_ns, self.gpu_error_ns),
-            Basis::Host => (self.host_ns, self.host_self_ns, self.host_error_ns),
-        };
-        Some((if is_self_time { self_ns } else { total_ns }?, error_ns))
     }
 }
 
@@ -126,7 +129,7 @@ impl Late {
     /// Less than this is within what equal ranks differ by.
     const LEAST_SHARE: f64 = 0.05;
 
-    /// Each party is the accounts of its devices.
+    /// A party is a process or a device, given by its devices' accounts.
     fn among<'a>(parties: impl Iterator<Item = &'a [Gpu]>) -> Option<Self> {
         let sums = parties.enumerate().map(|(index, gpus)| {
             let sum = |figure: fn(&Gpu) -> u64| total(gpus.iter().map(figure));
@@ -152,6 +155,22 @@ impl Late {
 }
 
 impl Report {
+    /// Sets each row's `slowest` from its `by_process`.
+    pub(crate) fn find_slowest(&mut self) {
+        for row in 0..self.functions.len() {
+            self.functions[row].slowest = Outlier::slowest(self, &self.functions[row]).map(|it| {
+                Straggler { rank: it.member.rank, pid: it.member.pid, ratio: it.ratio() }
+            });
+        }
+    }
+
+    /// Drops what only a merged report has.
+    pub(crate) fn make_one_process(&mut self) {
+        (self.processes, self.late_process) = (Vec::new(), None);
+        self.functions.iter_mut().for_each(|it| (it.by_process, it.slowest) = (Vec::new(), None));
+        self.find_late_device();
+    }
+
     /// Sets `late_device` from `gpus`.
     pub(crate) fn find_late_device(&mut self) {
         let late = Late::device(&self.gpus).filter(|_| !self.lacks_records(false));

@@ -1,22 +1,18 @@
 //! Gives a report of an earlier release the estimates that the recorder now makes itself.
 
 use super::paths::Paths;
-use super::sums::Sum;
-use super::{Basis, Estimated, EstimatedSums, Function, Histogram, Report, Times, Untimed};
+use super::sums::{Sum, sum_by_key};
+use super::{Basis, Estimated, Function, Histogram, Report, Times, Untimed};
 
 impl Report {
     /// It changes nothing in a report that has them.
     pub(crate) fn add_missing_estimates(&mut self) {
         for clock in Basis::CLOCKS {
-            let mut unseen_by_row: Vec<u64> = vec![0; self.functions.len()];
             let unseen_by_node = self.unseen_callees(clock);
-            for (node, unseen_ns) in self.tree.iter().zip(&unseen_by_node) {
-                if let Some(sum) = unseen_by_row.get_mut(node.function) {
-                    *sum = sum.plus(unseen_ns);
-                }
-            }
-            for (row, unseen_ns) in self.functions.iter_mut().zip(unseen_by_row) {
-                estimate_row(row, clock, unseen_ns);
+            let rows = self.tree.iter().map(|node| node.function);
+            let unseen_by_row = sum_by_key(rows.zip(unseen_by_node.iter().copied()));
+            for (index, row) in self.functions.iter_mut().enumerate() {
+                estimate_row(row, clock, unseen_by_row.get(&index).copied().unwrap_or(0));
             }
             for (node, unseen_ns) in self.tree.iter_mut().zip(unseen_by_node) {
                 let row = self.functions.get(node.function).and_then(|row| clock.times(row));
@@ -48,7 +44,7 @@ impl Report {
             else {
                 continue;
             };
-            // A callee on another stream was not taken from the self time, nor is the rest of it.
+            // The self time keeps a callee on another stream, and so its untimed calls too.
             let taken_ns = outer.total_ns.minus(&outer.self_ns.unwrap_or(outer.total_ns));
             if taken_ns >= inner.total_ns && outer.estimated.is_none() {
                 let more = scale(inner.count, node.sampled_out)
@@ -63,13 +59,10 @@ impl Report {
 /// Under `every`, each timed call stands for the same number of calls.
 fn estimate_row(row: &mut Function, clock: Basis, unseen_ns: u64) {
     let sampled_out = row.untimed_for(Untimed::SampledOut);
-    let times = if clock == Basis::Stream { &mut row.gpu } else { &mut row.host };
+    let times = clock.times_mut(row).filter(|_| sampled_out > 0 || unseen_ns > 0);
     let Some(times @ Times { estimated: None, count: 1.., .. }) = times else { return };
-    if sampled_out == 0 && unseen_ns == 0 {
-        return;
-    }
     let scale = scale(times.count, sampled_out);
-    let EstimatedSums { total_ns, self_ns, .. } = times.readings().sums();
+    let Times { total_ns, self_ns, .. } = *times;
     let error = 1.96 * times.standard_error_ns() / times.mean_ns.max(1) as f64;
     let whole = times.made_whole();
     times.estimated = Some(Estimated {

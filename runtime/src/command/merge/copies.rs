@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::merge;
 use crate::report::{Note, Process, Report, accounts::Accounts};
 
-/// Keeps the order. A joined report goes with the `T` of its first part.
+/// Keeps the order. A joined report keeps the `T` of its first copy's report.
 pub(crate) fn join_copies<T>(reports: Vec<(T, Report)>) -> Vec<(T, Report)> {
     let mut processes: Vec<(T, Vec<Report>)> = Vec::new();
     let mut places: HashMap<String, usize> = HashMap::new();
@@ -13,7 +13,7 @@ pub(crate) fn join_copies<T>(reports: Vec<(T, Report)>) -> Vec<(T, Report)> {
         let place = report.process.copy.as_ref().and_then(|copy| {
             let place = *places.entry(copy.process_id.clone()).or_insert(processes.len());
             let (_, parts) = processes.get(place)?;
-            // The same copy again is a second file of it, and no part of the first.
+            // A second report of the same copy stays apart.
             parts.iter().all(|part| part.process.copy.as_ref() != Some(copy)).then_some(place)
         });
         match place {
@@ -43,12 +43,7 @@ fn join(parts: Vec<Report>) -> Report {
     }
     let Process { wall_ns, traced_ns, streams_ns, .. } = whole.process;
     whole.process = Process { wall_ns, traced_ns, streams_ns, ..parts[0].process.clone() };
-    whole.late_process = None;
-    whole.find_late_device();
-    for row in &mut whole.functions {
-        row.by_process.clear();
-        row.slowest = None;
-    }
+    whole.make_one_process();
     whole.notes.clear();
     for note in parts.iter().flat_map(|part| &part.notes) {
         if note.kind != "copies" && !whole.notes.contains(note) {

@@ -3,22 +3,27 @@
 pub(super) mod copies;
 mod notes;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
 use super::sites::{self, SiteKey};
-use crate::report::accounts::Accounts;
-use crate::report::derived::Site;
 use crate::report::model::{Member, Part};
-use crate::report::ranks::{Late, Outlier};
-use crate::report::sums::{Op, report::ReportSum, total};
-use crate::report::{Basis, Function, Machine, Process, Report};
+use crate::report::ranks::{Late, Uncertain};
+use crate::report::sums::{Op, Term, sum_by_key, total};
+use crate::report::{Basis, Function, Machine, Process, Report, derived::Site};
 
 /// A process, and its part of each merged row.
-type Contribution = (Member, Vec<(usize, Part)>);
+type Contribution = (Member, BTreeMap<usize, Part>);
+
+/// For each report, the index of each of its rows in the merged one.
+type Places = Vec<Vec<Option<usize>>>;
 
 pub(super) fn merge(reports: &[&Report]) -> Report {
+    merge_with_places(reports).0
+}
+
+pub(super) fn merge_with_places(reports: &[&Report]) -> (Report, Places) {
     let keys = sites::keys(reports);
     let mut groups: FxHashMap<(SiteKey, Option<&str>), Vec<&Function>> = FxHashMap::default();
     // All rows of a site get one place in the source, though its line may differ between builds.
@@ -34,27 +39,24 @@ pub(super) fn merge(reports: &[&Report]) -> Report {
     }));
     rows.sort_by(|(a_key, a), (b_key, b)| (order_of(a), a_key).cmp(&(order_of(b), b_key)));
     let numbers: FxHashMap<_, usize> = rows.iter().map(|(key, _)| *key).zip(0..).collect();
+    let place =
+        |(row, key): (&Function, SiteKey)| numbers.get(&(key, row.label.as_deref())).copied();
+    let places = reports
+        .iter()
+        .zip(keys)
+        .map(|(it, keys)| it.functions.iter().zip(keys).map(place).collect());
+    let places: Places = places.collect();
 
-    let (mut sum, mut contributions) = (ReportSum::default(), Vec::<Contribution>::new());
-    for (report, keys) in reports.iter().zip(keys) {
-        let place =
-            |(row, key): (&Function, SiteKey)| numbers.get(&(key, row.label.as_deref())).copied();
-        let places = Vec::from_iter(report.functions.iter().zip(keys).map(place));
-        sum = sum.combine(Op::Plus, report, &places);
-        contributions.extend(contributions_of(report, &places));
-    }
-    let about = Report {
-        machine: shared_machine(reports),
-        notes: notes::merge(reports),
-        ..Report::default()
-    };
-    let functions = rows.into_iter().map(|(_, row)| row).collect();
-    let mut merged = sum.into_report(functions, Accounts::default(), &about).with_sorted_tree();
-    add_processes(&mut merged, contributions);
+    let terms =
+        Vec::from_iter(reports.iter().zip(&places).map(|(&it, to)| (Op::Plus, it, &to[..])));
+    let mut merged = Report::default().with_sums(&terms);
+    merged.functions = rows.into_iter().map(|(_, row)| row).collect();
+    (merged.machine, merged.notes) = (shared_machine(reports), notes::merge(reports));
+    add_processes(&mut merged, terms.iter().flat_map(contributions).collect());
     let streams: Option<Vec<u64>> = reports.iter().map(|it| it.process.streams_ns).collect();
     merged.process.streams_ns = streams.map(total);
     merged.process.next_in_ns = reports.iter().filter_map(|it| it.process.next_in_ns).max();
-    merged
+    (merged.with_sorted_tree(), places)
 }
 
 /// Of namesakes, those that ran come first, for a script that looks a row up by its name.
@@ -62,48 +64,45 @@ fn order_of(row: &Function) -> impl Ord + '_ {
     (row.name_and_label(), !row.ran(), row.site())
 }
 
-fn contributions_of(report: &Report, places: &[Option<usize>]) -> Vec<Contribution> {
-    let moved = |it: Member| (Member { accounts: it.accounts.renumbered(places), ..it }, vec![]);
-    let mut all: Vec<Contribution> = report.members().into_iter().map(moved).collect();
-    for (function, &row) in report.functions.iter().zip(places.iter().flatten()) {
-        let [kernel, gpu, host] = Basis::ALL.map(|basis| basis.estimate(function));
-        let own = [Part {
-            process: 0,
-            calls: function.calls,
-            gpu_ns: gpu.map(|it| it.total_ns),
-            host_ns: host.map(|it| it.total_ns),
-            peak_bytes: function.memory.as_ref().map(|memory| memory.peak_bytes),
-            gpu_self_ns: gpu.and_then(|it| it.self_ns),
-            host_self_ns: host.and_then(|it| it.self_ns),
-            kernel_ns: kernel.map(|it| it.total_ns),
-            gpu_error_ns: gpu.map_or(0, |it| it.error_ns()),
-            host_error_ns: host.map_or(0, |it| it.error_ns()),
-        }];
-        let parts = if report.processes.is_empty() { &own[..] } else { &function.by_process };
-        for part in parts.iter().filter(|part| part.calls > 0) {
-            if let Some((_, parts)) = all.get_mut(part.process) {
-                parts.push((row, Part { process: 0, ..*part }));
-            }
+fn contributions(&(_, report, places): &Term) -> Vec<Contribution> {
+    let members = report.members();
+    let mut parts: Vec<Vec<(usize, Part)>> = vec![Vec::new(); members.len()];
+    for (row, &place) in report.functions.iter().zip(places.iter().flatten()) {
+        let own = if report.processes.is_empty() { &[part_of(row)][..] } else { &row.by_process };
+        for part in own.iter().filter(|part| part.calls > 0 && part.process < members.len()) {
+            parts[part.process].push((place, Part { process: 0, ..*part }));
         }
     }
-    all
+    let moved = |it: Member| Member { accounts: it.accounts.renumbered(places), ..it };
+    // One process has several rows of a name if it used several devices.
+    members.into_iter().map(moved).zip(parts.into_iter().map(sum_by_key)).collect()
+}
+
+fn part_of(row: &Function) -> Part {
+    let [kernel, gpu, host] = Basis::ALL.map(|basis| basis.estimate(row));
+    Part {
+        process: 0,
+        calls: row.calls,
+        gpu_ns: gpu.map(|it| it.total_ns),
+        host_ns: host.map(|it| it.total_ns),
+        peak_bytes: row.memory.as_ref().map(|memory| memory.peak_bytes),
+        gpu_self_ns: gpu.and_then(|it| it.self_ns),
+        host_self_ns: host.and_then(|it| it.self_ns),
+        kernel_ns: kernel.map(|it| it.total_ns),
+        gpu_error_ns: gpu.map_or(0, |it| Uncertain::of(it).error_ns),
+        host_error_ns: host.map_or(0, |it| Uncertain::of(it).error_ns),
+    }
 }
 
 fn add_processes(merged: &mut Report, mut contributions: Vec<Contribution>) {
-    contributions.iter_mut().for_each(|(_, parts)| parts.sort_unstable());
     contributions.sort_unstable();
     for (process, (member, parts)) in contributions.into_iter().enumerate() {
         merged.processes.push(member);
-        // One process has several rows of a name if it used several devices.
-        for parts in parts.chunk_by(|a, b| a.0 == b.0) {
-            let sum = Part::sum(parts.iter().map(|&(_, part)| Part { process, ..part }));
-            merged.functions[parts[0].0].by_process.extend(sum);
+        for (row, part) in parts {
+            merged.functions[row].by_process.push(Part { process, ..part });
         }
     }
-    for row in 0..merged.functions.len() {
-        merged.functions[row].slowest =
-            Outlier::slowest(merged, &merged.functions[row]).map(Outlier::straggler);
-    }
+    merged.find_slowest();
     let members = &merged.processes;
     merged.late_process = Late::process(members).map(|late| late.index);
     let programs: BTreeSet<&str> = members.iter().map(|member| &*member.program).collect();

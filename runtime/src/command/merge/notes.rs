@@ -1,6 +1,6 @@
-//! The notes of several reports: each said once, with whose it is unless it is everyone's.
+//! The notes of several reports. Each is said once, after its processes' names unless all have it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::report::model::Member;
 use crate::report::ranks::process_name;
@@ -10,16 +10,14 @@ use crate::report::{Basis, Note, Report, Times};
 const MOST_OF_A_KIND: usize = 4;
 
 pub(super) fn merge(reports: &[&Report]) -> Vec<Note> {
-    let mut kinds: BTreeMap<&str, BTreeMap<&str, Vec<usize>>> = BTreeMap::new();
+    let mut kinds: BTreeMap<&str, BTreeMap<&str, BTreeSet<usize>>> = BTreeMap::new();
     for (index, report) in reports.iter().enumerate() {
         for note in &report.notes {
-            let holders = kinds.entry(&note.kind).or_default().entry(&note.text).or_default();
-            if holders.last() != Some(&index) {
-                holders.push(index);
-            }
+            kinds.entry(&note.kind).or_default().entry(&note.text).or_default().insert(index);
         }
     }
     let members: Vec<Vec<Member>> = reports.iter().map(|report| report.members()).collect();
+    let is_said_to_be_rough = kinds.contains_key("no_histogram");
     let mut notes: Vec<Note> = Vec::new();
     let mut add = |kind: &str, text: String| notes.push(Note { kind: kind.to_owned(), text });
     for (kind, texts) in kinds {
@@ -50,10 +48,11 @@ pub(super) fn merge(reports: &[&Report]) -> Vec<Note> {
 
     let rows = reports.iter().flat_map(|report| &report.functions);
     let mut times = rows.flat_map(|row| Basis::CLOCKS.map(|clock| clock.times(row))).flatten();
-    let is_approximate = !times.all(Times::has_histogram);
-    if is_approximate && notes.iter().all(|note| note.kind != "no_histogram") {
-        let text = "Some reports had no histogram, so the merged percentiles are rough.";
-        notes.push(Note { kind: "no_histogram".to_owned(), text: text.to_owned() });
+    if !is_said_to_be_rough && !times.all(Times::has_histogram) {
+        add(
+            "no_histogram",
+            "Some reports had no histogram, so the merged percentiles are rough.".into(),
+        );
     }
     notes
 }

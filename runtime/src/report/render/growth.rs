@@ -52,7 +52,7 @@ pub(super) fn findings(view: &View, paths: &Paths) -> Vec<Finding> {
 fn is_still_up(memory: &DeviceMemory, step: &Function, rise: u64) -> bool {
     let at_last_entry =
         step.memory.as_ref().map(|it| it.peak_bytes.saturating_sub(it.growth_bytes));
-    memory.in_use_bytes >= at_last_entry.unwrap_or(0).max(rise) - rise / 2
+    memory.now.in_use_bytes >= at_last_entry.unwrap_or(0).max(rise) - rise / 2
 }
 
 /// With events alone, a function that leaks reads like one that returns a temporary. So this names

@@ -66,8 +66,8 @@ pub(super) fn findings(view: &View, with_every_account: bool) -> Vec<Finding> {
     let members = view.original.members();
     let devices = devices(&members);
     let accounts = devices.iter().filter_map(|&(member, memory)| {
-        let peak = memory.at_peak.filter(|peak| peak.device_bytes > memory.device_bytes);
-        let parts = peak.unwrap_or(memory.level()).parts()?;
+        let peak = memory.at_peak.filter(|peak| peak.device_bytes > memory.now.device_bytes);
+        let parts = peak.unwrap_or(memory.now).parts()?;
         let [whole, list] = in_words(&parts);
         let name = words::device(view, member, memory.device);
         let subject = format!("{name} had {whole} in use{}", peak.map_or("", |_| " at the peak"));
@@ -84,14 +84,15 @@ pub(super) fn findings(view: &View, with_every_account: bool) -> Vec<Finding> {
         let list = held(view, memory, memory.peak_bytes.unwrap_or(0), |it| it.held_at_peak_bytes);
         lines.push(Finding::new(format!("Held at the peak{place}"), list));
     }
-    if let Some(&(member, memory)) = devices.iter().max_by_key(|(_, memory)| memory.in_use_bytes)
-        && memory.in_use_bytes > 0
+    if let Some(&(member, memory)) =
+        devices.iter().max_by_key(|(_, memory)| memory.now.in_use_bytes)
+        && memory.now.in_use_bytes > 0
         && !view.original.functions.iter().any(is_lower_bound)
     {
         let place = words::on_device(view, member, memory.device);
         let list = match memory.peak_bytes {
-            Some(_) => held(view, memory, memory.in_use_bytes, |it| it.held_bytes),
-            None => units::bytes(memory.in_use_bytes),
+            Some(_) => held(view, memory, memory.now.in_use_bytes, |it| it.held_bytes),
+            None => units::bytes(memory.now.in_use_bytes),
         };
         lines.push(Finding::new(format!("Left allocated{place}"), list));
     }
@@ -159,7 +160,7 @@ pub(super) fn holders(view: &View) -> Option<Sheet> {
     let mut all: Vec<(Name, String, [u64; 2])> = Vec::new();
     for (member, memory) in devices(&members).into_iter().filter(|it| !it.1.holders.is_empty()) {
         let device = words::device(view, member, memory.device);
-        let mut rest = [memory.peak_bytes.unwrap_or(0), memory.in_use_bytes];
+        let mut rest = [memory.peak_bytes.unwrap_or(0), memory.now.in_use_bytes];
         for &Holder { function, held_bytes, held_at_peak_bytes } in &memory.holders {
             let row = function.and_then(|row| view.original.functions.get(row));
             all.push((

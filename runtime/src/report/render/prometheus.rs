@@ -93,12 +93,12 @@ fn devices(view: &View, output: &str) -> String {
     });
     let mut page = Page { rows: memory, text: page.text };
     let help = "The device memory in use now.";
-    page.metric("memory_in_use_bytes", help, |(memory, _)| one(memory.in_use_bytes));
+    page.metric("memory_in_use_bytes", help, |(memory, _)| one(memory.now.in_use_bytes));
     let help = "What the allocator holds now.";
-    page.metric("memory_reserved_bytes", help, |(memory, _)| one(memory.reserved_bytes?));
+    page.metric("memory_reserved_bytes", help, |(memory, _)| one(memory.now.reserved_bytes?));
     let help = "All that is in use on the device, in parts that add up to it.";
     page.metric("device_memory_bytes", help, |(memory, _)| {
-        Some(memory.level().parts()?.map(|(part, it)| ("", label("part", part), it.to_string())))
+        Some(memory.now.parts()?.map(|(part, it)| ("", label("part", part), it.to_string())))
     });
     // Only the kernels mode, which has the peak, sees a refusal.
     let help = "Allocations that were refused.";

@@ -16,7 +16,8 @@ pub(super) fn all(view: &View) -> Vec<Sheet> {
     sheets.extend(kernels::kernels(view, view.detail_limit, false));
     sheets.extend(kernels::host_time(view));
     sheets.extend(kernels::waits_and_copies(view));
-    sheets.extend(view.paths.nest().then(|| call_tree(view)).flatten());
+    let nests = view.paths.0.iter().any(|path| path.wanted && path.parent.is_some());
+    sheets.extend(nests.then(|| call_tree(view)).flatten());
     sheets.extend(outliers(view));
     sheets
 }

@@ -63,7 +63,7 @@ struct Arguments<'a> {
 }
 
 pub(super) fn of(report: &Report) -> Trace<'_> {
-    let timeline = report.timeline.as_ref();
+    let timeline = report.timeline.as_deref();
     let other_data = Dropped {
         dropped_slices: timeline.map_or(0, |timeline| timeline.dropped_slices),
         dropped_memory_samples: timeline.map_or(0, |timeline| timeline.dropped_samples),
@@ -73,7 +73,7 @@ pub(super) fn of(report: &Report) -> Trace<'_> {
 
 fn write_events<S: Serializer>(report: &&Report, serializer: S) -> Result<S::Ok, S::Error> {
     let empty = Timeline::default();
-    let timeline = report.timeline.as_ref().unwrap_or(&empty);
+    let timeline = report.timeline.as_deref().unwrap_or(&empty);
     let names = Vec::from_iter(report.functions.iter().map(|function| Name::of(function).whole()));
     let events = serializer.serialize_seq(None)?;
     let mut writer = Writer { events, pid: report.process.pid, next_tid: 1 };
@@ -259,7 +259,7 @@ mod tests {
         };
         let step = Function { name: "step".into(), label: Some("a".into()), ..Function::default() };
         let report =
-            Report { functions: vec![step], timeline: Some(timeline), ..Report::default() };
+            Report { functions: vec![step], timeline: Some(timeline.into()), ..Report::default() };
 
         let trace: Value = serde_json::to_value(of(&report)).unwrap();
         let of = |phase: &str, fields: &[&str]| -> Value {

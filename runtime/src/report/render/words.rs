@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::escape::printable;
 pub(super) use super::sheet::OUTSIDE;
 use super::{sheet::Name, units};
-use crate::report::basis::Error;
 use crate::report::derived::Site;
 use crate::report::model::Member;
 use crate::report::ranks::process_name;
@@ -182,8 +181,7 @@ pub(super) fn remarks(view: &View) -> Vec<Remark> {
         }
         let paths = view.paths.longest(view.path_limit).0.into_iter().map(|at| &view.paths.0[at]);
         let mut lines = view.rows.iter().map(Line::Row).chain(paths.map(Line::Path));
-        if mark == Mark::SAMPLED && lines.any(|it| it.error(Basis::Stream) == Some(Error::Unknown))
-        {
+        if mark == Mark::SAMPLED && lines.any(|it| it.error(Basis::Stream) == Some(f64::INFINITY)) {
             text += " At ±?, too few calls were timed to tell.";
         }
         add(Some(mark.symbol), &text);

@@ -2,10 +2,12 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::{Op, Sum, combine_entry, total};
-use crate::report::accounts::{Accounts, Holder};
+use super::{Op, Sum, sum_by_key, sum_by_rules, total};
+use crate::report::accounts::{Accounts, DeviceMemory, Holder};
 use crate::report::model::Member;
 use crate::report::{FailedAllocation, Gpu, IdleDuring, Report};
+
+sum_by_rules!(Holder { highest: function; sum: held_bytes held_at_peak_bytes; });
 
 impl Gpu {
     /// The time after the last work turns from unused to idle when more work follows. Only the sum of
@@ -32,23 +34,13 @@ impl Gpu {
             behind_ns: self.behind_ns,
         }
     }
-
-    /// The four parts of the traced time: computing, communicating, copying, and idle or unused.
-    pub(crate) fn parts(&self) -> [u64; 4] {
-        let no_work_ns = self.idle_ns.plus(&self.unused_ns.unwrap_or(0));
-        [self.compute_ns, self.exposed_communication_ns, self.exposed_copy_ns, no_work_ns]
-    }
 }
 
 fn by_row(during: &[IdleDuring]) -> BTreeMap<usize, u64> {
-    let mut sums: BTreeMap<usize, u64> = BTreeMap::new();
-    for &IdleDuring { function, ns } in during {
-        combine_entry(&mut sums, Op::Plus, function, &ns);
-    }
-    sums
+    sum_by_key(during.iter().map(|it| (it.function, it.ns)))
 }
 
-/// In an older report, rows that became one may have been innermost at once, on two threads.
+/// None gets more than `most_ns`. An older report charges each thread, so a sum of rows can pass it.
 fn longest_first(by_row: BTreeMap<usize, u64>, most_ns: u64) -> Vec<IdleDuring> {
     let entry = |(function, ns): (usize, u64)| IdleDuring { function, ns: ns.min(most_ns) };
     let mut during = Vec::from_iter(by_row.into_iter().map(entry));
@@ -57,45 +49,42 @@ fn longest_first(by_row: BTreeMap<usize, u64>, most_ns: u64) -> Vec<IdleDuring> 
 }
 
 impl Accounts {
+    /// Calls `keep` with each index of a row, which it may change, and drops the entries that it refuses.
+    fn retain_rows(&mut self, mut keep: impl FnMut(&mut usize) -> bool) {
+        for gpu in &mut self.gpus {
+            gpu.idle_during.retain_mut(|it| keep(&mut it.function));
+        }
+        for DeviceMemory { growing, holders, .. } in &mut self.memory {
+            growing.retain_mut(|it| it.function.iter_mut().all(&mut keep) && keep(&mut it.step));
+            holders.retain_mut(|it| it.function.iter_mut().all(&mut keep));
+        }
+        let failed = &mut self.failed_allocations;
+        failed.retain_mut(|it| it.function.iter_mut().chain(&mut it.path).all(&mut keep));
+        self.open_calls.retain_mut(|it| it.path.iter_mut().all(&mut keep));
+    }
+
     /// `places` has each row's new index. What belongs to a row without one is left out.
     pub fn renumbered(mut self, places: &[Option<usize>]) -> Self {
-        let moves =
-            |row: &mut usize| places.get(*row).copied().flatten().map(|it| *row = it).is_some();
+        self.retain_rows(|row| places.get(*row).copied().flatten().map(|it| *row = it).is_some());
         for gpu in &mut self.gpus {
-            gpu.idle_during.retain_mut(|it| moves(&mut it.function));
             gpu.idle_during = longest_first(by_row(&gpu.idle_during), gpu.parts()[3]);
         }
-        for memory in &mut self.memory {
-            memory.growing.retain_mut(|it| it.function.iter_mut().chain([&mut it.step]).all(moves));
-            memory.holders.retain_mut(|it| it.function.iter_mut().all(moves));
-            memory.holders.sort_unstable();
-            memory.holders.dedup_by(|Holder { function, held_bytes, held_at_peak_bytes }, kept| {
-                if *function == kept.function {
-                    kept.held_bytes = kept.held_bytes.plus(held_bytes);
-                    kept.held_at_peak_bytes = kept.held_at_peak_bytes.plus(held_at_peak_bytes);
-                }
-                *function == kept.function
-            });
+        for DeviceMemory { holders, .. } in &mut self.memory {
+            *holders =
+                sum_by_key(holders.iter().map(|&it| (it.function, it))).into_values().collect();
         }
-        self.failed_allocations
-            .retain_mut(|it| it.function.iter_mut().chain(&mut it.path).all(moves));
-        self.open_calls.retain_mut(|it| it.path.iter_mut().all(moves));
         self
     }
 
     /// Every row that it names.
     #[cfg(any(recording, feature = "cli"))]
     pub fn rows(&self) -> impl Iterator<Item = usize> {
-        let idle = self.gpus.iter().flat_map(|gpu| &gpu.idle_during).map(|it| &it.function);
-        let holding = self.memory.iter().flat_map(|it| &it.holders).flat_map(|it| &it.function);
-        let failed =
-            self.failed_allocations.iter().flat_map(|it| it.function.iter().chain(&it.path));
-        let growing = self.memory.iter().flat_map(|it| &it.growing);
-        idle.chain(holding)
-            .chain(growing.flat_map(|it| it.function.iter().chain([&it.step])))
-            .chain(failed)
-            .chain(self.open_calls.iter().flat_map(|it| &it.path))
-            .copied()
+        let mut rows: Vec<usize> = Vec::new();
+        self.clone().retain_rows(|&mut row| {
+            rows.push(row);
+            true
+        });
+        rows.into_iter()
     }
 
     /// The memory and the open calls stay as they are now.
@@ -128,6 +117,12 @@ impl Report {
             failed_allocations: self.failed_allocations.clone(),
             open_calls: self.open_calls.clone(),
         }
+    }
+
+    pub(crate) fn set_accounts(&mut self, accounts: Accounts) {
+        (self.gpus, self.memory) = (accounts.gpus, accounts.memory);
+        self.failed_allocations = accounts.failed_allocations;
+        self.open_calls = accounts.open_calls;
     }
 
     /// The processes behind it: one, unless it was merged.

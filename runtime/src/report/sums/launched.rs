@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use super::{Op, Sum, by_rules, combine_entry, sum_by_rules};
+use super::{Op, Sum, Term, by_rules, combine_entry, sum_by_rules};
 use crate::report::launched::{Traced, Unrecorded};
 use crate::report::{Basis, Function, Kernel, Launched, Report, Untimed};
 
@@ -14,13 +14,13 @@ sum_by_rules!(Traced { sum: calls elapsed_ns host_ns; });
 
 impl Sum for Unrecorded {
     fn combine(self, op: Op, other: &Self) -> Self {
-        // What was late for an earlier report makes the difference as wrong as what is late now.
+        // Records that were late for either report make their difference wrong, so both count.
         let late = self.late.plus(&other.late);
         by_rules! { self, op, other; sum: missing bad; highest: has_failed; .. late }
     }
 }
 
-/// Its name and row are left to [`KernelSum`], and its percentiles to [`Kernel::derive`].
+/// Its name and row are left to [`sum_kernels`], and its percentiles to [`Kernel::derive`].
 impl Sum for Kernel {
     fn combine(self, op: Op, other: &Self) -> Self {
         let histogram = self.histogram.clone().combine(op, &other.histogram);
@@ -39,32 +39,24 @@ impl Sum for Kernel {
     }
 }
 
-/// Kernels by name and row.
-#[derive(Default)]
-pub(super) struct KernelSum<'a>(BTreeMap<(&'a str, Option<usize>), Kernel>);
-
-impl<'a> KernelSum<'a> {
-    /// `place` gives a row's new index. The kernels of a row that has none are left out.
-    pub fn combine(&mut self, op: Op, all: &'a [Kernel], place: impl Fn(usize) -> Option<usize>) {
-        for kernel in all {
-            if let Some(row) = kernel.function.map_or(Some(None), |row| place(row).map(Some)) {
-                combine_entry(&mut self.0, op, (kernel.name.as_str(), row), kernel);
+/// By name and row, the longest first. `None` unless a report that is added is of the kernels mode.
+pub(super) fn sum_kernels(terms: &[Term]) -> Option<Vec<Kernel>> {
+    terms.iter().find(|(op, report, _)| *op == Op::Plus && report.kernels.is_some())?;
+    let mut sums: BTreeMap<(&str, Option<usize>), Kernel> = BTreeMap::new();
+    for &(op, report, places) in terms {
+        for kernel in report.kernels.iter().flatten() {
+            let row = kernel.function.and_then(|row| *places.get(row)?);
+            if row.is_some() || kernel.function.is_none() {
+                combine_entry(&mut sums, op, (&kernel.name, row), kernel);
             }
         }
     }
-
-    /// The longest first.
-    pub fn finish(self) -> Vec<Kernel> {
-        let ran = self.0.into_iter().filter(|(_, sum)| sum.count > 0);
-        let mut kernels = Vec::from_iter(ran.map(|((name, function), sum)| Kernel {
-            name: name.to_owned(),
-            function,
-            ..sum
-        }));
-        kernels.iter_mut().for_each(Kernel::derive);
-        kernels.sort_by_key(|kernel| Reverse(kernel.total_ns));
-        kernels
-    }
+    let ran = sums.into_iter().filter(|(_, sum)| sum.count > 0);
+    let named = ran.map(|((name, function), sum)| Kernel { name: name.into(), function, ..sum });
+    let mut kernels = Vec::from_iter(named);
+    kernels.iter_mut().for_each(Kernel::derive);
+    kernels.sort_by_key(|kernel| Reverse(kernel.total_ns));
+    Some(kernels)
 }
 
 impl Function {
@@ -106,16 +98,5 @@ impl Report {
     pub(crate) fn all_launched(&self) -> Launched {
         let in_spans = self.functions.iter().filter_map(|row| row.self_launched.as_ref());
         in_spans.fold(self.outside_spans.unwrap_or_default(), Launched::plus)
-    }
-
-    /// The kernels, for a report whose rows have moved.
-    #[cfg(recording)]
-    pub(crate) fn kernels_moved(
-        &self,
-        place: impl Fn(usize) -> Option<usize>,
-    ) -> Option<Vec<Kernel>> {
-        let mut sum = KernelSum::default();
-        sum.combine(Op::Plus, self.kernels.as_ref()?, place);
-        Some(sum.finish())
     }
 }

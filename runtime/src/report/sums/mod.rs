@@ -6,14 +6,19 @@
 mod accounts;
 pub(crate) mod labels;
 mod launched;
-pub(crate) mod report;
+mod report;
 mod rows;
 pub(crate) mod since;
 mod times;
 mod tree;
 
+use super::Report;
 use super::arithmetic::combine_entry;
-pub(crate) use super::arithmetic::{Op, Sum, total};
+pub(crate) use super::arithmetic::{Op, Sum, sum_by_key, total};
+
+/// A report to add or take away, and the index in the result of each of its rows. Several rows may
+/// share an index. What belongs to a row without one is left out.
+pub(crate) type Term<'a> = (Op, &'a Report, &'a [Option<usize>]);
 
 /// Builds a `Self` from two, each field by the method of [`Op`] that it is listed under. The fields
 /// after `..` are given as they are.

@@ -1,15 +1,14 @@
 //! The sums of rows.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
-use super::{Op, Sum, by_rules, combine_entry, sum_by_rules};
+use super::{Op, Sum, by_rules, sum_by_rules};
 use crate::report::model::Part;
 use crate::report::{Basis, Function, Memory, Times, Waits, Work};
 
 sum_by_rules!(Waits { sum: gpu_ns idle_bound_ns host_ns host_waited_ns; });
 sum_by_rules!(Work { sum: amount ns; });
-// Two parts of one process.
+// Two rows' parts of one process.
 sum_by_rules!(Part {
     sum: calls gpu_ns host_ns gpu_self_ns host_self_ns kernel_ns;
     errors: gpu_error_ns host_error_ns;
@@ -55,17 +54,8 @@ impl Sum for Memory {
     }
 }
 
-impl Part {
-    /// One for each process, in order.
-    pub fn sum(parts: impl IntoIterator<Item = Self>) -> Vec<Self> {
-        let mut sums: BTreeMap<usize, Self> = BTreeMap::new();
-        parts.into_iter().for_each(|part| combine_entry(&mut sums, Op::Plus, part.process, &part));
-        sums.into_values().collect()
-    }
-}
-
 impl Function {
-    /// One row for all of `rows`, at the first of their places in the source.
+    /// One row for all of `rows`. Its site is the first of theirs in the source.
     pub(crate) fn sum(rows: &[&Self]) -> Self {
         // A sum of floats depends on its order.
         let mut parts = rows.to_vec();

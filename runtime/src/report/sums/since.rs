@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::{Op, Sum, report::ReportSum};
+use super::{Op, Sum};
 use crate::report::{Function, Note, Report, Untimed};
 
 /// All of `now` if the counts began again after `earlier`.
@@ -12,8 +12,7 @@ pub(crate) fn since(now: &Report, earlier: &Report) -> Report {
     let began_again = has_begun_again(&now, &earlier, &places);
     let mut report = if began_again { now } else { difference(&now, &earlier, &places) };
 
-    (report.processes, report.late_process) = (Vec::new(), None);
-    report.find_late_device();
+    report.make_one_process();
     report.notes.retain(|note| note.kind != Untimed::Unfinished.key());
     let text = match began_again {
         true => "The counts began again after the earlier report: these are the calls since then.",
@@ -31,7 +30,6 @@ fn finished(report: &Report) -> Report {
     let mut report = Report { timeline: None, ..report.clone() };
     for row in &mut report.functions {
         row.calls = row.calls.minus(&row.untimed.remove(Untimed::Unfinished.key()).unwrap_or(0));
-        (row.by_process, row.slowest) = (Vec::new(), None);
     }
     for node in &mut report.tree {
         node.calls = node.calls.minus(&node.unfinished.take().unwrap_or(0));
@@ -40,19 +38,18 @@ fn finished(report: &Report) -> Report {
 }
 
 fn difference(now: &Report, earlier: &Report, places: &[Option<usize>]) -> Report {
-    let mut functions = now.functions.clone();
+    let unmoved = Vec::from_iter((0..now.functions.len()).map(Some));
+    let mut report =
+        now.clone().with_sums(&[(Op::Plus, now, &unmoved), (Op::Minus, earlier, places)]);
+    report.set_accounts(now.accounts().since(&earlier.accounts().renumbered(places)));
     for (before, &place) in earlier.functions.iter().zip(places) {
-        if let Some(row) = place.map(|place| &mut functions[place]) {
+        if let Some(row) = place.map(|place| &mut report.functions[place]) {
             // The earlier report has no such field if all of its time was traced.
             let traced = row.traced.minus(&before.traced());
             *row = Function { traced, ..std::mem::take(row).minus(before) };
             row.derive();
         }
     }
-    let unmoved = Vec::from_iter((0..functions.len()).map(Some));
-    let sum = ReportSum::default().combine(Op::Plus, now, &unmoved);
-    let accounts = now.accounts().since(&earlier.accounts().renumbered(places));
-    let mut report = sum.combine(Op::Minus, earlier, places).into_report(functions, accounts, now);
     report.process.began_ns = Some(earlier.process.wall_ns).plus(&earlier.process.began_ns);
     report.process.wall_ns = now.process.wall_ns.minus(&earlier.process.wall_ns);
     report.process.traced_ns = now.process.traced_ns.minus(&Some(earlier.traced_ns()));
@@ -73,7 +70,7 @@ fn difference(now: &Report, earlier: &Report, places: &[Option<usize>]) -> Repor
     report
 }
 
-/// Between two traces, zeros would say that nothing ran.
+/// For an interval in which nothing was traced, where zeros would say that nothing ran.
 fn drop_kernel_figures(report: &mut Report) {
     (report.kernels, report.outside_spans, report.unrecorded) = (None, None, None);
     report.gpus.clear();

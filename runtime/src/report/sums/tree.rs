@@ -1,11 +1,10 @@
 //! The sums of call trees.
 
-use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::{Op, Sum, by_rules};
+use super::{Op, Sum, Term, by_rules};
 use crate::report::basis::Readings;
-use crate::report::paths::Paths;
+use crate::report::paths::{Paths, depth_first};
 use crate::report::{Basis, Report, TreeNode};
 
 impl Sum for TreeNode {
@@ -37,55 +36,36 @@ impl Sum for TreeNode {
     }
 }
 
-/// Call paths, each after its parent.
-#[derive(Default)]
-pub(super) struct TreeSum {
-    pub nodes: Vec<TreeNode>,
-    by_parent_and_row: HashMap<(Option<usize>, usize), usize>,
-}
-
-impl TreeSum {
-    /// `place` gives a row's new index. The paths through a row that has none are left out.
-    pub fn combine(&mut self, op: Op, report: &Report, place: impl Fn(usize) -> Option<usize>) {
+/// The call paths, each after its parent.
+pub(super) fn sum_trees(terms: &[Term]) -> Vec<TreeNode> {
+    let mut nodes: Vec<TreeNode> = Vec::new();
+    let mut by_parent_and_row: HashMap<(Option<usize>, usize), usize> = HashMap::new();
+    for &(op, report, places) in terms {
+        // For each of this report's paths so far, the index of the node that it went into.
         let mut indices: Vec<Option<usize>> = Vec::with_capacity(report.tree.len());
         for path in Paths::new(report).0 {
             let parent = path.parent.map_or(Some(None), |at| indices[at].map(Some));
-            let index = parent.zip(place(path.node.function)).and_then(|key| self.find(op, key));
+            let index = parent.zip(places[path.node.function]).and_then(|key| match op {
+                Op::Minus => by_parent_and_row.get(&key).copied(),
+                Op::Plus => Some(*by_parent_and_row.entry(key).or_insert_with(|| {
+                    nodes.push(TreeNode { parent: key.0, function: key.1, ..TreeNode::default() });
+                    nodes.len() - 1
+                })),
+            });
             indices.push(index);
-            if let Some(sum) = index.map(|index| &mut self.nodes[index]) {
+            if let Some(sum) = index.map(|index| &mut nodes[index]) {
                 *sum = std::mem::take(sum).combine(op, path.node);
             }
         }
     }
-
-    fn find(&mut self, op: Op, key @ (parent, function): (Option<usize>, usize)) -> Option<usize> {
-        if op == Op::Plus && !self.by_parent_and_row.contains_key(&key) {
-            self.by_parent_and_row.insert(key, self.nodes.len());
-            self.nodes.push(TreeNode { function, parent, ..TreeNode::default() });
-        }
-        self.by_parent_and_row.get(&key).copied()
-    }
+    nodes
 }
 
 impl Report {
-    /// Puts a summed tree in an order that does not depend on that of its parts: depth first, with
-    /// siblings in the order of their rows.
+    /// Puts siblings in the order of their rows, so that a sum does not depend on that of its terms.
     pub(crate) fn with_sorted_tree(self) -> Self {
-        let mut order: Vec<usize> = (0..self.tree.len()).collect();
-        order.sort_by_key(|&index| Reverse(self.tree[index].function));
-        let mut children: Vec<Vec<usize>> = vec![Vec::new(); self.tree.len()];
-        let mut stack: Vec<(usize, Option<usize>)> = Vec::new();
-        for index in order {
-            match self.tree[index].parent {
-                Some(parent) => children[parent].push(index),
-                None => stack.push((index, None)),
-            }
-        }
-        let mut tree: Vec<TreeNode> = Vec::with_capacity(self.tree.len());
-        while let Some((index, parent)) = stack.pop() {
-            stack.extend(children[index].iter().map(|&child| (child, Some(tree.len()))));
-            tree.push(TreeNode { parent, ..self.tree[index].clone() });
-        }
-        Self { tree, ..self }
+        let order = depth_first(&self, |index| self.tree[index].function).into_iter();
+        let tree = order.map(|(index, parent)| TreeNode { parent, ..self.tree[index].clone() });
+        Self { tree: tree.collect(), ..self }
     }
 }

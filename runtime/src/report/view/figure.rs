@@ -1,7 +1,7 @@
 //! Each figure that is shown or sorted by: its heading, its unit and its value.
 
 use super::{Cut, Row, View};
-use crate::report::basis::{Error, Estimate};
+use crate::report::basis::Estimate;
 use crate::report::paths::Path;
 use crate::report::{Basis, Function, Launched, Memory, Times, Untimed, Work};
 
@@ -121,11 +121,9 @@ impl Figure {
                 Value::Count(Some(row()?.untimed_on_its_clock()).filter(|&it| it > 0)?)
             }
             Self::Total(basis) => Value::Time(line.times(basis).0?),
-            Self::Error(basis) => match line.error(basis)? {
-                Error::Share(..=SHOWN_ERROR) => return None,
-                Error::Share(share) => Value::PlusOrMinus(share),
-                Error::Unknown => Value::PlusOrMinus(f64::INFINITY),
-            },
+            Self::Error(basis) => {
+                Value::PlusOrMinus(line.error(basis).filter(|&it| it > SHOWN_ERROR)?)
+            }
             Self::Share(basis) => Value::Share(view.share(basis, line.times(basis).0?)?),
             Self::SelfTime(basis) => Value::Time(line.times(basis).1?),
             Self::Mean(basis) => Value::Time(basis.all_calls(row()?)?.mean_ns),
@@ -168,7 +166,7 @@ fn rates(row: &Function) -> [Option<f64>; 2] {
 /// work ran in replays, and nor have calls that overlap each other or whose time is not known.
 fn busy(row: &Function) -> Option<f64> {
     let (busy_ns, elapsed_ns) = (row.busy_ns?, row.traced()?.elapsed_ns);
-    let is_known = row.traced.is_some() || Basis::clock_of(row).error(row) != Some(Error::Unknown);
+    let is_known = row.traced.is_some() || Basis::clock_of(row).error(row) != Some(f64::INFINITY);
     let is_captured = row.untimed_for(Untimed::Captured) > 0;
     let applies = is_known && !is_captured && !row.concurrent && !row.launched?.is_empty();
     (applies && elapsed_ns > 0).then(|| busy_ns as f64 / elapsed_ns.max(busy_ns) as f64)
@@ -240,7 +238,7 @@ impl<'a> Line<'a> {
     }
 
     /// A line without stream time has that of its host time.
-    pub fn error(self, basis: Basis) -> Option<Error> {
+    pub fn error(self, basis: Basis) -> Option<f64> {
         let on_host = self.estimate(Basis::Host).filter(|_| basis == Basis::Stream);
         self.estimate(basis).or(on_host)?.error
     }

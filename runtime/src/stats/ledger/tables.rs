@@ -53,7 +53,7 @@ impl Figures {
                 report.tree.push(node);
             }
         }
-        report.kernels = report.kernels_moved(|row| self.row_places[row]);
+        report.kernels = report.kernels_moved(&self.row_places);
         add_accounts(report, accounts.renumbered(&self.row_places));
         self
     }

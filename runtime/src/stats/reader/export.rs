@@ -121,7 +121,7 @@ impl Reader {
     ) {
         let timeline = self.ledgers.timeline.as_ref();
         figures.report.timeline =
-            timeline.map(|it| it.export(&figures.row_places, name_of, thread_name));
+            timeline.map(|it| it.export(&figures.row_places, name_of, thread_name).into());
     }
 }
 

@@ -189,9 +189,12 @@ impl Memory {
             let latest = device.latest.unwrap_or_default();
             let mut memory = DeviceMemory {
                 device: number.into(),
-                in_use_bytes: device.in_use,
-                device_bytes: latest.device_bytes,
-                graph_bytes: latest.graph_bytes,
+                now: MemoryLevel {
+                    in_use_bytes: device.in_use,
+                    reserved_bytes: None,
+                    mapped_bytes: None,
+                    ..latest
+                },
                 growing: rising.iter().map(on_device).find(|it| !it.is_empty()).unwrap_or_default(),
                 ..DeviceMemory::default()
             };
@@ -208,11 +211,13 @@ impl Memory {
                 });
                 memory.holders =
                     holders.filter(|it| it.held_bytes + it.held_at_peak_bytes > 0).collect();
-                (memory.in_use_bytes, memory.mapped_bytes) = (usage.in_use(), Some(usage.mapped));
+                (memory.now.in_use_bytes, memory.now.mapped_bytes) =
+                    (usage.in_use(), Some(usage.mapped));
                 memory.peak_bytes = Some(usage.peak).filter(|&bytes| bytes > 0);
             }
-            let reserved_bytes = latest.reserved_bytes.map(|bytes| bytes.max(memory.in_use_bytes));
-            DeviceMemory { reserved_bytes, at_peak: device.at_peak, ..memory }
+            memory.now.reserved_bytes =
+                latest.reserved_bytes.map(|bytes| bytes.max(memory.now.in_use_bytes));
+            DeviceMemory { at_peak: device.at_peak, ..memory }
         };
         let refusal = |(node, refusal): &(Option<NodeId>, FailedAllocation)| {
             let mut path =
