@@ -28,6 +28,12 @@
 //!
 //! The manual is in the repository's `docs` folder.
 
+// A build without some features uses only part of the layers that they share.
+#![cfg_attr(
+    not(all(recording, feature = "cli", feature = "run")),
+    allow(dead_code, unused_imports)
+)]
+
 /// Declares the items that only some builds have. rustfmt follows a macro of this name and form into
 /// its modules.
 macro_rules! cfg_if {
@@ -63,23 +69,17 @@ cfg_if! {
 
 cfg_if! {
     if #[cfg(any(recording, feature = "toolkit"))] {
+        mod atomic_file;
         mod driver;
         mod machine;
+        mod mailbox;
+        mod run_folder;
         mod sync;
     }
 }
 
-cfg_if! {
-    if #[cfg(any(recording, feature = "run"))] {
-        mod atomic_file;
-        mod os;
-    }
-}
-
-#[cfg(any(recording, feature = "cli"))]
-mod mailbox;
-#[cfg(any(feature = "cli", feature = "run"))]
-mod run_folder;
+#[cfg(any(recording, feature = "run"))]
+mod os;
 #[cfg(feature = "toolkit")]
 mod toolkit;
 

@@ -55,7 +55,6 @@ pub(crate) fn host_name() -> String {
     env::var("COMPUTERNAME").unwrap_or_default()
 }
 
-#[cfg(any(recording, feature = "run"))]
 pub(crate) fn program_name() -> String {
     let path = env::current_exe().unwrap_or_default();
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()

@@ -2,13 +2,13 @@
 
 use std::cell::{Ref, RefMut};
 use std::sync::{Arc, MutexGuard, RwLockReadGuard, RwLockWriteGuard};
-use std::{any::Any, borrow::Cow, ffi::c_void, fmt, marker::PhantomData, mem::ManuallyDrop};
+use std::{any::Any, borrow::Cow, ffi::c_void, fmt, mem::ManuallyDrop};
 use std::{pin::Pin, rc::Rc};
 
 #[cfg(any(recording, feature = "toolkit"))]
 use crate::driver::drop_in_context;
 
-/// Without spans and the toolkit, no share is ever taken that the program does not hold itself.
+/// Without spans and the toolkit, the program holds every share itself, so no drop needs this care.
 #[cfg(not(any(recording, feature = "toolkit")))]
 unsafe fn drop_in_context<T>(_: usize, _: T) {}
 
@@ -19,7 +19,7 @@ pub(crate) type Share = Arc<dyn Any + Send + Sync>;
 type ContextOf = unsafe fn(*const ()) -> Share;
 
 /// The driver's handles of a stream, and the way to keep its context alive. It owns nothing: it is
-/// valid for as long as the [`Stream`] or [`LentStream`] that it came from.
+/// valid for as long as the [`Stream`] or the borrow that it came from.
 #[derive(Clone, Copy)]
 pub struct Handles {
     pub stream: usize,
@@ -29,10 +29,16 @@ pub struct Handles {
 }
 
 impl Handles {
-    fn of<S>(object: &S, stream: usize, context: usize, context_of: fn(&S) -> Share) -> Self {
+    pub(crate) fn of<S>(
+        object: &S,
+        stream: *mut c_void,
+        context: *mut c_void,
+        context_of: fn(&S) -> Share,
+    ) -> Self {
         // SAFETY: `&S` and `*const ()` are ABI-compatible, and `share_context` passes `object`.
         let erased = unsafe { std::mem::transmute::<fn(&S) -> Share, ContextOf>(context_of) };
-        Self { stream, context, binding: Some((std::ptr::from_ref(object) as usize, erased)) }
+        let binding = Some((std::ptr::from_ref(object) as usize, erased));
+        Self { stream: stream as usize, context: context as usize, binding }
     }
 
     #[cfg(any(recording, feature = "toolkit"))]
@@ -67,10 +73,6 @@ impl Handles {
 #[derive(Clone)]
 pub struct Stream {
     pub(crate) handles: Handles,
-    #[cfg_attr(
-        not(any(recording, feature = "toolkit")),
-        expect(dead_code, reason = "nothing is timed")
-    )]
     pub(crate) owner: Option<StreamOwner>,
 }
 
@@ -115,7 +117,7 @@ impl Stream {
         context: *mut c_void,
         context_of: fn(&S) -> Arc<dyn Any + Send + Sync>,
     ) -> Self {
-        let handles = Handles::of(&*owner, stream as usize, context as usize, context_of);
+        let handles = Handles::of(&*owner, stream, context, context_of);
         Self { handles, owner: Some(StreamOwner::new(owner, handles.context)) }
     }
 }
@@ -168,27 +170,6 @@ impl fmt::Debug for Stream {
             .field("stream", &format_args!("{:#x}", self.handles.stream))
             .field("context", &format_args!("{:#x}", self.handles.context))
             .finish()
-    }
-}
-
-/// A stream that is only borrowed, such as a bare `&CudaStream`.
-#[derive(Clone, Copy)]
-pub struct LentStream<'a> {
-    pub handles: Handles,
-    borrow: PhantomData<&'a ()>,
-}
-
-impl<'a> LentStream<'a> {
-    /// # Safety
-    /// As for [`Stream::__shared`], with `object` as the owner.
-    pub unsafe fn new<S: Sync>(
-        object: &'a S,
-        stream: *mut c_void,
-        context: *mut c_void,
-        context_of: fn(&S) -> Share,
-    ) -> Self {
-        let handles = Handles::of(object, stream as usize, context as usize, context_of);
-        Self { handles, borrow: PhantomData }
     }
 }
 

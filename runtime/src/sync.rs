@@ -8,10 +8,6 @@ use std::{
 };
 
 /// How long a report waits for a lock whose holder may be stuck.
-#[cfg_attr(
-    not(any(recording, feature = "run")),
-    expect(dead_code, reason = "no report is written")
-)]
 pub(crate) const LOCK_LIMIT: Duration = Duration::from_secs(5);
 
 /// Takes the lock and ignores poison: a panic that unwinds through a span must not start another.
@@ -29,10 +25,6 @@ pub(crate) fn try_lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
 }
 
 /// Takes the lock, unless its holder keeps it for longer than `limit`.
-#[cfg_attr(
-    not(any(recording, feature = "run")),
-    expect(dead_code, reason = "no report is written")
-)]
 pub(crate) fn lock_within<T>(mutex: &Mutex<T>, limit: Duration) -> Option<MutexGuard<'_, T>> {
     try_lock(mutex).or_else(|| poll(limit, || try_lock(mutex)))
 }

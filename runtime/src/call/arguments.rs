@@ -1,7 +1,7 @@
 //! What a function's arguments say about its stream.
 
 use super::named::{Named, NamedBy};
-use crate::stream::{Handles, LentStream, StreamSource};
+use crate::stream::{Handles, StreamSource};
 
 /// Gives the name of an argument's type.
 pub type TypeName = fn() -> &'static str;
@@ -34,13 +34,7 @@ impl<'a> Arguments<'a> {
             return;
         }
         let named_by = if is_buffer { NamedBy::Buffer } else { NamedBy::Argument };
-        let stream = source.gpu_stream();
-        self.weigh(stream.map_or(Named::Host, |stream| Named::owned(stream, named_by)), name);
-    }
-
-    #[inline]
-    pub(super) fn offer_lent(&mut self, stream: Option<LentStream<'a>>, name: &'static str) {
-        self.weigh(stream.map_or(Named::Host, |it| Named::lent(it, NamedBy::Argument)), name);
+        self.weigh(Named::owned(source, named_by), name);
     }
 
     #[inline]
@@ -52,7 +46,7 @@ impl<'a> Arguments<'a> {
 
     /// Keeps the better of what was named so far and what the argument `name` offers.
     #[inline]
-    fn weigh(&mut self, offered: Named<'a>, name: &'static str) {
+    pub(super) fn weigh(&mut self, offered: Named<'a>, name: &'static str) {
         match (&self.named, &offered) {
             (Named::Stream(first), Named::Stream(next)) if first.named_by == NamedBy::Argument => {
                 if !Handles::are_of_one_stream(&first.stream.handles, &next.stream.handles) {

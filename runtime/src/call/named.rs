@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use crate::stream::{LentStream, Stream, StreamSource};
+use crate::stream::{Handles, Stream, StreamSource};
 
 /// The stream that a call's option or arguments name.
 pub enum Named<'a> {
@@ -13,16 +13,16 @@ pub enum Named<'a> {
 }
 
 /// A named stream, which is owned or else lent for `'a`.
+#[derive(Clone)]
 pub struct Held<'a> {
     pub(crate) stream: Stream,
     pub(crate) named_by: NamedBy,
-    #[cfg_attr(not(recording), expect(dead_code, reason = "nothing is timed"))]
     pub(crate) is_lent: bool,
     borrow: PhantomData<&'a ()>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum NamedBy {
+pub enum NamedBy {
     Option,
     Argument,
     Buffer,
@@ -30,18 +30,20 @@ pub(crate) enum NamedBy {
 
 impl<'a> Named<'a> {
     #[inline]
-    pub fn explicit(source: &(impl StreamSource + ?Sized)) -> Self {
-        source.gpu_stream().map_or(Self::Host, |stream| Self::owned(stream, NamedBy::Option))
+    pub(crate) fn owned(source: &(impl StreamSource + ?Sized), named_by: NamedBy) -> Self {
+        let held = |stream: Stream| Held { stream, named_by, is_lent: false, borrow: PhantomData };
+        source.gpu_stream().map(held).map_or(Self::Host, Self::Stream)
     }
 
+    /// # Safety
+    /// The handles are valid for `'a`, and the context for as long as a share that they give.
     #[inline]
-    pub(super) fn owned(stream: Stream, named_by: NamedBy) -> Self {
-        Self::Stream(Held { stream, named_by, is_lent: false, borrow: PhantomData })
-    }
-
-    #[inline]
-    pub(super) fn lent(LentStream { handles, .. }: LentStream<'a>, named_by: NamedBy) -> Self {
+    pub(crate) unsafe fn lent(handles: Handles, named_by: NamedBy) -> Self {
         let stream = Stream { handles, owner: None };
         Self::Stream(Held { stream, named_by, is_lent: true, borrow: PhantomData })
+    }
+
+    pub(crate) fn held(self) -> Option<Held<'a>> {
+        if let Self::Stream(held) = self { Some(held) } else { None }
     }
 }

@@ -3,25 +3,25 @@
 use std::{fmt::Display, ops::Deref};
 
 use super::{Arguments, Call, Named, NamedBy};
-use crate::stream::{LentStream, StreamSource};
+use crate::stream::StreamSource;
 
 /// A value that holds a shared reference to a stream. The loan is a copy of that reference, so it
 /// lasts for `'a` and leaves the value itself free to be moved or changed.
 pub trait Lends<'a> {
-    fn lend(&self) -> Option<LentStream<'a>>;
+    fn lend(&self, named_by: NamedBy) -> Named<'a>;
 }
 
 impl<'a, T: Lends<'a>> Lends<'a> for Option<T> {
-    fn lend(&self) -> Option<LentStream<'a>> {
-        self.as_ref()?.lend()
+    fn lend(&self, named_by: NamedBy) -> Named<'a> {
+        self.as_ref().map_or(Named::Host, |it| it.lend(named_by))
     }
 }
 
 macro_rules! lends_through {
     ($($pointer:ty),*) => {$(
         impl<'a, T: Lends<'a>> Lends<'a> for $pointer {
-            fn lend(&self) -> Option<LentStream<'a>> {
-                T::lend(self)
+            fn lend(&self, named_by: NamedBy) -> Named<'a> {
+                T::lend(self, named_by)
             }
         }
     )*};
@@ -61,7 +61,7 @@ impl<'r, T> Deref for Probe<'r, T> {
 impl<'a, T: Lends<'a>> Loan<'_, T> {
     #[inline]
     pub fn __gpu_timed_offer(&self, arguments: &mut Arguments<'a>, name: &'static str) {
-        arguments.offer_lent(self.0.0.lend(), name);
+        arguments.weigh(self.0.0.lend(NamedBy::Argument), name);
     }
 }
 
@@ -99,14 +99,14 @@ pub enum Lent {}
 impl<'a, T: StreamSource + ?Sized> NamesStream<'a, Shared> for T {
     #[inline]
     fn named(&self) -> Named<'a> {
-        Named::explicit(self)
+        Named::owned(self, NamedBy::Option)
     }
 }
 
 impl<'a, T: Lends<'a>> NamesStream<'a, Lent> for T {
     #[inline]
     fn named(&self) -> Named<'a> {
-        self.lend().map_or(Named::Host, |stream| Named::lent(stream, NamedBy::Option))
+        self.lend(NamedBy::Option)
     }
 }
 

@@ -12,6 +12,8 @@ use super::DriverError;
 
 /// Any of the driver's opaque pointers.
 pub(super) type Handle = usize;
+/// A `CUdevice`, which is the device's ordinal.
+type Device = u32;
 
 /// Plain `libcuda.so` comes only with development files, and may be the toolkit's stub.
 const LIBRARY_NAMES: &[&str] =
@@ -57,7 +59,6 @@ macro_rules! functions {
             /// # Safety
             /// Handles are alive and pointers are valid, as cuda.h demands of this function.
             #[allow(non_snake_case, clippy::too_many_arguments)]
-            #[allow(dead_code, reason = "each feature uses some of the table")]
             #[inline]
             pub(super) unsafe fn $name($($argument: $type),*) -> Result<(), DriverError> {
                 let code = match driver().table.$name {
@@ -77,17 +78,16 @@ functions! {
     cuGetErrorName(code: c_int, name: *mut *const c_char);
 
     cuDeviceGetCount(count: *mut c_int);
-    cuDeviceGet(device: *mut c_int, ordinal: c_int);
-    cuDeviceGetName(name: *mut c_char, length: c_int, device: c_int);
-    cuDeviceGetAttribute(value: *mut c_int, attribute: c_int, device: c_int);
-    cuDeviceTotalMem_v2(bytes: *mut usize, device: c_int);
+    cuDeviceGetName(name: *mut c_char, length: c_int, device: Device);
+    cuDeviceGetAttribute(value: *mut c_int, attribute: c_int, device: Device);
+    cuDeviceTotalMem_v2(bytes: *mut usize, device: Device);
 
-    cuDevicePrimaryCtxGetState(device: c_int, flags: *mut c_uint, active: *mut c_int);
-    cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
-    cuDevicePrimaryCtxRelease_v2(device: c_int);
+    cuDevicePrimaryCtxGetState(device: Device, flags: *mut c_uint, active: *mut c_int);
+    cuDevicePrimaryCtxRetain(context: *mut Handle, device: Device);
+    cuDevicePrimaryCtxRelease_v2(device: Device);
     cuCtxGetCurrent(context: *mut Handle);
     cuCtxGetId(context: Handle, id: *mut u64);
-    cuCtxGetDevice(device: *mut c_int);
+    cuCtxGetDevice(device: *mut Device);
     cuCtxPushCurrent_v2(context: Handle);
     cuCtxPopCurrent_v2(context: *mut Handle);
     cuCtxSynchronize();
@@ -105,12 +105,12 @@ functions! {
     cuEventElapsedTime_v2(milliseconds: *mut f32, start: Handle, end: Handle);
     cuEventDestroy_v2(event: Handle);
 
-    cuDeviceGetDefaultMemPool(pool: *mut Handle, device: c_int);
-    cuDeviceGetMemPool(pool: *mut Handle, device: c_int);
+    cuDeviceGetDefaultMemPool(pool: *mut Handle, device: Device);
+    cuDeviceGetMemPool(pool: *mut Handle, device: Device);
     cuMemPoolGetAttribute(pool: Handle, attribute: c_int, value: *mut c_void);
     cuMemPoolSetAttribute(pool: Handle, attribute: c_int, value: *mut c_void);
     cuMemPoolTrimTo(pool: Handle, keep: usize);
-    cuDeviceGetGraphMemAttribute(device: c_int, attribute: c_int, value: *mut c_void);
+    cuDeviceGetGraphMemAttribute(device: Device, attribute: c_int, value: *mut c_void);
     cuPointerGetAttribute(value: *mut c_void, attribute: c_int, address: u64);
     cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
     cuMemAlloc_v2(address: *mut u64, bytes: usize);
@@ -145,7 +145,7 @@ functions! {
     cuGraphInstantiateWithFlags(executable: *mut Handle, graph: Handle, flags: u64);
     cuGraphLaunch(executable: Handle, stream: Handle);
     cuGraphExecDestroy(executable: Handle);
-    cuCtxCreate_v2(context: *mut Handle, flags: c_uint, device: c_int);
+    cuCtxCreate_v2(context: *mut Handle, flags: c_uint, device: Device);
     cuCtxDestroy_v2(context: Handle);
 }
 

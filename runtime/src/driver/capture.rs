@@ -11,8 +11,8 @@ const MODE_RELAXED: c_int = 2;
 /// A query, or a read or write of a pool's attribute, breaks a capture on this thread or, in global
 /// mode, on any other. So every such call takes a `&Relaxed`.
 pub(crate) struct Relaxed {
-    pub(super) previous: c_int,
-    pub(super) on_this_thread: PhantomData<*const ()>,
+    previous: c_int,
+    on_this_thread: PhantomData<*const ()>,
 }
 
 impl Relaxed {

@@ -1,33 +1,26 @@
-//! A context that is kept alive, and making it current for a moment.
+//! A context that is kept alive.
 
-use std::{
-    any::Any,
-    ffi::c_int,
-    marker::PhantomData,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
-    },
-};
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::{
-    DriverError, Relaxed,
+    DriverError,
     api::{self, Handle, out},
+    current::{Current, current_context, current_device, drop_in_context},
     process,
 };
 
-/// A context that lives for as long as this value does.
+/// A context that lives for as long as this value does, unless it [rests](Self::rest).
 pub(crate) struct Context {
-    pub(super) raw: Handle,
-    pub(super) device: c_int,
-    pub(super) keeper: Keeper,
-    /// Whether its reference has been given up for now, so that it may be gone.
-    pub(super) is_resting: AtomicBool,
+    raw: Handle,
+    device: u32,
+    keeper: Keeper,
+    is_resting: AtomicBool,
 }
 
-pub(super) enum Keeper {
+enum Keeper {
     /// The binding's own handle, such as cudarc's `Arc<CudaContext>`.
-    #[cfg_attr(not(recording), expect(dead_code, reason = "it is only kept"))]
     Binding(Arc<dyn Any + Send + Sync>),
     /// A reference to a primary context.
     Retained,
@@ -35,18 +28,12 @@ pub(super) enum Keeper {
     Promise,
 }
 
-/// The handle of this thread's context, if it has one. It may be that of a dead context.
-#[inline]
-pub(crate) fn current_context() -> Result<Option<Handle>, DriverError> {
-    // SAFETY: `out` gives a valid pointer.
-    match out(|context| unsafe { api::cuCtxGetCurrent(context) }) {
-        Ok(context) => Ok((context != 0).then_some(context)),
-        Err(error) if error.means_no_context() => Ok(None),
-        Err(error) => Err(error),
-    }
-}
-
 impl Context {
+    fn new(raw: Handle, device: u32, keeper: Keeper) -> Self {
+        process::claim();
+        Self { raw, device, keeper, is_resting: AtomicBool::new(false) }
+    }
+
     /// Keeps a context alive by `share`, or without one by retaining it if it is a primary context.
     ///
     /// # Safety
@@ -59,22 +46,36 @@ impl Context {
         // SAFETY: the caller says that it is alive now.
         let _current = unsafe { Current::enter(raw) }?;
         let device = current_device()?;
-        process::claim();
-        let keeper = match share {
-            Some(share) => Keeper::Binding(share),
-            None if retain_if_primary(raw, device)? => Keeper::Retained,
-            None => Keeper::Promise,
+        let kept = match share {
+            Some(share) => Some(Self::new(raw, device, Keeper::Binding(share))),
+            None => Self::retain_if_primary(raw, device)?,
         };
-        Ok(Self::kept(raw, device, keeper))
+        Ok(kept.unwrap_or_else(|| Self::new(raw, device, Keeper::Promise)))
     }
 
-    pub(super) fn kept(raw: Handle, device: c_int, keeper: Keeper) -> Self {
-        Self { raw, device, keeper, is_resting: AtomicBool::new(false) }
+    /// Retains a device's primary context. If it is not active, that creates it, at a cost of hundreds
+    /// of megabytes.
+    pub(super) fn primary(device: u32) -> Result<Self, DriverError> {
+        // SAFETY: `out` gives a valid pointer.
+        let raw = out(|context| unsafe { api::cuDevicePrimaryCtxRetain(context, device) })?;
+        Ok(Self::new(raw, device, Keeper::Retained))
     }
 
-    /// Whether its events and streams may not be touched, not even to destroy them.
-    pub(super) fn is_out_of_reach(&self) -> bool {
-        process::is_lost() || self.is_resting.load(SeqCst)
+    /// Retains a device's primary context, unless that would create it.
+    pub fn retain_active(device: u32) -> Result<Option<Self>, DriverError> {
+        // SAFETY: both pointers are to integers.
+        let active = out(|it| unsafe { api::cuDevicePrimaryCtxGetState(device, &mut 0, it) })?;
+        (active != 0).then(|| Self::primary(device)).transpose()
+    }
+
+    /// Retains this thread's context, or gives `None` if it is not a primary one.
+    pub fn retain_current() -> Result<Option<Self>, DriverError> {
+        let device = current_device()?;
+        current_context()?.map_or(Ok(None), |raw| Self::retain_if_primary(raw, device))
+    }
+
+    fn retain_if_primary(raw: Handle, device: u32) -> Result<Option<Self>, DriverError> {
+        Ok(Self::retain_active(device)?.filter(|primary| primary.raw == raw))
     }
 
     #[inline]
@@ -84,7 +85,17 @@ impl Context {
 
     #[inline]
     pub fn device(&self) -> u32 {
-        self.device as u32
+        self.device
+    }
+
+    /// Whether it would outlive its owner's attempt to destroy it.
+    pub fn is_held(&self) -> bool {
+        !matches!(self.keeper, Keeper::Promise)
+    }
+
+    /// The share in the binding's own handle, if that is what keeps it alive.
+    pub(super) fn binding(&self) -> Option<&Arc<dyn Any + Send + Sync>> {
+        if let Keeper::Binding(share) = &self.keeper { Some(share) } else { None }
     }
 
     #[inline]
@@ -93,10 +104,41 @@ impl Context {
         unsafe { Current::enter(self.raw) }
     }
 
-    /// The device's free and total bytes, other processes included. It can take milliseconds.
-    pub fn memory_info(&self, _: &Relaxed) -> Result<(u64, u64), DriverError> {
-        let _current = self.enter()?;
-        current_memory_info()
+    /// Runs a call that destroys something of this context's, unless the context may be gone.
+    pub(super) fn destroy(&self, call: impl FnOnce() -> Result<(), DriverError>) {
+        if !self.is_out_of_reach() {
+            let _current = self.enter();
+            let _ = call();
+        }
+    }
+
+    fn is_out_of_reach(&self) -> bool {
+        process::is_lost() || self.is_resting.load(SeqCst)
+    }
+
+    /// Moves a primary context's reference to the result, so that dropping that lets the context go.
+    /// It comes with the id that [`wake`](Self::wake) needs.
+    pub(super) fn rest(&self) -> Option<(u64, Self)> {
+        let id = matches!(self.keeper, Keeper::Retained).then(|| self.id())??;
+        self.is_resting.store(true, SeqCst);
+        Some((id, Self::new(self.raw, self.device, Keeper::Retained)))
+    }
+
+    /// Retains a resting context again, unless it has been destroyed since it had this id.
+    pub(super) fn wake(&self, id: u64) -> bool {
+        let Ok(Some(again)) = Self::retain_if_primary(self.raw, self.device) else { return false };
+        let is_same = again.id() == Some(id);
+        if is_same {
+            self.is_resting.store(false, SeqCst);
+            std::mem::forget(again);
+        }
+        is_same
+    }
+
+    /// No two contexts of a process have the same. It is new in CUDA 12.0.
+    fn id(&self) -> Option<u64> {
+        // SAFETY: the context is alive, and `out` gives a valid pointer.
+        out(|id| unsafe { api::cuCtxGetId(self.raw, id) }).ok()
     }
 }
 
@@ -105,112 +147,10 @@ impl Drop for Context {
         match std::mem::replace(&mut self.keeper, Keeper::Promise) {
             Keeper::Promise => {}
             Keeper::Retained if self.is_out_of_reach() => {}
-            Keeper::Retained => release_primary(self.device),
+            // SAFETY: the reference is this value's own.
+            Keeper::Retained => _ = unsafe { api::cuDevicePrimaryCtxRelease_v2(self.device) },
             // SAFETY: the binding keeps the context alive.
-            binding @ Keeper::Binding(_) => unsafe { drop_in_context(self.raw, binding) },
+            Keeper::Binding(share) => unsafe { drop_in_context(self.raw, share) },
         }
-    }
-}
-
-/// Drops a binding's stream or context without changing the thread's current context. A binding
-/// makes its own context current in order to destroy something, and leaves it so.
-///
-/// # Safety
-/// The context is alive until `value` is dropped.
-#[cold]
-#[inline(never)]
-pub(crate) unsafe fn drop_in_context<T>(context: Handle, value: T) {
-    if process::is_lost() {
-        return std::mem::forget(value);
-    }
-    // SAFETY: the caller keeps the context alive.
-    let current = unsafe { Current::enter(context) };
-    drop(value);
-    // Destroying a context has popped it already.
-    if current_context() != Ok(Some(context)) {
-        std::mem::forget(current);
-    }
-}
-
-pub(super) fn current_device() -> Result<c_int, DriverError> {
-    // SAFETY: `out` gives a valid pointer.
-    out(|device| unsafe { api::cuCtxGetDevice(device) })
-}
-
-pub(super) fn current_memory_info() -> Result<(u64, u64), DriverError> {
-    let (mut free, mut total): (usize, usize) = (0, 0);
-    // SAFETY: both pointers are to sizes.
-    unsafe { api::cuMemGetInfo_v2(&raw mut free, &raw mut total) }?;
-    Ok((free as u64, total as u64))
-}
-
-pub(super) fn primary_is_active(device: c_int) -> Result<bool, DriverError> {
-    // SAFETY: both pointers are to integers.
-    Ok(out(|active| unsafe { api::cuDevicePrimaryCtxGetState(device, &mut 0, active) })? != 0)
-}
-
-pub(super) fn retain_if_primary(raw: Handle, device: c_int) -> Result<bool, DriverError> {
-    // Retaining an inactive primary context would create it, at a cost of hundreds of megabytes.
-    if !primary_is_active(device)? {
-        return Ok(false);
-    }
-    let primary = retain_primary(device)?;
-    if primary != raw {
-        release_primary(device);
-    }
-    Ok(primary == raw)
-}
-
-pub(super) fn retain_primary(device: c_int) -> Result<Handle, DriverError> {
-    // SAFETY: `out` gives a valid pointer.
-    out(|context| unsafe { api::cuDevicePrimaryCtxRetain(context, device) })
-}
-
-fn release_primary(device: c_int) {
-    // SAFETY: each caller gives up a reference of its own.
-    let _ = unsafe { api::cuDevicePrimaryCtxRelease_v2(device) };
-}
-
-/// A context made current on this thread; dropping it brings back the one before.
-pub(crate) struct Current<'a> {
-    pushed: Option<Handle>,
-    on_this_thread: PhantomData<(&'a Context, *const ())>,
-}
-
-impl Current<'_> {
-    /// # Safety
-    /// `raw` is alive.
-    #[inline]
-    unsafe fn enter(raw: Handle) -> Result<Self, DriverError> {
-        // SAFETY: `out` gives a valid pointer.
-        let current = out(|context| unsafe { api::cuCtxGetCurrent(context) })?;
-        if current != raw {
-            // SAFETY: the caller says that it is alive.
-            unsafe { api::cuCtxPushCurrent_v2(raw) }?;
-        }
-        Ok(Self { pushed: (current != raw).then_some(raw), on_this_thread: PhantomData })
-    }
-
-    pub(super) fn switched(&self) -> bool {
-        self.pushed.is_some()
-    }
-}
-
-impl Drop for Current<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(pushed) = self.pushed {
-            pop_context(pushed);
-        }
-    }
-}
-
-#[cold]
-fn pop_context(pushed: Handle) {
-    // SAFETY: `out` gives a valid pointer.
-    let pop = || out(|context| unsafe { api::cuCtxPopCurrent_v2(context) });
-    // Leaving ours current would send the application's work to another device.
-    if pop().is_err() && current_context() == Ok(Some(pushed)) {
-        let _ = pop();
     }
 }

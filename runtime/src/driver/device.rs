@@ -26,39 +26,32 @@ pub(crate) fn count() -> Result<u32, DriverError> {
     out(|count| unsafe { api::cuDeviceGetCount(count) }).map(|count| count as u32)
 }
 
-pub(crate) fn name(index: u32) -> Result<String, DriverError> {
+pub(crate) fn name(device: u32) -> Result<String, DriverError> {
     let mut name: [u8; 256] = [0; 256];
     // SAFETY: the length leaves the buffer's last zero in place.
-    unsafe { api::cuDeviceGetName(name.as_mut_ptr().cast(), 255, handle(index)?) }?;
+    unsafe { api::cuDeviceGetName(name.as_mut_ptr().cast(), 255, device) }?;
     Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
 }
 
-pub(crate) fn compute_capability(index: u32) -> Result<(u32, u32), DriverError> {
-    let major = attribute(index, COMPUTE_CAPABILITY_MAJOR)?;
-    Ok((major as u32, attribute(index, COMPUTE_CAPABILITY_MINOR)? as u32))
+pub(crate) fn compute_capability(device: u32) -> Result<(u32, u32), DriverError> {
+    let major = attribute(device, COMPUTE_CAPABILITY_MAJOR)?;
+    Ok((major as u32, attribute(device, COMPUTE_CAPABILITY_MINOR)? as u32))
 }
 
-pub(crate) fn total_bytes(index: u32) -> Result<u64, DriverError> {
-    let device = handle(index)?;
+pub(crate) fn total_bytes(device: u32) -> Result<u64, DriverError> {
     // SAFETY: `out` gives a valid pointer.
     out(|bytes| unsafe { api::cuDeviceTotalMem_v2(bytes, device) }).map(|bytes| bytes as u64)
 }
 
 /// A card's memory moves data twice in each tick. `None` if the driver gives no clock or no width, and
 /// for an integrated GPU, where that product is wrong by 2 to 5 times.
-pub(crate) fn peak_bytes_per_s(index: u32) -> Option<u64> {
-    let read = |which: c_int| u64::try_from(attribute(index, which).ok()?).ok();
+pub(crate) fn peak_bytes_per_s(device: u32) -> Option<u64> {
+    let read = |which: c_int| u64::try_from(attribute(device, which).ok()?).ok();
     let rate = (read(MEMORY_KHZ)? * read(BUS_BITS)?).checked_mul(2 * 1_000 / 8)?;
     (rate > 0 && read(IS_INTEGRATED)? == 0).then_some(rate)
 }
 
-pub(super) fn attribute(index: u32, attribute: c_int) -> Result<c_int, DriverError> {
-    let device = handle(index)?;
+pub(super) fn attribute(device: u32, attribute: c_int) -> Result<c_int, DriverError> {
     // SAFETY: `out` gives a valid pointer.
     out(|value| unsafe { api::cuDeviceGetAttribute(value, attribute, device) })
-}
-
-pub(super) fn handle(index: u32) -> Result<c_int, DriverError> {
-    // SAFETY: `out` gives a valid pointer.
-    out(|device| unsafe { api::cuDeviceGet(device, index as c_int) })
 }

@@ -51,12 +51,8 @@ impl Event {
 
 impl Drop for Event {
     fn drop(&mut self) {
-        if self.context.is_out_of_reach() {
-            return;
-        }
-        let _current = self.context.enter();
         // SAFETY: the event is ours, and its context is alive. One still in flight may be destroyed.
-        let _ = unsafe { api::cuEventDestroy_v2(self.raw) };
+        self.context.destroy(|| unsafe { api::cuEventDestroy_v2(self.raw) });
     }
 }
 

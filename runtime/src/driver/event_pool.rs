@@ -5,7 +5,7 @@
 
 use std::{ops::Deref, ptr, sync::Arc};
 
-use super::{Context, DriverError, EventPair, api::Handle, context::Keeper};
+use super::{Context, DriverError, EventPair, api::Handle};
 use crate::sync::{Mutex, lock};
 
 /// It only grows, and a pool is used again for a later context with the same handle.
@@ -20,8 +20,9 @@ pub(crate) struct EventPool {
 #[derive(Default)]
 struct State {
     holders: usize,
-    /// Without holders it is absent, or else resting, and then has the id that it had.
+    /// Without holders it is absent, unless it is resting.
     context: Option<Arc<Context>>,
+    /// While the context rests, the id by which it is known again.
     resting_id: Option<u64>,
     #[expect(clippy::vec_box, reason = "the boxes move to the leases and back")]
     spare: Vec<Box<Pooled>>,
@@ -37,8 +38,7 @@ struct Pooled {
 /// Keeps a pool and its context alive. The last one to go destroys the spare events.
 pub(crate) struct Hold {
     pool: &'static EventPool,
-    /// A binding's share of the context, where the pool has only a reference to it.
-    #[cfg_attr(not(recording), expect(dead_code, reason = "it is only kept"))]
+    /// The context by its binding's handle, if the pool knows it only by its raw one.
     binding: Option<Context>,
 }
 
@@ -47,23 +47,15 @@ pub(crate) struct Lease(Option<Box<Pooled>>);
 
 impl Hold {
     pub fn of(adopted: Context) -> Self {
-        let (raw, device) = (adopted.raw(), adopted.device());
-        let mut pools = lock(&POOLS);
-        let known = pools.iter().copied().find(|pool| (pool.raw, pool.device) == (raw, device));
-        let new = || &*Box::leak(Box::new(EventPool { raw, device, state: Mutex::default() }));
-        let pool = known.unwrap_or_else(new);
-        pools.extend(known.is_none().then_some(pool));
-        drop(pools);
-
+        let pool = EventPool::of(&adopted);
         let mut state = lock(&pool.state);
         let resting = state.resting_id.take().zip(state.context.as_ref());
         if resting.is_some_and(|(id, context)| context.wake(id)) || state.holders > 0 {
             state.holders += 1;
-            let is_binding = |context: &Context| matches!(context.keeper, Keeper::Binding(_));
-            let is_needed =
-                is_binding(&adopted) && !state.context.as_deref().is_some_and(is_binding);
+            let lacks_binding = state.context.as_deref().and_then(Context::binding).is_none();
             drop(state);
-            return Self { pool, binding: is_needed.then_some(adopted) };
+            let binding = Some(adopted).filter(|it| lacks_binding && it.binding().is_some());
+            return Self { pool, binding };
         }
         // Any events that are left went with their context.
         *state = State { holders: 1, context: Some(Arc::new(adopted)), ..State::default() };
@@ -72,6 +64,25 @@ impl Hold {
 
     pub fn pool(&self) -> &'static EventPool {
         self.pool
+    }
+
+    /// Whether the program has dropped its binding's context, or `None` if it is known only by its handle.
+    pub fn is_dropped(&self) -> Option<bool> {
+        let of_pool = self.pool.context();
+        let share = self.binding.as_ref().or(of_pool.as_deref())?.binding()?;
+        Some(Arc::strong_count(share) == 1)
+    }
+
+    /// Lets go of a retained context, and keeps its events for the next hold in case the program still
+    /// has it. Nothing tells whether it does, short of letting go.
+    pub fn rest(self) {
+        let mut state = lock(&self.pool.state);
+        let is_idle = state.holders == 1 && state.spare.len() == state.made;
+        let idle = state.context.as_deref().filter(|_| is_idle);
+        let (id, _released_outside_the_lock) = idle.and_then(Context::rest).unzip();
+        state.resting_id = id;
+        drop(state);
+        drop(self);
     }
 }
 
@@ -86,6 +97,16 @@ impl Drop for Hold {
 }
 
 impl EventPool {
+    fn of(context: &Context) -> &'static Self {
+        let (raw, device, mut pools) = (context.raw(), context.device(), lock(&POOLS));
+        if let Some(known) = pools.iter().find(|pool| (pool.raw, pool.device) == (raw, device)) {
+            return known;
+        }
+        let new: &Self = Box::leak(Box::new(Self { raw, device, state: Mutex::default() }));
+        pools.push(new);
+        new
+    }
+
     /// Takes a spare pair, and gives the number that are left.
     #[inline]
     pub fn take(&self) -> Option<(Lease, usize)> {
@@ -105,6 +126,25 @@ impl EventPool {
     pub fn context(&self) -> Option<Arc<Context>> {
         let state = lock(&self.state);
         state.context.clone().filter(|_| state.holders > 0)
+    }
+
+    /// The pairs that are spare, and all that exist.
+    pub fn counts(&self) -> (usize, usize) {
+        let state = lock(&self.state);
+        (state.spare.len(), state.made)
+    }
+
+    pub fn is_resting(&self) -> bool {
+        lock(&self.state).resting_id.is_some()
+    }
+
+    /// Destroys the spare pairs beyond this many.
+    pub fn trim(&self, kept: usize) {
+        let mut state = lock(&self.state);
+        let kept = kept.min(state.spare.len());
+        let destroyed_outside_the_lock = state.spare.split_off(kept);
+        state.made -= destroyed_outside_the_lock.len();
+        drop(state);
     }
 }
 
@@ -140,76 +180,5 @@ impl Drop for Lease {
         if self.0.is_some() {
             Self::give_back(std::slice::from_mut(self));
         }
-    }
-}
-
-impl Context {
-    /// Retains a resting context again, unless it has been destroyed since it had this id.
-    fn wake(&self, id: u64) -> bool {
-        let is_retained = super::context::retain_if_primary(self.raw, self.device) == Ok(true);
-        let retained = is_retained.then(|| Self::kept(self.raw, self.device, Keeper::Retained));
-        let is_same = retained.as_ref().is_some_and(|context| context.id() == Some(id));
-        if is_same {
-            self.is_resting.store(false, std::sync::atomic::Ordering::SeqCst);
-            std::mem::forget(retained);
-        }
-        is_same
-    }
-
-    /// No two contexts of a process have the same. It is new in CUDA 12.0.
-    fn id(&self) -> Option<u64> {
-        // SAFETY: the context is alive, and `out` gives a valid pointer.
-        super::api::out(|id| unsafe { super::api::cuCtxGetId(self.raw, id) }).ok()
-    }
-}
-
-#[cfg(recording)]
-impl EventPool {
-    /// The pairs that are spare, and all that exist.
-    pub fn counts(&self) -> (usize, usize) {
-        let state = lock(&self.state);
-        (state.spare.len(), state.made)
-    }
-
-    pub fn is_resting(&self) -> bool {
-        lock(&self.state).resting_id.is_some()
-    }
-
-    /// Destroys the spare pairs beyond this many.
-    pub fn trim(&self, kept: usize) {
-        let mut state = lock(&self.state);
-        let kept = kept.min(state.spare.len());
-        let destroyed_outside_the_lock = state.spare.split_off(kept);
-        state.made -= destroyed_outside_the_lock.len();
-        drop(state);
-    }
-}
-
-#[cfg(recording)]
-impl Hold {
-    /// Whether the program has dropped its binding's context, or `None` if it is known only by its handle.
-    pub fn is_dropped(&self) -> Option<bool> {
-        let of_pool = self.pool.context();
-        let Keeper::Binding(share) = &self.binding.as_ref().or(of_pool.as_deref())?.keeper else {
-            return None;
-        };
-        Some(Arc::strong_count(share) == 1)
-    }
-
-    /// Lets go of a retained context, and keeps its events for the next hold in case the program still
-    /// has it. Nothing tells whether it does, short of letting go.
-    pub fn rest(self) {
-        let mut state = lock(&self.pool.state);
-        let is_idle = state.holders == 1 && state.spare.len() == state.made;
-        let context =
-            state.context.clone().filter(|it| is_idle && matches!(it.keeper, Keeper::Retained));
-        state.resting_id = context.as_ref().and_then(|context| context.id());
-        let _released_outside_the_lock =
-            context.filter(|_| state.resting_id.is_some()).map(|context| {
-                context.is_resting.store(true, std::sync::atomic::Ordering::SeqCst);
-                Context::kept(context.raw, context.device, Keeper::Retained)
-            });
-        drop(state);
-        drop(self);
     }
 }

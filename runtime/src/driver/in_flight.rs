@@ -13,10 +13,11 @@ const BATCH: usize = 256;
 /// The nanoseconds between a pair's events.
 pub(crate) type Elapsed = Result<Result<u64, Negative>, DriverError>;
 
-/// They wait by stream `K`, so that a slow stream holds up no other, and each has its caller's `T`.
+/// Each stream `K` has a queue of its own, so that a slow stream holds up no other. `T` tells the caller
+/// what a pair has timed.
 pub(crate) struct InFlight<K, T> {
     streams: HashMap<K, VecDeque<(Lease, T)>>,
-    /// These two are empty between uses.
+    /// The times and the pairs of the batch that is being read. They are kept only for their memory.
     times: Vec<Elapsed>,
     read: Vec<Lease>,
 }

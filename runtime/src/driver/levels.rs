@@ -5,7 +5,7 @@ use std::{ffi::c_int, num::NonZeroU64};
 use super::{
     DriverError, Pool, Relaxed,
     api::{self, out},
-    context::{current_device, current_memory_info},
+    current::{current_device, current_memory_info},
 };
 use crate::stats::Levels;
 
@@ -17,12 +17,12 @@ pub(crate) fn read(
     pool: impl FnOnce() -> Option<Pool>,
     relaxed: &Relaxed,
 ) -> Result<Levels, DriverError> {
-    let is_current = current_device() == Ok(device as c_int);
+    let is_current = current_device() == Ok(device);
     let (free, total) = if is_current { current_memory_info()? } else { (0, 0) };
     // A device without pools has no graph memory either, and refuses.
     // SAFETY: the attribute is a 64-bit counter.
     let graphs = out(|bytes: *mut u64| unsafe {
-        api::cuDeviceGetGraphMemAttribute(device as c_int, GRAPHS_RESERVED, bytes.cast())
+        api::cuDeviceGetGraphMemAttribute(device, GRAPHS_RESERVED, bytes.cast())
     });
     // The pool is asked for last, since another thread has time to destroy one during a slow call.
     let pool = pool();

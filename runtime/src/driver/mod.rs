@@ -6,6 +6,7 @@
 mod api;
 mod capture;
 mod context;
+mod current;
 pub(crate) mod device;
 mod error;
 mod event;
@@ -13,41 +14,28 @@ mod event_pool;
 mod in_flight;
 mod pool;
 pub(crate) mod process;
+mod scratch;
 mod stream;
-
-pub(crate) use api::present;
-pub(crate) use capture::Relaxed;
-pub(crate) use context::{Context, drop_in_context};
-pub(crate) use error::DriverError;
-pub(crate) use event::{Event, EventPair};
-pub(crate) use event_pool::{Hold, Lease};
-pub(crate) use in_flight::InFlight;
-pub(crate) use pool::Pool;
-pub(crate) use stream::{StreamId, StreamRef};
+pub(crate) mod whole_device;
 
 cfg_if! {
     if #[cfg(recording)] {
-        mod ambient;
         pub(crate) mod cupti;
         #[cfg(feature = "cli")]
         pub(crate) mod experiments;
         pub(crate) mod levels;
         pub(crate) mod nvtx;
-        mod owned_stream;
-
-        pub(crate) use context::current_context;
-        pub(crate) use event::Negative;
-        pub(crate) use event_pool::EventPool;
-        pub(crate) use owned_stream::OwnedStream;
     }
 }
 
-cfg_if! {
-    if #[cfg(feature = "toolkit")] {
-        mod scratch;
-        pub(crate) mod whole_device;
-
-        pub(crate) use api::Missing;
-        pub(crate) use scratch::Scratch;
-    }
-}
+pub(crate) use api::present;
+pub(crate) use capture::Relaxed;
+pub(crate) use context::Context;
+pub(crate) use current::{current_context, drop_in_context};
+pub(crate) use error::DriverError;
+pub(crate) use event::{Event, EventPair, Negative};
+pub(crate) use event_pool::{EventPool, Hold, Lease};
+pub(crate) use in_flight::InFlight;
+pub(crate) use pool::Pool;
+pub(crate) use scratch::Scratch;
+pub(crate) use stream::{OwnedStream, StreamId, StreamRef};

@@ -107,33 +107,15 @@ unsafe fn function<F: Copy>(number: usize) -> Option<F> {
     (!address.is_null()).then(|| unsafe { mem::transmute_copy(&address) })
 }
 
-/// `nvtxEventAttributes_t`
+/// The name of a range, as the `nvtxEventAttributes_t` that the tool takes. It lives as long as the process.
 #[repr(C)]
-struct Attributes {
+#[derive(Clone, Copy)]
+pub(crate) struct RangeName {
     version: u16,
     size: u16,
     category_colour_and_payload: [u32; 7],
     message_type: i32,
     message: usize,
-}
-
-/// The name of a range, in the form that the tool takes. It lives as long as the process.
-#[derive(Clone, Copy)]
-pub(crate) struct RangeName {
-    message_type: i32,
-    message: usize,
-}
-
-impl RangeName {
-    fn attributes(self) -> Attributes {
-        Attributes {
-            version: VERSION,
-            size: size_of::<Attributes>() as u16,
-            category_colour_and_payload: [0; 7],
-            message_type: self.message_type,
-            message: self.message,
-        }
-    }
 }
 
 /// A group of ranges in the attached tool.
@@ -163,20 +145,19 @@ impl Domain {
         // SAFETY: the signature is the header's, and the text is a C string.
         let handle =
             unsafe { function::<Register>(REGISTER_STRING).map(|it| it(self.0, text.as_ptr())) };
-        match handle {
-            Some(message @ 1..) => RangeName { message_type: MESSAGE_IS_REGISTERED, message },
-            _ => RangeName {
-                message_type: MESSAGE_IS_TEXT,
-                message: text.as_ptr().expose_provenance(),
-            },
-        }
+        let (message_type, message) = match handle {
+            Some(handle @ 1..) => (MESSAGE_IS_REGISTERED, handle),
+            _ => (MESSAGE_IS_TEXT, text.as_ptr().expose_provenance()),
+        };
+        let (size, category_colour_and_payload) = (size_of::<RangeName>() as u16, [0; 7]);
+        RangeName { version: VERSION, size, category_colour_and_payload, message_type, message }
     }
 
     /// Opens a range that this thread pops, after every range that it pushes later.
     pub fn push(&self, name: RangeName) {
-        type Push = unsafe extern "system" fn(usize, &Attributes) -> c_int;
+        type Push = unsafe extern "system" fn(usize, &RangeName) -> c_int;
         // SAFETY: the signature is the header's.
-        unsafe { function::<Push>(RANGE_PUSH).map(|push| push(self.0, &name.attributes())) };
+        unsafe { function::<Push>(RANGE_PUSH).map(|push| push(self.0, &name)) };
     }
 
     pub fn pop(&self) {
@@ -187,9 +168,9 @@ impl Domain {
 
     /// Opens a range that any thread may end, in any order. Returns its id.
     pub fn start(&self, name: RangeName) -> Option<u64> {
-        type Start = unsafe extern "system" fn(usize, &Attributes) -> u64;
+        type Start = unsafe extern "system" fn(usize, &RangeName) -> u64;
         // SAFETY: the signature is the header's.
-        unsafe { function::<Start>(RANGE_START).map(|start| start(self.0, &name.attributes())) }
+        unsafe { function::<Start>(RANGE_START).map(|start| start(self.0, &name)) }
     }
 
     pub fn end(&self, id: u64) {

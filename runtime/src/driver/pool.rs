@@ -10,6 +10,7 @@ use super::{
 
 const DEVICE_HAS_POOLS: c_int = 115;
 const RESERVED: c_int = 5;
+const RESERVED_HIGH: c_int = 6;
 const USED: c_int = 7;
 const USED_HIGH: c_int = 8;
 
@@ -27,17 +28,28 @@ impl Pool {
 
     pub fn current(device: u32, _: &Relaxed) -> Result<Self, DriverError> {
         // SAFETY: `out` gives a valid pointer.
-        out(|pool| unsafe { api::cuDeviceGetMemPool(pool, device as c_int) }).map(Self)
+        out(|pool| unsafe { api::cuDeviceGetMemPool(pool, device) }).map(Self)
     }
 
-    #[cfg(recording)]
     pub fn default_of(device: u32, _: &Relaxed) -> Result<Self, DriverError> {
         // SAFETY: `out` gives a valid pointer.
-        out(|pool| unsafe { api::cuDeviceGetDefaultMemPool(pool, device as c_int) }).map(Self)
+        out(|pool| unsafe { api::cuDeviceGetDefaultMemPool(pool, device) }).map(Self)
     }
 
     pub fn reserved(self, _: &Relaxed) -> Result<u64, DriverError> {
         self.get(RESERVED)
+    }
+
+    pub fn reserved_high(self, _: &Relaxed) -> Result<u64, DriverError> {
+        self.get(RESERVED_HIGH)
+    }
+
+    /// Gives back every chunk that is wholly free, and lowers the mark of what is reserved. A free
+    /// counts once the host has waited for it.
+    pub fn trim(self, _: &Relaxed) -> Result<(), DriverError> {
+        // SAFETY: trimming touches no live allocation.
+        unsafe { api::cuMemPoolTrimTo(self.0, 0) }?;
+        self.restart(RESERVED_HIGH)
     }
 
     #[inline]
@@ -69,25 +81,5 @@ impl Pool {
         let mut zero: u64 = 0;
         // SAFETY: the marks are 64-bit counters.
         unsafe { api::cuMemPoolSetAttribute(self.0, mark, (&raw mut zero).cast()) }
-    }
-}
-
-/// For the toolkit alone: a span leaves what the pool has reserved as it is.
-#[cfg(feature = "toolkit")]
-impl Pool {
-    const RESERVED_HIGH: c_int = 6;
-
-    pub fn reserved_high(self, _: &Relaxed) -> Result<u64, DriverError> {
-        self.get(Self::RESERVED_HIGH)
-    }
-
-    pub fn restart_reserved_high(self, _: &Relaxed) -> Result<(), DriverError> {
-        self.restart(Self::RESERVED_HIGH)
-    }
-
-    /// Gives back every chunk that is wholly free. A free counts once the host has waited for it.
-    pub fn trim(self, _: &Relaxed) -> Result<(), DriverError> {
-        // SAFETY: trimming touches no live allocation.
-        unsafe { api::cuMemPoolTrimTo(self.0, 0) }
     }
 }

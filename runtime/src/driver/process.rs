@@ -23,7 +23,6 @@ pub(super) fn claim() {
 }
 
 /// Gives CUDA up, since the driver is about to shut down.
-#[cfg(recording)]
 pub(crate) fn abandon() {
     OWNER.store(u32::MAX, Relaxed);
 }

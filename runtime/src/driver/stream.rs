@@ -1,13 +1,16 @@
-//! A stream's identity, and recording an event on a stream that is borrowed.
+//! Streams: their identity, one that is borrowed, and one of our own.
+
+use std::sync::Arc;
 
 use super::{
     Context, DriverError, Event,
     api::{self, Handle, out},
-    context::Current,
+    current::Current,
 };
 
 pub(super) const LEGACY: Handle = 1;
 pub(super) const PER_THREAD: Handle = 2;
+const NON_BLOCKING: u32 = 1;
 
 /// A stream's handle together with its context's, which the handles 0 to 2 need to mean anything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,6 +24,18 @@ impl StreamId {
     pub fn new(stream: Handle, context: Handle) -> Self {
         // 0 is a second name for the legacy stream.
         Self { stream: stream.max(LEGACY), context }
+    }
+
+    /// Each thread's own default stream. It waits for the legacy one, and holds up no other thread's.
+    #[inline]
+    pub fn per_thread(context: Handle) -> Self {
+        Self::new(PER_THREAD, context)
+    }
+
+    /// Whether it is one of the streams that come with a context and last as long.
+    #[inline]
+    pub fn is_built_in(self) -> bool {
+        self.stream <= PER_THREAD
     }
 
     /// Whether it means another stream on each thread.
@@ -56,31 +71,21 @@ impl<'a> StreamRef<'a> {
     #[inline]
     pub fn record_after(self, event: &Event, before: impl FnOnce()) -> Result<bool, DriverError> {
         let _current = self.enter_if_built_in()?;
-        if self.in_own_context(Self::is_capturing)? {
+        // SAFETY: the stream is alive.
+        if self.in_own_context(|stream| unsafe { is_capturing(stream) })? {
             return Ok(false);
         }
         before();
         // SAFETY: both are alive. The driver refuses an event of another context.
-        self.in_own_context(|this| unsafe { api::cuEventRecord(event.raw, this.raw) })?;
+        self.in_own_context(|stream| unsafe { api::cuEventRecord(event.raw, stream) })?;
         Ok(true)
     }
 
     /// Whether work on it would go into a graph, or break a capture.
-    #[cfg(recording)]
     pub fn is_captured(self) -> Result<bool, DriverError> {
         let _current = self.enter_if_built_in()?;
-        self.in_own_context(Self::is_capturing)
-    }
-
-    #[inline]
-    pub(super) fn is_capturing(self) -> Result<bool, DriverError> {
-        // SAFETY: the stream is alive, and `out` gives a valid pointer.
-        match out(|status| unsafe { api::cuStreamIsCapturing(self.raw, status) }) {
-            Ok(status) => Ok(status != 0),
-            // A blocking stream is capturing, and any work on the legacy stream would break that.
-            Err(error) if error.code == DriverError::STREAM_CAPTURE_IMPLICIT => Ok(true),
-            Err(error) => Err(error),
-        }
+        // SAFETY: the stream is alive.
+        self.in_own_context(|stream| unsafe { is_capturing(stream) })
     }
 
     /// A built-in handle means a stream of the current context.
@@ -93,20 +98,59 @@ impl<'a> StreamRef<'a> {
     #[inline]
     fn in_own_context<T>(
         self,
-        call: impl Fn(Self) -> Result<T, DriverError>,
+        call: impl Fn(Handle) -> Result<T, DriverError>,
     ) -> Result<T, DriverError> {
-        call(self).or_else(|error| self.retry(error, &call))
+        call(self.raw).or_else(|error| self.retry(error, &call))
     }
 
     #[cold]
     fn retry<T>(
         self,
         error: DriverError,
-        call: &dyn Fn(Self) -> Result<T, DriverError>,
+        call: &dyn Fn(Handle) -> Result<T, DriverError>,
     ) -> Result<T, DriverError> {
         match self.context.enter() {
-            Ok(current) if current.switched() => call(self),
+            Ok(current) if current.switched() => call(self.raw),
             _ => Err(error),
         }
+    }
+}
+
+/// # Safety
+/// The stream is alive.
+#[inline]
+pub(super) unsafe fn is_capturing(stream: Handle) -> Result<bool, DriverError> {
+    // SAFETY: the caller vouches for the stream, and `out` gives a valid pointer.
+    match out(|status| unsafe { api::cuStreamIsCapturing(stream, status) }) {
+        Ok(status) => Ok(status != 0),
+        // A blocking stream is capturing, and any work on the legacy stream would break that.
+        Err(error) if error.code == DriverError::STREAM_CAPTURE_IMPLICIT => Ok(true),
+        Err(error) => Err(error),
+    }
+}
+
+/// A non-blocking stream of our own.
+pub(crate) struct OwnedStream {
+    raw: Handle,
+    context: Arc<Context>,
+}
+
+impl OwnedStream {
+    pub fn new(context: &Arc<Context>) -> Result<Self, DriverError> {
+        let _current = context.enter()?;
+        // SAFETY: `out` gives a valid pointer.
+        let raw = out(|stream| unsafe { api::cuStreamCreate(stream, NON_BLOCKING) })?;
+        Ok(Self { raw, context: context.clone() })
+    }
+
+    pub fn as_ref(&self) -> StreamRef<'_> {
+        StreamRef { raw: self.raw, context: &self.context }
+    }
+}
+
+impl Drop for OwnedStream {
+    fn drop(&mut self) {
+        // SAFETY: the stream is ours, and its context is alive.
+        self.context.destroy(|| unsafe { api::cuStreamDestroy_v2(self.raw) });
     }
 }

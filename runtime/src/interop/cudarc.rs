@@ -8,8 +8,8 @@ use cudarc::driver::{
 };
 
 use crate::{
-    call::probe::Lends,
-    stream::{LentStream, Share, Stream, StreamSource},
+    call::{Named, NamedBy, probe::Lends},
+    stream::{Handles, Share, Stream, StreamSource},
 };
 
 fn context_of(stream: &CudaStream) -> Share {
@@ -25,19 +25,12 @@ impl StreamSource for Arc<CudaStream> {
     }
 }
 
-impl<'a> From<&'a CudaStream> for LentStream<'a> {
-    #[inline]
-    fn from(object: &'a CudaStream) -> Self {
-        let (stream, context) = (object.cu_stream().cast(), object.context().cu_ctx().cast());
-        // SAFETY: as above; the borrow keeps the last `Arc` from going.
-        unsafe { Self::new(object, stream, context, context_of) }
-    }
-}
-
 impl<'a, 'stream: 'a> Lends<'a> for &'stream CudaStream {
     #[inline]
-    fn lend(&self) -> Option<LentStream<'a>> {
-        Some(LentStream::from(*self))
+    fn lend(&self, named_by: NamedBy) -> Named<'a> {
+        let (stream, context) = (self.cu_stream().cast(), self.context().cu_ctx().cast());
+        // SAFETY: as above; the borrow keeps the last `Arc` from going.
+        unsafe { Named::lent(Handles::of(*self, stream, context, context_of), named_by) }
     }
 }
 

@@ -4,6 +4,6 @@ pub mod any_version;
 #[cfg(feature = "candle-011")]
 mod candle;
 #[cfg(feature = "cudarc-019")]
-pub(crate) mod cudarc;
+mod cudarc;
 #[cfg(feature = "tracing")]
 pub(crate) mod tracing;

@@ -5,7 +5,6 @@ use std::io::{Cursor, Write};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Console {
     Stderr,
-    #[cfg_attr(not(recording), expect(dead_code, reason = "only the table goes there"))]
     Stdout,
 }
 

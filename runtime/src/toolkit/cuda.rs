@@ -1,12 +1,8 @@
-//! Starting CUDA and reading events, with the toolkit's errors.
-
-use std::time::Duration;
+//! Starting CUDA, with the toolkit's errors.
 
 use super::{Error, ErrorKind};
-use crate::{
-    driver::{self, EventPair, Relaxed, device, process},
-    report::render::units::counted,
-};
+use crate::driver::{self, device, process};
+use crate::report::render::units::counted;
 
 /// Fails where CUDA may not be called.
 pub(super) fn check() -> Result<(), Error> {
@@ -14,7 +10,7 @@ pub(super) fn check() -> Result<(), Error> {
         let text = "CUDA cannot be used in a forked child, or once the process is exiting";
         return Err(Error::new(ErrorKind::Forked, text));
     }
-    Ok(driver::present()?)
+    driver::present().map_err(|missing| Error::new(ErrorKind::NoDriver, missing.to_string()))
 }
 
 /// Starts CUDA, and gives the number of devices.
@@ -32,15 +28,4 @@ pub(super) fn device(index: usize) -> Result<u32, Error> {
         return Err(Error::new(ErrorKind::NoDevice, text));
     }
     Ok(index as u32)
-}
-
-/// Reads the time between two events, or gives `None` until the device has reached the end.
-pub(super) fn elapsed(events: &EventPair, relaxed: &Relaxed) -> Result<Option<Duration>, Error> {
-    // Unlike the reading, a query is sure to report a kernel's fault.
-    if !events.end.is_done(relaxed)? {
-        return Ok(None);
-    }
-    let time = events.elapsed(relaxed)?.transpose();
-    let time = time.map_err(|negative| Error::new(ErrorKind::Driver, negative.to_string()))?;
-    Ok(time.map(Duration::from_nanos))
 }

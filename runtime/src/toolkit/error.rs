@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::driver::{DriverError, Missing};
+use crate::driver::{DriverError, Negative};
 
 /// Why a toolkit call failed. Its text names the cause.
 ///
@@ -67,9 +67,9 @@ impl From<DriverError> for Error {
 }
 
 #[doc(hidden)]
-impl From<Missing> for Error {
-    fn from(missing: Missing) -> Self {
-        Self::new(ErrorKind::NoDriver, missing.to_string())
+impl From<Negative> for Error {
+    fn from(negative: Negative) -> Self {
+        Self::new(ErrorKind::Driver, negative.to_string())
     }
 }
 

@@ -16,8 +16,10 @@
 
 use std::fmt;
 
-use super::{Error, ErrorKind, cuda, figures::gib, spans};
-use crate::driver::{Pool, Relaxed, whole_device};
+use super::{Error, ErrorKind, cuda, figures::gib};
+use crate::driver::{DriverError, Pool, Relaxed, whole_device};
+#[cfg(recording)]
+use crate::{record::Inside, source::memory::pool_peak};
 
 /// The pool's figures. It does not wait for the device.
 ///
@@ -28,7 +30,7 @@ pub fn stats(device: usize) -> Result<Stats, Error> {
     let (allocated, reserved) = (pool.used(&relaxed)?, pool.reserved(&relaxed)?);
     Ok(Stats {
         allocated,
-        peak_allocated: spans::peak(device, pool, &relaxed)?.max(allocated),
+        peak_allocated: peak(device, pool, &relaxed)?.max(allocated),
         reserved,
         peak_reserved: pool.reserved_high(&relaxed)?.max(reserved),
     })
@@ -47,8 +49,20 @@ pub fn reset(device: usize) -> Result<(), Error> {
     }
     let pool = Pool::current(device, &relaxed)?;
     pool.trim(&relaxed)?;
-    spans::restart_peak(device, pool, &relaxed)?;
-    Ok(pool.restart_reserved_high(&relaxed)?)
+    #[cfg(recording)]
+    if let Some(_inside) = Inside::unless_halted() {
+        return Ok(pool_peak::restart(device, pool, &relaxed)?);
+    }
+    Ok(pool.restart_used_high(&relaxed)?)
+}
+
+/// Spans lower the pool's mark, and remember how high it stood.
+fn peak(_device: u32, pool: Pool, relaxed: &Relaxed) -> Result<u64, DriverError> {
+    #[cfg(recording)]
+    if let Some(_inside) = Inside::unless_halted() {
+        return pool_peak::read(_device, pool, relaxed);
+    }
+    pool.used_high(relaxed)
 }
 
 /// What [`stats`] returns, in bytes. It displays as

@@ -10,8 +10,6 @@ mod machine_info;
 pub mod memory;
 #[cfg(feature = "run")]
 mod run;
-#[cfg_attr(not(recording), path = "no_spans.rs")]
-mod spans;
 mod target;
 mod timer;
 

@@ -7,6 +7,7 @@ mod allocator;
 mod attribution;
 mod bytes;
 mod causes;
+mod bench;
 mod command;
 mod doctor;
 mod failures;

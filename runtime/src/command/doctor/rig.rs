@@ -4,7 +4,7 @@ use std::{ffi::c_void, fs, path::Path};
 
 use crate::{
     Report, Stream,
-    call::{Call, Named},
+    call::{Call, probe::explicit},
     driver::{self, DriverError, EventPair, Pool, StreamRef, device, experiments::Lab},
     registry::{Site, SiteName},
     report::{Function, render::units::counted},
@@ -88,8 +88,7 @@ impl Rig<'_> {
             [stream.raw(), self.lab.context.raw()].map(|raw| raw as *mut c_void);
         // SAFETY: the stream is borrowed for as long as the span is open, and its context is primary.
         let stream = unsafe { Stream::from_raw(stream, context) };
-        let _guard =
-            Guard::__enter(site, Call::on(Named::explicit(&stream)).__gpu_timed_memory(memory));
+        let _guard = Guard::__enter(site, Call::on(explicit(&stream)).__gpu_timed_memory(memory));
         body()
     }
 }

@@ -5,7 +5,6 @@ use std::{ffi::CStr, ptr, sync::Arc};
 use crate::driver::{
     Context, DriverError, Event, OwnedStream, Relaxed, StreamRef,
     api::{self, Handle, out},
-    device,
     stream::{LEGACY, PER_THREAD},
 };
 
@@ -39,7 +38,7 @@ impl Lab {
 
     /// A device's primary context, which this makes if need be.
     pub fn retain(index: u32) -> Result<Context, DriverError> {
-        Context::primary(device::handle(index)?)
+        Context::primary(index)
     }
 
     /// The legacy stream, and the calling thread's own.

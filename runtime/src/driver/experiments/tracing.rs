@@ -7,7 +7,6 @@ use libloading::Library;
 use crate::driver::{
     DriverError, StreamRef,
     api::{self, Handle, out},
-    device,
 };
 
 const CAPTURE_GLOBAL: c_int = 0;
@@ -147,9 +146,8 @@ pub(crate) fn in_short_lived_context(
     index: u32,
     work: impl FnOnce() -> Result<(), DriverError>,
 ) -> Result<(), DriverError> {
-    let device = device::handle(index)?;
     // SAFETY: `out` gives a valid pointer.
-    let context = out(|context| unsafe { api::cuCtxCreate_v2(context, 0, device) })?;
+    let context = out(|context| unsafe { api::cuCtxCreate_v2(context, 0, index) })?;
     let worked = work();
     // SAFETY: the context is ours. It is current, and destroying it brings back the one before.
     worked.and(unsafe { api::cuCtxDestroy_v2(context) })

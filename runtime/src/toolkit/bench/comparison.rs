@@ -72,11 +72,8 @@ impl fmt::Display for Verdict {
 }
 
 impl Comparison {
-    pub(super) fn of(
-        name: &str,
-        [baseline, candidate]: [Measurement; 2],
-        speedups: &Sorted,
-    ) -> Self {
+    pub(super) fn of(name: &str, both: [Measurement; 2], speedups: &Sorted) -> Self {
+        let [baseline, candidate] = both;
         let (speedup, verdict) = (speedups.median(), Verdict::of(speedups));
         Self { name: name.to_owned(), baseline, candidate, speedup, verdict }
     }

@@ -33,7 +33,7 @@ pub struct Measurement {
     pub(super) iqr_ns: f64,
     pub(super) flops_per_s: Option<f64>,
     pub(super) bytes_per_s: Option<f64>,
-    /// The device's, if `bytes_per_s` is to be compared with it.
+    /// The device's peak bandwidth, if the benchmark gives its bytes.
     pub(super) peak_bytes_per_s: Option<u64>,
     pub(super) warnings: Vec<Warning>,
 }
@@ -73,13 +73,8 @@ impl fmt::Display for Warning {
 }
 
 impl Measurement {
-    pub(super) fn of<E>(
-        name: &str,
-        bench: &Bench,
-        device: Option<u32>,
-        series: &Series<E>,
-    ) -> Self {
-        let times = &series.times_ns;
+    pub(super) fn of<E>(name: &str, bench: &Bench, series: &Series<E>) -> Self {
+        let (times, device) = (&series.times_ns, series.stopwatch.device());
         let (median_ns, iqr_ns) = (times.median(), times.interquartile_range());
         let is_unmeasured = 2 * series.unmeasured_samples >= times.len();
         let rate = |work: Option<f64>| {

@@ -20,11 +20,11 @@ pub use measurement::{Measurement, Warning};
 use progress::Progress;
 use series::Series;
 use statistics::Sorted;
-use stopwatch::{Stopwatch, in_blocks};
+use stopwatch::Stopwatch;
 pub use table::Table;
 
-use super::{AsStream, Error, figures, target::Target};
-use crate::call::probe::Amount;
+use super::{AsStream, Error, figures};
+use crate::call::{Held, probe::Amount};
 
 const WARM_UP: Duration = Duration::from_millis(100);
 const TIME_LIMIT: Duration = Duration::from_secs(2);
@@ -51,7 +51,7 @@ const MOST_SAMPLES: usize = 100_000;
 #[must_use = "a benchmark does nothing until it is run"]
 pub struct Bench<'a> {
     name: String,
-    target: Option<Target<'a>>,
+    stream: Option<Held<'a>>,
     flops: Option<f64>,
     bytes: Option<f64>,
     cold_cache: bool,
@@ -64,7 +64,7 @@ impl<'a> Bench<'a> {
     pub fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
-            target: None,
+            stream: None,
             flops: None,
             bytes: None,
             cold_cache: false,
@@ -75,7 +75,7 @@ impl<'a> Bench<'a> {
 
     /// Times what the closure queues on `stream`. The closure need not wait for it, and should not.
     pub fn on(self, stream: impl AsStream<'a>) -> Self {
-        Self { target: stream.__target(), ..self }
+        Self { stream: stream.__named().held(), ..self }
     }
 
     /// The floating-point operations in one call, as any primitive number. The table adds TFLOP/s.
@@ -124,18 +124,17 @@ impl<'a> Bench<'a> {
         &self,
         work: impl FnMut() -> Result<T, E>,
     ) -> Result<Measurement, TryRunError<E>> {
-        let stopwatch = Stopwatch::new(self.target.as_ref(), self.cold_cache)?;
-        let (mut block, mut progress) = (in_blocks(work), Progress::new(&self.name));
-        let mut series = Series::warm_up(self, &mut block, &stopwatch, &mut progress)?;
+        let (stopwatch, mut progress) = (Stopwatch::new(self)?, Progress::new(&self.name));
+        let mut series = Series::warm_up(self, work, &stopwatch, &mut progress)?;
         let start = Instant::now();
         while self.wants_more(series.times_ns.len(), start, || series.times_ns.has_settled()) {
-            series.sample(&stopwatch)?;
+            series.sample()?;
             progress.show(|| {
                 let (count, median) = (series.times_ns.len(), series.times_ns.median());
                 format!("{count} samples, median {}", figures::time(median, None))
             });
         }
-        Ok(Measurement::of(&self.name, self, stopwatch.device(), &series))
+        Ok(Measurement::of(&self.name, self, &series))
     }
 
     /// Finds whether a named candidate is quicker than a named baseline. Their samples alternate, so
@@ -155,12 +154,10 @@ impl<'a> Bench<'a> {
         baseline: (&str, impl FnMut() -> Result<A, E>),
         candidate: (&str, impl FnMut() -> Result<B, E>),
     ) -> Result<Comparison, TryRunError<E>> {
-        let stopwatch = Stopwatch::new(self.target.as_ref(), self.cold_cache)?;
-        let mut blocks = (in_blocks(baseline.1), in_blocks(candidate.1));
-        let mut progress = Progress::new(&self.name);
+        let (stopwatch, mut progress) = (Stopwatch::new(self)?, Progress::new(&self.name));
         let mut both = [
-            Series::warm_up(self, &mut blocks.0, &stopwatch, &mut progress)?,
-            Series::warm_up(self, &mut blocks.1, &stopwatch, &mut progress)?,
+            Series::warm_up(self, baseline.1, &stopwatch, &mut progress)?,
+            Series::warm_up(self, candidate.1, &stopwatch, &mut progress)?,
         ];
         let (mut speedups, start) = (Sorted::default(), Instant::now());
         while self.wants_more(speedups.len(), start, || {
@@ -169,16 +166,16 @@ impl<'a> Bench<'a> {
             // They take turns to go first, since one may leave the cache warm for the other.
             let [baseline, candidate] = &mut both;
             speedups.add(if speedups.len() % 2 == 0 {
-                baseline.sample(&stopwatch)?.over(candidate.sample(&stopwatch)?)
+                baseline.sample()?.over(candidate.sample()?)
             } else {
-                let first = candidate.sample(&stopwatch)?;
-                baseline.sample(&stopwatch)?.over(first)
+                let first = candidate.sample()?;
+                baseline.sample()?.over(first)
             });
             let median = || figures::number(speedups.median(), None);
             progress.show(|| format!("{} pairs, speed-up {}", speedups.len(), median()));
         }
         let measurements = [(baseline.0, &both[0]), (candidate.0, &both[1])]
-            .map(|(name, series)| Measurement::of(name, self, stopwatch.device(), series));
+            .map(|(name, series)| Measurement::of(name, self, series));
         Ok(Comparison::of(&self.name, measurements, &speedups))
     }
 

@@ -1,13 +1,8 @@
 //! One closure's warm-up, block size and samples.
 
-use std::time::Instant;
+use std::{hint::black_box, time::Instant};
 
-use super::{
-    Bench, TryRunError,
-    progress::Progress,
-    statistics::Sorted,
-    stopwatch::{Block, Stopwatch},
-};
+use super::{Bench, TryRunError, progress::Progress, statistics::Sorted, stopwatch::Stopwatch};
 
 /// Two events and the first launch's latency come to about 10 µs, or 0.5% of this.
 const BLOCK_NS: f64 = 2e6;
@@ -35,8 +30,12 @@ impl Sample {
     }
 }
 
+/// Makes that many calls. The loop is inside, so that only a block pays for the indirection.
+type Block<'w, E> = Box<dyn FnMut(u64) -> Result<(), E> + 'w>;
+
 pub(super) struct Series<'w, E> {
     block: Block<'w, E>,
+    pub stopwatch: &'w Stopwatch<'w>,
     pub calls_per_sample: u64,
     /// Each sample's time for one call.
     pub times_ns: Sorted,
@@ -47,21 +46,24 @@ pub(super) struct Series<'w, E> {
 
 impl<'w, E> Series<'w, E> {
     /// Runs the closure until it is warm and its blocks are long enough.
-    pub fn warm_up(
+    pub fn warm_up<T>(
         bench: &Bench,
-        block: Block<'w, E>,
-        stopwatch: &Stopwatch,
+        mut work: impl FnMut() -> Result<T, E> + 'w,
+        stopwatch: &'w Stopwatch,
         progress: &mut Progress,
     ) -> Result<Self, TryRunError<E>> {
+        let mut block: Block<E> = Box::new(move |calls: u64| {
+            (0..calls).try_for_each(|_| work().map(|output| drop(black_box(output))))
+        });
         // A second call would find the cache warm.
         let most_calls = if bench.cold_cache { 1 } else { MOST_CALLS };
         // The first call may compile or load. It says nothing of the others, and warms no GPU.
-        stopwatch.time(block, 1)?;
+        stopwatch.time(|| block(1))?;
         let start = Instant::now();
         let (mut calls, mut quickest_ns): (u64, f64) = (1, f64::INFINITY);
         loop {
             progress.show(|| "warming up".to_owned());
-            let reading = stopwatch.time(block, calls)?;
+            let reading = stopwatch.time(|| block(calls))?;
             let block_ns = reading.time.max(reading.host).as_nanos() as f64;
             quickest_ns = quickest_ns.min(block_ns / calls as f64);
             let wanted = ((BLOCK_NS / quickest_ns).ceil() as u64).clamp(1, most_calls);
@@ -70,6 +72,7 @@ impl<'w, E> Series<'w, E> {
             if is_sized && start.elapsed() >= bench.warm_up {
                 return Ok(Self {
                     block,
+                    stopwatch,
                     calls_per_sample: calls,
                     times_ns: Sorted::default(),
                     host_bound_samples: 0,
@@ -80,12 +83,12 @@ impl<'w, E> Series<'w, E> {
     }
 
     /// Takes one more sample, and gives its time for one call.
-    pub fn sample(&mut self, stopwatch: &Stopwatch) -> Result<Sample, TryRunError<E>> {
-        let reading = stopwatch.time(self.block, self.calls_per_sample)?;
+    pub fn sample(&mut self) -> Result<Sample, TryRunError<E>> {
+        let reading = self.stopwatch.time(|| (self.block)(self.calls_per_sample))?;
         let ns = reading.time.as_nanos() as f64 / self.calls_per_sample as f64;
         self.times_ns.add(ns);
         self.host_bound_samples += usize::from(reading.is_host_bound);
-        let step_ns = stopwatch.step_ns() / self.calls_per_sample as f64;
+        let step_ns = self.stopwatch.step_ns() / self.calls_per_sample as f64;
         // Half, since rounding can leave a reading of one step just under it.
         let is_measured = ns >= step_ns / 2.0;
         self.unmeasured_samples += usize::from(!is_measured);

@@ -20,7 +20,6 @@ use crate::{
     },
     run_folder::{REPORT, RunFolder},
     sync::{LOCK_LIMIT, lock, lock_within},
-    toolkit::spans,
 };
 
 const UNFINISHED: &str = "the run is not marked as finished";
@@ -31,7 +30,7 @@ static PROCESS: AtomicU32 = AtomicU32::new(0);
 
 struct Open {
     folder: RunFolder,
-    /// The report to write, where no span will.
+    /// A report without rows, to write if spans are not recording.
     empty_report: Option<Report>,
 }
 
@@ -43,17 +42,18 @@ pub(super) fn arrange(folder: &RunFolder, machine: Machine) {
         unsafe { libc::atexit(at_exit) };
     }
     // This installs a later handler, so the report is there before the run is marked as finished.
-    let why_not = spans::add_run_report(folder.path().join(REPORT)).err();
-    let empty_report = why_not.map(|why| empty_report(machine, why));
-    runs.push(Open { folder: folder.clone(), empty_report });
-}
-
-fn empty_report(machine: Machine, why: &str) -> Report {
+    #[cfg(recording)]
+    if let Some(inside) = crate::record::Inside::unless_halted()
+        && crate::output::add_run_report(folder.path().join(REPORT), &inside)
+    {
+        return runs.push(Open { folder: folder.clone(), empty_report: None });
+    }
     let mut report = Report { machine, ..Report::default() };
     report.process.pid = process::id();
     report.process.program = machine::program_name();
+    let why = if cfg!(recording) { "Recording was off." } else { "Spans were compiled out." };
     report.notes.push(Note { kind: "not_recording".to_owned(), text: why.to_owned() });
-    report
+    runs.push(Open { folder: folder.clone(), empty_report: Some(report) });
 }
 
 extern "C" fn at_exit() {

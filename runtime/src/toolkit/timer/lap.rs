@@ -11,11 +11,8 @@ use std::{
 };
 
 use super::laps::Laps;
-use crate::{
-    driver::Lease,
-    sync::lock,
-    toolkit::{Error, ErrorKind, cuda, target::Target},
-};
+use crate::toolkit::{Error, ErrorKind, cuda};
+use crate::{call::Held, driver::Lease, sync::lock};
 
 /// A lap of a [`Timer`](crate::Timer), which ends when this guard drops.
 ///
@@ -42,51 +39,60 @@ use crate::{
 #[must_use = "the lap ends when this guard drops; write `let _lap = …;`"]
 pub struct Lap<'a> {
     laps: Arc<Mutex<Laps>>,
+    /// Absent once it is discarded.
     start: Option<Result<Start<'a>, Error>>,
-    counts: bool,
     began_in_panic: bool,
 }
 
 enum Start<'a> {
     Host(Instant),
-    Device(OnDevice<'a>),
+    Device { held: Held<'a>, events: Lease, thread: u64 },
 }
 
-struct OnDevice<'a> {
-    events: Lease,
-    target: Target<'a>,
-    /// The thread, if the stream's handle means another stream on each.
-    thread: Option<u64>,
-}
-
+// A record blocks while the stream's queue is full, so none is made under the lock.
 impl<'a> Lap<'a> {
-    pub(super) fn begin(laps: Arc<Mutex<Laps>>, target: Option<Target<'a>>) -> Self {
-        let start = match target {
-            Some(target) => OnDevice::begin(&laps, target).map(Start::Device),
-            None => Ok(Start::Host(Instant::now())),
+    pub(super) fn begin(laps: Arc<Mutex<Laps>>, held: Option<Held<'a>>) -> Self {
+        let on_device = |held: Held<'a>| {
+            let events = lock(&laps).events_for(&held)?;
+            held.record(&events.start)?;
+            Ok(Start::Device { held, events, thread: this_thread() })
         };
-        Self { laps, start: Some(start), counts: true, began_in_panic: thread::panicking() }
+        let start = held.map_or_else(|| Ok(Start::Host(Instant::now())), on_device);
+        Self { laps, start: Some(start), began_in_panic: thread::panicking() }
+    }
+
+    fn end(&self, start: Start<'_>) -> Result<(), Error> {
+        match start {
+            Start::Host(start) => {
+                let time = start.elapsed();
+                lock(&self.laps).add(time);
+            }
+            Start::Device { held, events, thread } => {
+                cuda::check()?;
+                let stream = held.stream.handles.id();
+                if stream.is_per_thread() && thread != this_thread() {
+                    let text = "a lap on the per-thread stream ended on another thread";
+                    return Err(Error::new(ErrorKind::Unsupported, text));
+                }
+                held.record(&events.end)?;
+                lock(&self.laps).add_pending(stream, events);
+            }
+        }
+        Ok(())
     }
 
     /// Ends the lap and drops its time.
     pub fn discard(mut self) {
-        self.counts = false;
+        self.start = None;
     }
 }
 
 impl Drop for Lap<'_> {
     fn drop(&mut self) {
-        let counts = self.counts && (self.began_in_panic || !thread::panicking());
-        let ended = match self.start.take() {
-            Some(Ok(Start::Device(lap))) => lap.end(&self.laps, counts),
-            Some(Ok(Start::Host(start))) if counts => {
-                let time = start.elapsed();
-                return lock(&self.laps).add(time);
-            }
-            Some(Err(error)) => Err(error),
-            _ => Ok(()),
-        };
-        if let (Err(error), true) = (ended, counts) {
+        if let Some(start) = self.start.take()
+            && (self.began_in_panic || !thread::panicking())
+            && let Err(error) = start.and_then(|start| self.end(start))
+        {
             lock(&self.laps).lose(error);
         }
     }
@@ -95,33 +101,6 @@ impl Drop for Lap<'_> {
 impl fmt::Debug for Lap<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Lap").finish_non_exhaustive()
-    }
-}
-
-// A record blocks while the stream's queue is full, so none is made under the lock.
-impl<'a> OnDevice<'a> {
-    fn begin(laps: &Mutex<Laps>, target: Target<'a>) -> Result<Self, Error> {
-        let events = lock(laps).events_for(&target)?;
-        let thread = target.id().is_per_thread().then(this_thread);
-        target.record(&events.start)?;
-        Ok(Self { events, target, thread })
-    }
-
-    fn end(self, laps: &Mutex<Laps>, counts: bool) -> Result<(), Error> {
-        cuda::check()?;
-        if counts {
-            self.record_end()?;
-            lock(laps).add_pending(self.target.id(), self.events);
-        }
-        Ok(())
-    }
-
-    fn record_end(&self) -> Result<(), Error> {
-        if self.thread.is_some_and(|began_on| began_on != this_thread()) {
-            let text = "a lap on the per-thread stream ended on another thread";
-            return Err(Error::new(ErrorKind::Unsupported, text));
-        }
-        self.target.record(&self.events.end)
     }
 }
 

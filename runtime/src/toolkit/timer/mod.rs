@@ -2,7 +2,6 @@
 
 mod lap;
 mod laps;
-mod window;
 
 use std::{
     fmt,
@@ -56,7 +55,7 @@ impl Timer {
     /// Sets how many of the latest laps the mean covers. The least is 1.
     #[must_use]
     pub fn window(self, laps: usize) -> Self {
-        lock(&self.laps).finished.resize(laps.max(1));
+        lock(&self.laps).resize(laps.max(1));
         self
     }
 
@@ -80,7 +79,7 @@ impl Timer {
 
     /// Starts a lap on `stream`.
     pub fn start_on<'a>(&mut self, stream: impl AsStream<'a>) -> Lap<'a> {
-        Lap::begin(self.laps.clone(), stream.__target())
+        Lap::begin(self.laps.clone(), stream.__named().held())
     }
 
     /// Adds a lap that was measured elsewhere.
@@ -104,13 +103,13 @@ impl Timer {
     /// The time of the latest finished lap.
     #[must_use]
     pub fn last(&self) -> Option<Duration> {
-        self.up_to_date().finished.last()
+        self.up_to_date().finished.back().map(|&(_, time)| time)
     }
 
     /// The mean of the finished laps in the window, however few they are.
     #[must_use]
     pub fn mean(&self) -> Option<Duration> {
-        self.up_to_date().finished.mean()
+        self.up_to_date().mean()
     }
 
     /// How many laps could not be timed, as during a graph capture or after a driver error. They are
@@ -137,8 +136,8 @@ impl Timer {
 impl fmt::Display for Timer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let laps = self.up_to_date();
-        let (mean, count, window) = (laps.finished.mean(), laps.finished.len(), laps.finished.size);
-        let untimed = laps.untimed;
+        let (mean, count) = (laps.mean(), laps.finished.len());
+        let Laps { window, untimed, .. } = *laps;
         drop(laps);
         match mean.map(|mean| figures::time(mean.as_nanos() as f64, f.precision())) {
             Some(mean) => write!(f, "{}: {mean} (mean of {}", self.name, counted(count, "lap"))?,
