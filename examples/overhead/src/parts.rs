@@ -24,7 +24,9 @@ pub fn run(arguments: impl Iterator<Item = String>) -> Result<(), String> {
             "decode" => parts.push(decode::run),
             "calls" => parts.push(single_calls),
             "host" => parts.push(without_a_driver),
-            "totals" => parts.push(|driver| print!("{}", output_of(Scenario::new(totals::run), driver))),
+            "totals" => {
+                parts.push(|driver| print!("{}", output_of(Scenario::new(totals::run), driver)))
+            }
             "extremes" => parts.push(at_the_extremes),
             "costs" => parts.push(costs::run),
             "compile" => parts.push(|_| compile::run()),

@@ -48,9 +48,13 @@ impl Shape {
 pub fn run() {
     let gpu = Gpu::new();
     let _weights = gpu.alloc_mib(64);
-    println!("\nA shown total, over the same step's without the spans inside. The target is 0.95 to 1.10");
+    println!(
+        "\nA shown total, over the same step's without the spans inside. The target is 0.95 to 1.10"
+    );
     println!("  {:<34}{:>16}{:>16}{:>16}", "", "1 in a span", "and in layers", "4 in a span");
-    for (kernel_us, host_us) in [(0, 0), (1, 0), (2, 0), (5, 0), (20, 0), (2, 2), (2, 10), (5, 3), (5, 6), (20, 30)] {
+    for (kernel_us, host_us) in
+        [(0, 0), (1, 0), (2, 0), (5, 0), (20, 0), (2, 2), (2, 10), (5, 3), (5, 6), (20, 30)]
+    {
         let cells = [(1, false), (1, true), (4, false)].map(|(together, has_layers)| {
             let shape = Shape { kernel_us, host_us, together, has_layers };
             let round = |_| shape.shown_ns(&gpu, true) / shape.shown_ns(&gpu, false);
@@ -58,6 +62,10 @@ pub fn run() {
             let mark = if (0.95..=1.10).contains(&ratio) { "" } else { "MISSED " };
             format!("{:>16}", format!("{mark}{ratio:.3}"))
         });
-        println!("  {:<34}{}", format!("{kernel_us} µs kernels, {host_us} µs on the host"), cells.concat());
+        println!(
+            "  {:<34}{}",
+            format!("{kernel_us} µs kernels, {host_us} µs on the host"),
+            cells.concat()
+        );
     }
 }

@@ -5,9 +5,9 @@ mod adapter;
 #[path = "../scenarios/allocator.rs"]
 mod allocator;
 mod attribution;
+mod bench;
 mod bytes;
 mod causes;
-mod bench;
 mod command;
 mod doctor;
 mod failures;
