@@ -124,9 +124,9 @@ pub(super) unsafe fn start(
                 watch_memory(writer);
                 recording_ns = if is_costed { clock::now() } else { 0 };
             }));
-            cost_ns = is_costed
-                .then(clock::now)
-                .map(|now_ns| (now_ns - began_ns, now_ns.saturating_sub(recording_ns)));
+            cost_ns = is_costed.then(clock::now).map(|now_ns| {
+                (now_ns.saturating_sub(began_ns), now_ns.saturating_sub(recording_ns))
+            });
             writer.on_stream(Stream {
                 queue: queue_of(id, writer.thread),
                 traced: Default::default(),

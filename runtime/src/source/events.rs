@@ -88,7 +88,8 @@ impl Pending {
             };
             times.push((ticket, time));
         });
-        if let Some(each_ns) = (clock::now() - began_ns).checked_div((times.len() - before) as u64)
+        if let Some(each_ns) =
+            clock::now().saturating_sub(began_ns).checked_div((times.len() - before) as u64)
         {
             costs::READING.learn(each_ns);
         }

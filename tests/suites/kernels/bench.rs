@@ -35,7 +35,7 @@ fn clearing_the_cache_is_no_work_of_the_span_around_a_benchmark() {
     assert_eq!(around.own(), Default::default());
     assert_eq!((around.held_bytes, around.held_at_peak_bytes), (Some(0), Some(0)));
     assert_eq!((outside.memset_count, outside.memset_bytes), (CALLS, CALLS * 144 * MIB));
-    assert_eq!(outcome.report().memory[0].peak_bytes, 32 * MIB);
+    assert_eq!(outcome.json("report.json")["memory"][0]["peak_bytes"], 32 * MIB);
 }
 
 #[apply(case)]

@@ -59,10 +59,8 @@ impl Figures {
     }
 }
 
-fn add_accounts(
-    report: &mut Report,
-    Accounts { gpus, memory, failed_allocations, open_calls }: Accounts,
-) {
+fn add_accounts(report: &mut Report, accounts: Accounts) {
+    let memory = &accounts.memory;
     if memory.iter().any(|memory| memory.peak_bytes.is_some()) {
         report
             .functions
@@ -78,6 +76,5 @@ fn add_accounts(
         let Some(row) = growth.function.map(|row| &mut report.functions[row]) else { continue };
         *row.growing_bytes.get_or_insert(0) += growth.bytes;
     }
-    (report.gpus, report.memory) = (gpus, memory);
-    (report.failed_allocations, report.open_calls) = (failed_allocations, open_calls);
+    report.set_accounts(accounts);
 }
