@@ -101,7 +101,8 @@ pub fn set_enabled(enabled: bool) {
 }
 
 /// Starts or stops tracing kernels, and says whether it is now as asked. It can start only in a program
-/// that was run with `GPU_TIMED_KERNELS` set, as to `standby`, and it cannot stop before CUPTI 12.9.
+/// that was run with `GPU_TIMED_KERNELS` set, as to `standby`. It cannot stop before CUPTI 12.9, or with
+/// 13.0 without its update.
 ///
 /// Other threads' launches wait for a few milliseconds at most. If one stays inside a launch for 2 s, it
 /// gives `false`, and the switch follows when it can.

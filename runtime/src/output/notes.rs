@@ -25,6 +25,7 @@ pub(super) struct Circumstances {
     pub open_calls: u64,
     pub off_tree_calls: u64,
     pub has_kernels: bool,
+    pub is_all_traced: bool,
     /// How long the report has waited for the GPU.
     pub waited: Duration,
 }
@@ -33,7 +34,7 @@ pub(super) fn write(rows: &[Function], circumstances: &Circumstances) -> Vec<Not
     let mut notes = Notes { rows, written: Vec::new() };
     notes.on_missing_times(circumstances);
     // Kernels count whatever the stream, so in that mode these need no cure.
-    if !circumstances.has_kernels {
+    if !circumstances.is_all_traced {
         notes.on_unusable_streams();
     }
     notes.on_streams(circumstances);
@@ -100,7 +101,7 @@ impl Notes<'_> {
     fn on_missing_times(&mut self, circumstances: &Circumstances) {
         let without_device = self.count(Untimed::NoDevice);
         match driver::present() {
-            _ if without_device == 0 || circumstances.has_kernels => {}
+            _ if without_device == 0 || circumstances.is_all_traced => {}
             Err(missing) => self.add("no_driver", format!("Host times only: {missing}.")),
             Ok(()) if contexts::ever_tracked() == 0 => {
                 let text = "Host times only: the thread had no CUDA context when these calls began, and no argument \

@@ -33,10 +33,13 @@ fn timed(row: &Function) -> u64 {
 
 fn of_events(report: &Report) -> Option<String> {
     let mut by_device: BTreeMap<Option<u32>, u64> = BTreeMap::new();
-    report.functions.iter().for_each(|row| *by_device.entry(row.device).or_default() += timed(row));
+    for row in &report.functions {
+        *by_device.entry(row.device).or_default() +=
+            timed(row).saturating_sub(row.calls_in_traces());
+    }
     let (calls, each_ns) = (by_device.into_values().max()?, costs::of_timed_call_ns());
     let share = (calls * each_ns) as f64 / report.process.wall_ns.max(1) as f64;
-    (calls >= FEWEST_CALLS && share > NOTICEABLE && report.kernels.is_none()).then(|| {
+    (calls >= FEWEST_CALLS && share > NOTICEABLE).then(|| {
         format!(
             "The spans' own events took up to {} of the wall time: {} calls, each measured at about {}.",
             percent(share.min(1.0)),

@@ -108,6 +108,7 @@ fn snapshot(request: Request, inside: &Inside) -> Option<Snapshot> {
         open_calls,
         off_tree_calls,
         has_kernels: report.kernels.is_some(),
+        is_all_traced: report.kernels.is_some() && report.process.traced_ns.is_none(),
         waited: wait.for_gpu().min(began.elapsed()),
     };
     report.notes = notes::write(&report.functions, &circumstances);

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{
     paths,
+    reading::IS_CUPTI_SILENT,
     sampling::Plan,
     slots::{CallHandle, Facts, Kind, Slot, State},
     thread::{Inside, Local},
@@ -49,7 +50,8 @@ pub(crate) unsafe fn enter(
     frame.begin_inside(outer);
     chooser.choose(frame, outer, stream, site, writer);
     let is_traced = records::are_on();
-    let plan = site.is_admitted().then(|| planner.plan(frame, site, label, options, is_traced));
+    let has_events = !is_traced || IS_CUPTI_SILENT.load(Relaxed);
+    let plan = site.is_admitted().then(|| planner.plan(frame, site, label, options, has_events));
 
     let (path, choice) = (frame.path, frame.target.choice);
     let Some(slot) = slots.take() else {
@@ -107,7 +109,7 @@ unsafe fn begin_measured(
     let timing = match target.context {
         // SAFETY: the caller makes the same promise about a lent stream.
         Some(context) => unsafe {
-            timing::start(local, facts, context, stream, options, plan, (is_traced, follows_memory))
+            timing::start(local, facts, context, stream, options, plan, follows_memory)
         },
         None => Err(target.stream.err().unwrap_or(Untimed::NoDevice)),
     };

@@ -41,6 +41,7 @@ struct KnownPath {
 pub(super) struct Plan {
     /// The call's weight if it has one, or else why it is not measured.
     pub outcome: Result<Option<Weight>, Untimed>,
+    pub has_events: bool,
     pub is_under_budget: bool,
     pub repeats_row: bool,
     /// When the budget was asked about it, or 0. It is the only start of a call that is left out.
@@ -56,8 +57,8 @@ impl Default for Planner {
 }
 
 impl Planner {
-    /// Moves a counted call's frame from its parent's path to its own, and draws the sample. A call
-    /// that `is_traced` records no event, so a budget has nothing to save on it.
+    /// Moves a counted call's frame from its parent's path to its own, and draws the sample. A budget
+    /// has nothing to save on a call without events.
     #[inline(always)]
     pub fn plan(
         &mut self,
@@ -65,7 +66,7 @@ impl Planner {
         site: &'static Site,
         label: LabelId,
         options: &Options,
-        is_traced: bool,
+        has_events: bool,
     ) -> Plan {
         let (from, device) =
             (frame.path.node, frame.target.context.map(|context| context.device as u16));
@@ -74,9 +75,15 @@ impl Planner {
         let Found { node, row, repeats_node, repeats_row } = found;
         frame.path = CallPath { node, resets, repeats_node, ..frame.path };
         frame.has_returned = false;
-        let is_under_budget = device.is_some() && !is_traced && budget::share().is_some();
-        let mut plan =
-            Plan { outcome: Ok(None), is_under_budget, repeats_row, offered_ns: 0, known };
+        let is_under_budget = device.is_some() && has_events && budget::share().is_some();
+        let mut plan = Plan {
+            outcome: Ok(None),
+            has_events,
+            is_under_budget,
+            repeats_row,
+            offered_ns: 0,
+            known,
+        };
 
         let every = options
             .every

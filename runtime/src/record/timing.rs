@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    reading::{self, HOUSEKEEPER, IS_CUPTI_SILENT},
+    reading::{self, HOUSEKEEPER},
     sampling::Plan,
     slots::{Facts, Running, Slot, State},
     stack::Frame,
@@ -71,9 +71,9 @@ pub(super) unsafe fn start(
     named: &mut Named<'_>,
     options: &Options,
     plan: &Plan,
-    (is_traced, follows_memory): (bool, bool),
+    follows_memory: bool,
 ) -> Result<Timing, Untimed> {
-    let has_events = !is_traced || IS_CUPTI_SILENT.load(Relaxed);
+    let has_events = plan.has_events;
     let traced = (!has_events).then(|| start_traced(local, context));
     let watches = wants_memory(options) && !follows_memory;
     let Local { writer, stack, planner, timed_calls, .. } = local;

@@ -286,7 +286,7 @@ pub struct Function {
     pub(crate) slowest: Option<Straggler>,
 }
 
-/// Who waited for whom in a row's calls, from a sample of them. Each sampled call is weighted by
+/// Who waited for whom in a row's timed calls. Under a budget each is weighted by
 /// the calls that it stands for, so only the ratios of these sums mean anything.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -367,7 +367,7 @@ pub enum StreamChoice {
     Inherited,
     /// [`set_default_stream`](crate::set_default_stream).
     Default,
-    /// The one stream that the thread had named, or else the legacy stream.
+    /// The one stream that the thread had named, or else the thread's own default stream.
     Guessed,
 }
 

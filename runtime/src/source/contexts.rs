@@ -11,6 +11,8 @@ use crate::{
 /// Nothing says when the program lets go of a context that is known only by its handle. So such a one
 /// is doubted this often, and rests if no span has used it by the next time.
 const DOUBT_AFTER_NS: u64 = 750_000_000;
+/// A doubt lasts at least this long, since a span that has just found the context has no events yet.
+const SHORTEST_DOUBT_NS: u64 = 20_000_000;
 
 const HELD: u8 = 0;
 const DOUBTED: u8 = 1;
@@ -175,7 +177,7 @@ pub(crate) fn let_go_of_unused(last_look: impl Fn(&TrackedContext)) {
             let (spare, made) = context.events.counts();
             if context.state.compare_exchange(HELD, DOUBTED, SeqCst, SeqCst).is_ok() {
                 *doubted_ns = now_ns;
-            } else if spare == made {
+            } else if spare == made && now_ns > *doubted_ns + SHORTEST_DOUBT_NS {
                 unused.push((*context, if is_dropped.is_some() { RELEASED } else { RESTING }));
             }
         }

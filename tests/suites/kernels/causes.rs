@@ -217,3 +217,19 @@ fn rates_are_over_kernel_time_and_a_captured_row_has_one() {
         assert!(text.lines().any(|line| line.contains(name) && line.ends_with(" 2.00")), "{text}");
     }
 }
+
+#[apply(case)]
+fn a_streams_first_wait_for_traced_work_is_in_its_time() {
+    let outcome = traced(|| {
+        let gpu = Gpu::new();
+        let side = gpu.on_new_stream();
+        kernel(&gpu, 300_000);
+        let _span = span!("joins", stream = side.stream);
+        side.stream.join(&gpu.stream).unwrap();
+        side.spin_us(1_000);
+    })
+    .simulated()
+    .run();
+    let ns = outcome.row("joins").gpu.unwrap().total_ns;
+    assert!((100 * MS..=302 * MS).contains(&ns), "{ns}");
+}

@@ -266,6 +266,19 @@ fn a_silent_cupti_gets_an_exact_count_though_the_tables_are_bounded() {
 }
 
 #[apply(case)]
+fn a_budget_holds_for_the_events_that_take_over_from_a_silent_cupti() {
+    let program = || {
+        let gpu = start();
+        drop(gpu_timed::snapshot());
+        (0..5_000).for_each(|_| drop(span!("empty", stream = gpu.stream)));
+    };
+    let scenario = traced(program).simulated().env("CUPTI_STAND_IN", "silent=on");
+    let row = scenario.env("GPU_TIMED_BUDGET", "0.0001%").run().row("empty");
+    let (timed, left_out) = (row.gpu.unwrap().count, row.untimed["sampled_out"]);
+    assert!(timed + left_out == 5_000 && left_out > 2_500, "{timed} and {left_out}");
+}
+
+#[apply(case)]
 fn a_launch_that_fails_is_not_missing() {
     let outcome = traced(|| {
         let gpu = start();

@@ -434,6 +434,33 @@ fn a_trace_that_begins_during_a_wait_calls_the_device_unused_only_if_no_call_is_
 }
 
 #[apply(case)]
+fn one_short_trace_leaves_the_marks_and_notes_of_the_other_calls_and_counts_its_refusals() {
+    let outcome = on_standby(|| {
+        let gpu = start();
+        let _weights = gpu.alloc_mib(64);
+        let slow_host = || {
+            let _span = span!("slow_host", stream = gpu.stream);
+            sleep(Duration::from_millis(5));
+            gpu.spin_us(10);
+        };
+        (0..20).for_each(|_| slow_host());
+        drop(Graph::capture(&gpu, || kernel(&gpu, 10)));
+        trace(|| {
+            slow_host();
+            assert!(gpu.stream.alloc_zeros::<u8>(1 << 40).is_err());
+        });
+    })
+    .env("GPU_TIMED_OUTPUT", "stderr,report.json,report.prom")
+    .simulated()
+    .run();
+    assert!(outcome.stderr.contains("^ follows host"), "{}", outcome.stderr);
+    assert_eq!(outcome.report().notes_of("captured").len(), 1);
+    let page = outcome.file("report.prom");
+    let refused = page.lines().find(|line| line.starts_with("gpu_timed_failed_allocations_total"));
+    assert!(refused.is_some_and(|line| line.ends_with(" 1")), "{page}");
+}
+
+#[apply(case)]
 fn holders_are_known_only_if_traced_from_the_start_and_growth_in_any_trace() {
     let program = || {
         let (gpu, mut kept) = (start(), Vec::new());

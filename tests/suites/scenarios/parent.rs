@@ -230,13 +230,23 @@ fn callees_side_by_side_on_one_stream_count_once_in_their_caller_the_shares_and_
         kernel(gpu, 4_000);
         let _span = span!("load", stream = gpu.stream);
         let (parent, together) = (Parent::current(), Barrier::new(4));
-        let work = || {
-            let _span = span!("shard");
-            together.wait();
-            gpu.spin_us(1_000);
-            together.wait();
+        // They end in the order in which they began, so each sees another's entry or exit.
+        let in_turn = |turn, act: &mut dyn FnMut()| {
+            for now in 0..4 {
+                (now == turn).then(&mut *act);
+                together.wait();
+            }
         };
-        thread::scope(|threads| (0..4).for_each(|_| drop(threads.spawn(|| parent.scope(work)))));
+        let work = |turn| {
+            let mut span = None;
+            in_turn(turn, &mut || span = Some(span!("shard")));
+            in_turn(turn, &mut || gpu.spin_us(1_000));
+            in_turn(turn, &mut || drop(span.take()));
+        };
+        let (parent, work) = (&parent, &work);
+        thread::scope(|threads| {
+            (0..4).for_each(|turn| drop(threads.spawn(move || parent.scope(|| work(turn)))))
+        });
     })
     .env("GPU_TIMED_OUTPUT", "stderr,report.json,report.html")
     .simulated()

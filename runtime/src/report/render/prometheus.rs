@@ -100,9 +100,11 @@ fn devices(view: &View, output: &str) -> String {
     page.metric("device_memory_bytes", help, |(memory, _)| {
         Some(memory.now.parts()?.map(|(part, it)| ("", label("part", part), it.to_string())))
     });
-    // Only the kernels mode, which has the peak, sees a refusal.
+    // Only a trace sees a refusal, so a count of 0 is known only with the peak, which needs all of the run.
     let help = "Allocations that were refused.";
-    page.metric("failed_allocations_total", help, |(it, refused)| it.peak_bytes.and(one(refused)));
+    page.metric("failed_allocations_total", help, |&(it, refused)| {
+        one(refused).filter(|_| refused > 0 || it.peak_bytes.is_some())
+    });
     page.text
 }
 

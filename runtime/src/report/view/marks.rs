@@ -49,8 +49,8 @@ impl Mark {
 
     /// Every mark, and whether the row has it.
     pub fn all(row: &Function, waiter: Option<Waiter>) -> [(Self, bool); 7] {
-        // The kernels mode measures how busy the GPU was, which two of these marks can only infer.
-        let waiter = waiter.filter(|_| row.busy_ns.is_none());
+        // A trace measures how busy the GPU was, which two of these marks can only infer.
+        let waiter = waiter.filter(|_| row.calls_in_traces() <= row.calls / 2);
         let has_estimated_self = |times: &Times| {
             let self_ns = times.estimated.as_ref().map_or(times.self_ns, |it| it.self_ns);
             self_ns.abs_diff(times.self_ns) > times.total_ns / 100

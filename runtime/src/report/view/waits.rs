@@ -4,7 +4,7 @@ use crate::report::paths::Paths;
 use crate::report::{Basis, Function, Report};
 
 /// If a row's GPU time is twice the length of its kernels, the stream was idle for half of it. The
-/// limit is a little lower, since the bound comes from a sample.
+/// limit is a little lower, since a budget gives the bound only a sample.
 const IDLE_SHARE: f64 = 0.4;
 const WAITED_SHARE: f64 = 0.75;
 /// Even an idle stream takes some microseconds to reach an event.
@@ -37,11 +37,7 @@ fn judge_by_means(row: &Function) -> Option<Waiter> {
 /// The most of a row's GPU time for which the stream can have been idle.
 fn idle_share(row: &Function) -> Option<f64> {
     let waits = row.waits.filter(|it| it.gpu_ns > 0)?;
-    let bound = waits.idle_bound_ns as f64 / waits.gpu_ns as f64;
-    // The kernels mode has measured what events can only bound.
-    let total_ns = Basis::Stream.estimate(row).map_or(0, |estimate| estimate.total_ns);
-    let busy = row.busy_ns.unwrap_or(0) as f64 / total_ns.max(1) as f64;
-    Some(bound.min(1.0 - busy).max(0.0))
+    Some((waits.idle_bound_ns as f64 / waits.gpu_ns as f64).min(1.0))
 }
 
 fn has_host_waited(row: &Function) -> bool {

@@ -215,9 +215,16 @@ impl Kernels {
                         launch.launch.returned_ns.wrapping_add(launch.offset_ns) + 2 * LATENCY_NS;
                     let follows_untraced =
                         launch.began_ns < self.traces.from_ns + UNTRACED_LASTS_NS;
+                    let is_first = self.reach.stream(first.stream).first
+                        < (launch.trace, Reverse(launch.began_ns));
+                    // Little runs before the first annotated call, so traced work that ends just then is the cause.
+                    let has_waited = is_first
+                        && follows_untraced
+                        && first.start_ns > queued_ns
+                        && !(self.traces.are_whole()
+                            && self.reach.has_work_ending(first.start_ns, 2 * LATENCY_NS));
                     let stream = self.reach.stream(first.stream);
-                    if stream.first < (launch.trace, Reverse(launch.began_ns)) {
-                        let has_waited = follows_untraced && first.start_ns > queued_ns;
+                    if is_first {
                         stream.first = (launch.trace, Reverse(launch.began_ns));
                         stream.untraced_until_ns = if has_waited { first.start_ns } else { 0 };
                         self.unordered

@@ -77,6 +77,12 @@ impl Reach {
         self.streams.entry(key).or_default()
     }
 
+    /// Whether some stream's work ended at most `slack_ns` from this time.
+    pub fn has_work_ending(&self, at_ns: u64, slack_ns: u64) -> bool {
+        let mut ends = self.streams.values().flat_map(|it| &it.launches).filter_map(|it| it.1);
+        ends.any(|end_ns| end_ns.abs_diff(at_ns) <= slack_ns)
+    }
+
     pub fn mark(&mut self, streams: [TracedStream; 2], journal: usize, mark: Mark) {
         add_once(&mut self.stream(streams[0]).journals, journal);
         self.marks.entry(streams).or_default().push_back(mark);
