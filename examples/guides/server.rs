@@ -1,11 +1,13 @@
 //! Why is the server slow, when its model is fast?
 //!
 //! A scheduler thread picks each batch, hands it to a model thread, and samples from the result.
-//! The kernels and the host's work are stand-ins of known length.
+//! The kernels and the host's work are stand-ins of known length. After 100 steps the context is too
+//! long for the fast attention kernel, so a server that keeps running turns slow.
 //!
 //! `server [STEPS [ATTENTION_MICROSECONDS]]`
 
 use std::{
+    cell::Cell,
     error::Error,
     sync::{Arc, mpsc},
     thread,
@@ -17,6 +19,7 @@ use gpu_timed::{Parent, Stream, StreamSource, gpu_timed};
 use gpu_timed_examples::{Spin, host_work, needed_gpu, number_argument};
 
 const LAYERS: usize = 8;
+const LONGEST_FAST_CONTEXT: u64 = 100;
 
 pub fn main() -> Result<(), Box<dyn Error>> {
     serve(number_argument(1, 100)?, Duration::from_micros(number_argument(2, 400)?))
@@ -70,8 +73,10 @@ impl Scheduler {
 struct Model {
     stream: Arc<CudaStream>,
     attention: Spin,
+    attention_fallback: Spin,
     gemm: Spin,
     attention_length: Duration,
+    tokens: Cell<u64>,
 }
 
 impl Model {
@@ -80,8 +85,10 @@ impl Model {
         Ok(Self {
             stream: context.new_stream()?,
             attention: Spin::named(&context, "attention")?,
+            attention_fallback: Spin::named(&context, "attention_fallback")?,
             gemm: Spin::named(&context, "gemm")?,
             attention_length,
+            tokens: Cell::new(0),
         })
     }
 }
@@ -95,6 +102,7 @@ impl StreamSource for Model {
 #[gpu_timed]
 impl Model {
     fn forward(&self) -> Result<(), DriverError> {
+        self.tokens.set(self.tokens.get() + 1);
         for _ in 0..LAYERS {
             self.attention()?;
             self.mlp()?;
@@ -103,7 +111,11 @@ impl Model {
     }
 
     fn attention(&self) -> Result<(), DriverError> {
-        self.attention.launch(&self.stream, self.attention_length)
+        if self.tokens.get() <= LONGEST_FAST_CONTEXT {
+            self.attention.launch(&self.stream, self.attention_length)
+        } else {
+            self.attention_fallback.launch(&self.stream, 10 * self.attention_length)
+        }
     }
 
     fn mlp(&self) -> Result<(), DriverError> {
