@@ -125,8 +125,25 @@ fn a_first_call_of_ten_medians_more_is_start_up_in_its_row_and_in_each_caller() 
 #[test]
 fn overhead_is_the_number_of_spans_inside_times_the_cost_of_one() {
     let mut script = steps(10, 13 * US);
-    script.costs = SpanCosts { to_caller_ns: 2 * US, to_itself_ns: 0 };
+    script.costs = SpanCosts { to_caller_ns: 2 * US, ..SpanCosts::default() };
     let report = script.report();
     let overhead_us = |name: &str| row(&report, name).gpu.as_ref().unwrap().overhead_ns / US;
     assert_eq!(["main", "step", "draw"].map(overhead_us), [60, 40, 0]);
+}
+
+#[test]
+fn the_streams_greater_cost_counts_as_far_as_the_stream_fell_behind_the_host() {
+    // The host makes a call every 10 µs. Each span costs it 2 µs, and the stream 3 µs.
+    for (length_ns, overhead_ns) in [(10 * US, 202 * US), (10_500, 252 * US), (20 * US, 303 * US)] {
+        let mut script = Script::default();
+        script.costs = SpanCosts { to_caller_ns: 2 * US, more_if_behind_ns: US, to_itself_ns: 0 };
+        script.enter(0, MS, "step", stream(0, 0));
+        for call in 0..=100 {
+            script.enter(0, MS + call * 10 * US, "op", stream(0, 0));
+            let start_ns = MS + call * length_ns;
+            script.exit_timed(0, MS + call * 10 * US + US, (start_ns, start_ns + length_ns));
+        }
+        script.exit_timed(0, 3 * MS, (MS, MS + 101 * length_ns));
+        assert_eq!(row(&script.report(), "step").gpu.as_ref().unwrap().overhead_ns, overhead_ns);
+    }
 }

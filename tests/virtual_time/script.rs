@@ -116,7 +116,7 @@ impl Script {
         let entry = Entry {
             call,
             caller,
-            path: CallPath { node, repeats_node, ..CallPath::default() },
+            path: CallPath::new(node, repeats_node, 0, 0),
             choice: Some(StreamChoice::Explicit),
             timing: Ok(if self.is_traced { Timing::Records } else { Timing::Events }),
             follows_memory: self.is_traced,

@@ -25,3 +25,16 @@ pub(crate) fn time_on(clock: i32) -> Option<u64> {
 pub(crate) fn time_on(_: i32) -> Option<u64> {
     None
 }
+
+/// Asks for the cache lines of memory that this thread is about to write, without waiting for them.
+#[inline]
+pub(crate) fn prepare_to_write<T>(items: &[T]) {
+    let (start, bytes) = (items.as_ptr().addr(), size_of_val(items));
+    for _address in (start..start + bytes).step_by(64) {
+        // SAFETY: a prefetch is a hint, which changes nothing and cannot fault.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
+        }
+    }
+}

@@ -77,7 +77,8 @@ impl Chooser {
             _ if outer.target.is_named()
                 && outer.target.context.is_none_or(TrackedContext::confirm) =>
             {
-                frame.target = Target { choice: Some(StreamChoice::Inherited), ..outer.target };
+                frame.target = outer.target;
+                frame.target.choice = Some(StreamChoice::Inherited);
                 frame.remember_weak(&outer.stream);
                 if let Loan::Own = outer.target.loan {
                     frame.target.loan = Loan::From(outer.call);

@@ -20,7 +20,7 @@ use crate::{
     config::{MemoryMode, config},
     driver::{Context, cupti},
     source::{clock, contexts, incidents, memory, names::names, records},
-    stats::{Figures, NameId, Reader, Record, Urgency},
+    stats::{CallPath, Figures, NameId, Reader, Record, Urgency},
     sync::{LOCK_LIMIT, lock_within, poll},
 };
 
@@ -183,16 +183,16 @@ fn read_devices() {
 /// Makes the calls inside the innermost one, which is not counted, those of a new measurement.
 pub(crate) fn begin_measurement(inside: &Inside) -> Option<u32> {
     static BEGUN: AtomicU32 = AtomicU32::new(0);
-    let id = BEGUN.fetch_add(1, Relaxed).wrapping_add(1).max(1);
+    let id = BEGUN.fetch_add(1, Relaxed) % (CallPath::MEASUREMENTS - 1) + 1;
     let stack = &mut inside.local()?.stack;
     let frame = stack.innermost();
-    let outer = crate::stats::Owner { node: frame.path.node, ..frame.owner() };
+    let outer = crate::stats::Owner { node: frame.path.node(), ..frame.owner() };
     reading::up_to_date(Urgency::Routine, LOCK_LIMIT)?.reader.begin_measurement(
         id,
         outer,
         clock::now(),
     );
-    frame.path.measurement = id;
+    frame.path = CallPath::new(frame.path.node(), false, frame.path.resets(), id);
     Some(id)
 }
 

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use rtrb::{Consumer, Producer, RingBuffer};
 
 use crate::{
+    config::{Kernels, config},
     driver::Lease,
     stats::Record,
     stream::Stream,
@@ -16,6 +17,8 @@ use crate::{
 
 /// What a thread that is bound by launching writes in about 5 ms.
 pub(super) const CAPACITY: usize = 4_096;
+/// The reader can be busy for 10 ms with one of CUPTI's buffers, and no thread should wait for that.
+const TRACING_CAPACITY: usize = 4 * CAPACITY;
 
 /// Each journal, with the reading end of its ring until the reader has taken that.
 pub(super) static JOURNALS: Mutex<Vec<Listed>> = Mutex::new(Vec::new());
@@ -45,7 +48,8 @@ pub(super) struct Journal {
 }
 
 pub(super) fn open() -> (&'static Journal, Producer<Entry>) {
-    let ((writing, reading), journal) = (RingBuffer::new(CAPACITY), &*Box::leak(Box::default()));
+    let capacity = if config().kernels == Kernels::Off { CAPACITY } else { TRACING_CAPACITY };
+    let ((writing, reading), journal) = (RingBuffer::new(capacity), &*Box::leak(Box::default()));
     lock(&JOURNALS).push((journal, Some(reading)));
     (journal, writing)
 }

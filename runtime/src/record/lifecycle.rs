@@ -18,7 +18,7 @@ use crate::{
     registry::{LabelId, Site},
     report::Untimed,
     source::{clock, records},
-    stats::{CallId, CallPath, Entry, Exit, LeftOut, Record, Runs, Weighing, Workload},
+    stats::{CallId, Entry, Exit, LeftOut, NodeId, Record, Runs, Weighing, Workload},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,7 +51,8 @@ pub(crate) unsafe fn enter(
     chooser.choose(frame, outer, stream, site, writer);
     let is_traced = records::are_on();
     let has_events = !is_traced || IS_CUPTI_SILENT.load(Relaxed);
-    let plan = site.is_admitted().then(|| planner.plan(frame, site, label, options, has_events));
+    let plan =
+        site.is_admitted().then(|| planner.plan((outer, frame), site, label, options, has_events));
 
     let (path, choice) = (frame.path, frame.target.choice);
     let Some(slot) = slots.take() else {
@@ -80,12 +81,12 @@ pub(crate) unsafe fn enter(
     match state {
         // SAFETY: the caller makes the same promise about a lent stream.
         State::Measured(_) => unsafe {
-            begin_measured(local, slot, facts, stream, options, &plan, is_traced)
+            begin_measured(local, slot, stream, options, plan, is_traced)
         },
         _ => writer.turn(owner),
     }
     if options.flops.is_some() || options.bytes.is_some() || options.clues.other_stream.is_some() {
-        note_options(local, options, &plan, is_traced);
+        note_options(local, options, plan, is_traced);
     }
     Some(CallHandle(slot))
 }
@@ -96,22 +97,21 @@ pub(crate) unsafe fn enter(
 unsafe fn begin_measured(
     local: &mut Local,
     slot: &'static Slot,
-    facts: Facts,
     stream: &mut Named<'_>,
     options: &Options,
-    plan: &Plan,
+    plan: Plan,
     is_traced: bool,
 ) {
-    let frame = local.stack.innermost();
-    let (call, node, target) = (frame.call.id, frame.owner, frame.target);
+    let (frame, facts) = (local.stack.newest(), slot.facts());
+    let (call, node) = (frame.call.id, frame.owner);
     let caller = std::mem::replace(&mut frame.measured, call);
     let follows_memory = is_traced && timing::follows_memory(options);
-    let timing = match target.context {
+    let timing = match frame.target.context {
         // SAFETY: the caller makes the same promise about a lent stream.
         Some(context) => unsafe {
-            timing::start(local, facts, context, stream, options, plan, follows_memory)
+            timing::start(local, facts, context, stream, options, &plan, follows_memory)
         },
-        None => Err(target.stream.err().unwrap_or(Untimed::NoDevice)),
+        None => Err(frame.target.stream.err().unwrap_or(Untimed::NoDevice)),
     };
     let Local { writer, stack, .. } = local;
     let now_ns = if is_traced { writer.now_in_trace() } else { clock::now() };
@@ -130,11 +130,13 @@ unsafe fn begin_measured(
     );
 
     if let Ok(Some(weight)) = plan.outcome {
+        let target = stack.newest().target;
         let mut outward = stack.frames().iter().rev().skip(1).take(300);
         let is_task = stack.frames()[0].call.id != CallId::NONE;
         let outer =
             outward.find(|it| it.target.stream == target.stream || it.call.id == CallId::NONE);
-        let outer_on_stream = outer.map(|it| it.path.node).filter(|_| !is_task || outer.is_some());
+        let outer_on_stream =
+            outer.map(|it| it.path.node()).filter(|_| !is_task || outer.is_some());
         writer.write(
             0,
             Record::Weighed(
@@ -149,7 +151,7 @@ unsafe fn begin_measured(
 fn note_options(
     Local { writer, stack, traced, .. }: &mut Local,
     options: &Options,
-    plan: &Plan,
+    plan: Plan,
     is_traced: bool,
 ) {
     let frame = stack.innermost();
@@ -162,7 +164,7 @@ fn note_options(
     } else {
         is_traced.then_some(Runs::Now)
     };
-    let runs = runs.filter(|_| frame.owner == frame.path.node && !plan.repeats_row);
+    let runs = runs.filter(|_| frame.owner == frame.path.node() && !plan.repeats_row);
     if options.flops.or(options.bytes).is_some() && (runs.is_some() || plan.outcome.is_ok()) {
         let amounts = [options.flops, options.bytes].map(|amount| amount.unwrap_or(f64::NAN));
         writer.write(0, Record::Workload(frame.call.id, frame.owner(), Workload { amounts, runs }));
@@ -191,21 +193,7 @@ pub(crate) fn exit(handle: CallHandle, ending: Ending, inside: &Inside) {
                 Record::LeftOut(LeftOut { call, path, choice, why, has_panicked, entered_ns }),
             );
         }
-        State::Measured(is_running) => {
-            let untimed = if let Ending::Dropped(why) = ending { Some(why) } else { None };
-            let has_moved =
-                ending == Ending::Moved || slot.thread.load(Relaxed) != local.writer.thread;
-            let exit = Exit {
-                call,
-                back_in,
-                untimed,
-                is_dropped: untimed.is_some(),
-                has_panicked,
-                has_moved,
-                is_enclosed: true,
-            };
-            end_measured(local, slot, facts, exit, is_running);
-        }
+        State::Measured(_) => end_measured(local, handle, ending, back_in, has_panicked),
     }
     local.slots.close(slot);
 }
@@ -213,11 +201,23 @@ pub(crate) fn exit(handle: CallHandle, ending: Ending, inside: &Inside) {
 #[inline(never)]
 fn end_measured(
     local: &mut Local,
-    slot: &'static Slot,
-    facts: Facts,
-    mut exit: Exit,
-    is_running: bool,
+    handle: CallHandle,
+    ending: Ending,
+    back_in: NodeId,
+    has_panicked: bool,
 ) {
+    let (slot, facts) = (handle.0, handle.0.facts());
+    let is_running = facts.state == State::Measured(true);
+    let untimed = if let Ending::Dropped(why) = ending { Some(why) } else { None };
+    let mut exit = Exit {
+        call: handle.id(),
+        back_in,
+        untimed,
+        is_dropped: untimed.is_some(),
+        has_panicked,
+        has_moved: ending == Ending::Moved || slot.thread.load(Relaxed) != local.writer.thread,
+        is_enclosed: true,
+    };
     let (writer, entered_ns) = (&mut local.writer, slot.entered_ns.load(Relaxed));
     // The reader goes by time, and two cores' clocks can differ by a little.
     let now_ns =
@@ -251,8 +251,8 @@ fn leave_out_of_order(Local { writer, stack, .. }: &mut Local, call: CallId, is_
         (new.path, new.owner) = (parent.path, parent.owner);
     } else if !new.has_callees {
         let found =
-            paths::descend(parent.path.node, paths::row_of(new.path.node), parent.has_returned);
-        new.path = CallPath { node: found.node, repeats_node: found.repeats_node, ..new.path };
+            paths::descend(parent.path.node(), paths::row_of(new.path.node()), parent.has_returned);
+        new.path = new.path.moved_to(found.node, found.repeats_node);
         new.owner = if new.skip == Some(Untimed::Warmup) { parent.owner } else { found.node };
         slot.set(Facts { path: new.path, ..facts });
     }

@@ -38,6 +38,7 @@ struct KnownPath {
 }
 
 /// What is decided about a call before it begins.
+#[derive(Clone, Copy)]
 pub(super) struct Plan {
     /// The call's weight if it has one, or else why it is not measured.
     pub outcome: Result<Option<Weight>, Untimed>,
@@ -62,18 +63,18 @@ impl Planner {
     #[inline(always)]
     pub fn plan(
         &mut self,
-        frame: &mut Frame,
+        (outer, frame): (&Frame, &mut Frame),
         site: &'static Site,
         label: LabelId,
         options: &Options,
         has_events: bool,
     ) -> Plan {
         let (from, device) =
-            (frame.path.node, frame.target.context.map(|context| context.device as u16));
-        let (known, resets) = self.find(frame, RowKey { site, label, device });
+            (outer.path.node(), frame.target.context.map(|context| context.device as u16));
+        let (known, resets) = self.find(outer, RowKey { site, label, device });
         let KnownPath { found, ref mut lottery, .. } = self.known[known];
         let Found { node, row, repeats_node, repeats_row } = found;
-        frame.path = CallPath { node, resets, repeats_node, ..frame.path };
+        frame.path = CallPath::new(node, repeats_node, resets, outer.path.measurement());
         frame.has_returned = false;
         let is_under_budget = device.is_some() && has_events && budget::share().is_some();
         let mut plan = Plan {
@@ -104,7 +105,7 @@ impl Planner {
             (None, Some(weight)) => weight,
             (why, _) => return Plan { outcome: Err(why.unwrap_or(Untimed::SampledOut)), ..plan },
         };
-        if is_under_budget && every.is_none() && frame.path.measurement == 0 {
+        if is_under_budget && every.is_none() && frame.path.measurement() == 0 {
             plan.offered_ns = clock::now();
             let weight = self.sampler.offer(
                 (site.id(), row),
@@ -145,15 +146,16 @@ impl Planner {
     /// Tells a path's lottery how crowded one of its timed calls was.
     #[cold]
     pub fn learn(&mut self, (known, chances_before): (usize, f64), path: CallPath, host_ns: u64) {
-        if let Some(known) = self.known.get_mut(known).filter(|it| it.found.node == path.node) {
+        if let Some(known) = self.known.get_mut(known).filter(|it| it.found.node == path.node()) {
             known.lottery.learn(host_ns, self.sampler.chances - chances_before, budget::prices());
         }
     }
 
-    /// Gives the index of the path of `row` inside the frame's, and the number of resets.
+    /// Gives the index of the path of `row` inside a frame's, and the number of resets.
     #[inline(always)]
     fn find(&mut self, frame: &Frame, row: RowKey) -> (usize, u16) {
-        let (step, resets) = (row.step_from(frame.path.node, frame.has_returned), paths::resets());
+        let (step, resets) =
+            (row.step_from(frame.path.node(), frame.has_returned), paths::resets());
         let hint = self.hints[step.hash_of_bits(10)] as usize;
         let is_it = |known: &KnownPath| known.step == step && known.resets == resets;
         (
@@ -172,9 +174,9 @@ impl Planner {
         if self.known.len() == 4 * MAX_SHOWN {
             (self.known, self.indices) = Default::default();
         }
-        let step = row.step_from(frame.path.node, frame.has_returned);
+        let step = row.step_from(frame.path.node(), frame.has_returned);
         let index = *self.indices.entry(step).or_insert_with(|| {
-            let found = paths::descend(frame.path.node, row, frame.has_returned);
+            let found = paths::descend(frame.path.node(), row, frame.has_returned);
             self.known.push(KnownPath { step, resets, found, lottery: Lottery::default() });
             self.known.len() - 1
         });

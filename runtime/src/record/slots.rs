@@ -103,8 +103,8 @@ impl Loan {
 pub(super) struct Slot {
     /// Its count of uses is odd while a call is open. The other fields are written before it is.
     id: AtomicU64,
-    place: AtomicU64,
-    details: AtomicU64,
+    path: AtomicU64,
+    details: AtomicU32,
     parent: AtomicU64,
     pub entered_ns: AtomicU64,
     pub thread: AtomicU32,
@@ -153,11 +153,11 @@ const CHOICES: [Option<StreamChoice>; 6] = {
 
 impl Slot {
     const fn new(index: u64) -> Self {
-        let [place, details, parent, entered_ns] = [const { AtomicU64::new(0) }; 4];
-        let [thread, lent_to] = [const { AtomicU32::new(0) }; 2];
+        let [path, parent, entered_ns] = [const { AtomicU64::new(0) }; 3];
+        let [details, thread, lent_to] = [const { AtomicU32::new(0) }; 3];
         Self {
             id: AtomicU64::new(index),
-            place,
+            path,
             details,
             parent,
             entered_ns,
@@ -196,42 +196,23 @@ impl Slot {
             State::Measured(is_running) => 1 + u8::from(is_running),
             State::LeftOut(why) => 3 + why as u8,
         };
-        let ([low, high], choice) =
-            (path.resets.to_le_bytes(), choice.map_or(0, |it| it as u8 + 1));
-        let details = [
-            low,
-            high,
-            path.repeats_node.into(),
-            choice,
-            state,
-            is_function.into(),
-            began_in_panic.into(),
-            0,
-        ];
-        self.place.store(u64::from(path.measurement) << 32 | u64::from(path.node), Release);
-        self.details.store(u64::from_le_bytes(details), Release);
+        let choice = choice.map_or(0, |it| it as u8 + 1);
+        let details = [choice, state, is_function.into(), began_in_panic.into()];
+        self.path.store(path.0, Release);
+        self.details.store(u32::from_le_bytes(details), Release);
     }
 
     #[inline(always)]
     pub fn facts(&self) -> Facts {
-        let place = self.place.load(Acquire);
-        let [low, high, repeats, choice, state, is_function, panic, _] =
-            self.details.load(Acquire).to_le_bytes();
-        let (node, measurement, resets) =
-            (place as u32, (place >> 32) as u32, u16::from_le_bytes([low, high]));
+        let path = CallPath(self.path.load(Acquire));
+        let [choice, state, is_function, panic] = self.details.load(Acquire).to_le_bytes();
         let state = match state {
             0 => State::Filtered,
             1 | 2 => State::Measured(state == 2),
             _ => State::LeftOut(Untimed::ALL[usize::from(state - 3)]),
         };
-        let path = CallPath { node, measurement, resets, repeats_node: repeats != 0 };
-        Facts {
-            path,
-            choice: CHOICES[usize::from(choice)],
-            state,
-            is_function: is_function != 0,
-            began_in_panic: panic != 0,
-        }
+        let choice = CHOICES[usize::from(choice)];
+        Facts { path, choice, state, is_function: is_function != 0, began_in_panic: panic != 0 }
     }
 
     fn open_call(&self) -> Option<OpenCall> {

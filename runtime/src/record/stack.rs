@@ -101,14 +101,15 @@ impl Frame {
     /// The frame's last call likely had the same stream, which saves counting a reference.
     #[inline(always)]
     pub fn remember(&mut self, owner: Option<&StreamOwner>) {
-        if address(&self.stream) != owner.map(|owner| Arc::as_ptr(&owner.object).cast()) {
+        let own = self.stream.as_ref().map(|stream| stream.as_ptr().cast::<()>());
+        if own != owner.map(|owner| Arc::as_ptr(&owner.object).cast()) {
             self.stream = owner.map(|owner| Arc::downgrade(&owner.object));
         }
     }
 
     #[inline(always)]
     pub fn remember_weak(&mut self, stream: &Option<Weak<dyn StreamObject>>) {
-        if address(&self.stream) != address(stream) {
+        if !matches!((&self.stream, stream), (Some(own), Some(other)) if own.ptr_eq(other)) {
             self.stream.clone_from(stream);
         }
     }
@@ -120,13 +121,8 @@ impl Frame {
     }
 
     pub fn owner(&self) -> Owner {
-        Owner { node: self.owner, measurement: self.path.measurement }
+        Owner { node: self.owner, measurement: self.path.measurement() }
     }
-}
-
-#[inline(always)]
-fn address(stream: &Option<Weak<dyn StreamObject>>) -> Option<*const ()> {
-    stream.as_ref().map(|stream| stream.as_ptr().cast())
 }
 
 /// The measured calls around a scope, the innermost first. The first that is still open is the caller
@@ -150,9 +146,17 @@ impl Default for Stack {
 impl Stack {
     #[inline(always)]
     pub fn innermost(&mut self) -> &mut Frame {
-        while self.top > 0 && !self.frames[self.top].call.is_open() {
-            self.top -= 1;
+        let (frames, mut top) = (&mut self.frames[..], self.top);
+        while top > 0 && !frames[top].call.is_open() {
+            top -= 1;
+            self.top = top;
         }
+        &mut frames[top]
+    }
+
+    /// The frame that has just been pushed.
+    #[inline(always)]
+    pub fn newest(&mut self) -> &mut Frame {
         &mut self.frames[self.top]
     }
 

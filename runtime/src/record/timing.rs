@@ -78,7 +78,7 @@ pub(super) unsafe fn start(
     let watches = wants_memory(options) && !follows_memory;
     let Local { writer, stack, planner, timed_calls, .. } = local;
     let [.., outer, frame] = stack.frames() else { unreachable!("the call has its frame") };
-    let (target, slot, parent) = (frame.target, frame.call.slot, outer.call);
+    let (target, slot, parent) = (&frame.target, frame.call.slot, outer.call);
     let may_prove_wrong = !target.is_named()
         || !facts.is_function && target.stream.is_ok_and(StreamId::is_per_thread);
     if let Some(timing) = traced.filter(|_| !watches && !may_prove_wrong) {
@@ -159,7 +159,7 @@ pub(super) unsafe fn start(
     });
     slot.set(Facts { state: State::Measured(true), ..facts });
     if let Some(watch) = watch {
-        stack.innermost().watch = (context.device, watch.depth);
+        stack.newest().watch = (context.device, watch.depth);
     }
     timing
 }
@@ -294,7 +294,7 @@ fn wait_for_events(context: &TrackedContext) -> Result<Lease, Untimed> {
 /// Tells the reader the innermost call's stream, by CUPTI's numbers.
 #[inline(always)]
 fn start_traced(local: &mut Local, context: &TrackedContext) -> Result<Timing, Untimed> {
-    let id = local.stack.innermost().target.stream?;
+    let id = local.stack.newest().target.stream?;
     let is_as_known =
         local.traced.streams_as_of == STREAM_CHANGES.load(Relaxed) && CAPTURES.load(Relaxed) == 0;
     let numbers = match local.traced.last_stream {
@@ -319,7 +319,7 @@ fn look_up_stream(
     traced.last_stream = None;
     let known = traced.streams.get(&id).copied();
     if known.is_none() || CAPTURES.load(Relaxed) > 0 {
-        let (stream, _owner) = keep_alive(stack.innermost(), None);
+        let (stream, _owner) = keep_alive(stack.newest(), None);
         let held = stream.and(context.events.context().ok_or(Untimed::Unfinished))?;
         // SAFETY: the stream is kept alive as for a record.
         was_recorded(unsafe { StreamRef::new(id.stream, &held) }.is_captured().map(|it| !it))?;

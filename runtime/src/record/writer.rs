@@ -22,6 +22,8 @@ use crate::{
 
 /// A sleep is placed in the stretch before a reading, so the reading before that must not be too old.
 const LONGEST_UNREAD_NS: u64 = 1_000_000;
+/// The records between two looks at the ring.
+const BATCH: usize = 16;
 
 /// Set when there is work for a housekeeping thread that is not running.
 pub(crate) static NEEDS_HOUSEKEEPER: AtomicBool = AtomicBool::new(false);
@@ -43,15 +45,7 @@ impl Writer {
     pub fn open() -> Self {
         let (journal, ring) = journal::open();
         let (thread, stream, active_ns, clock_read_ns) = Default::default();
-        Self {
-            journal,
-            ring,
-            thread,
-            until_next_look: CAPACITY / 4,
-            stream,
-            active_ns,
-            clock_read_ns,
-        }
+        Self { journal, ring, thread, until_next_look: 0, stream, active_ns, clock_read_ns }
     }
 
     pub fn begin_thread(&mut self, thread: u32) {
@@ -77,18 +71,23 @@ impl Writer {
         }
     }
 
-    /// Makes room for a quarter of the ring. It has the housekeeping thread read the journal if it can,
+    /// Makes room for the next few records. It has the housekeeping thread read the journal if it can,
     /// and waits only if the journal is full.
     #[cold]
     fn make_room(&mut self) {
-        if self.ring.slots() <= CAPACITY / 2 && !HOUSEKEEPER.wake() {
+        let unread = self.ring.buffer().capacity() - self.ring.slots();
+        if unread >= CAPACITY / 2 && unread % (CAPACITY / 4) < BATCH && !HOUSEKEEPER.wake() {
             NEEDS_HOUSEKEEPER.store(true, Relaxed);
             reading::up_to_date(Urgency::Routine, Duration::ZERO);
         }
         while self.ring.is_full() && !switch::is_halted() {
             reading::up_to_date(Urgency::Routine, LOCK_LIMIT / 1_000);
         }
-        self.until_next_look = self.ring.slots().clamp(1, CAPACITY / 4);
+        self.until_next_look = self.ring.slots().clamp(1, BATCH);
+        // The reader's core has this memory in its cache, and a write would wait for it.
+        if let Ok(mut ahead) = self.ring.write_chunk_uninit(2 * BATCH) {
+            processor::prepare_to_write(ahead.as_mut_slices().0.get(BATCH..).unwrap_or_default());
+        }
     }
 
     #[inline]

@@ -47,7 +47,8 @@ pub(crate) fn of_spans() -> SpanCosts {
     } else {
         0
     };
-    SpanCosts { to_caller_ns: device_ns.min(host_ns), to_itself_ns }
+    let more_if_behind_ns = device_ns.saturating_sub(host_ns);
+    SpanCosts { to_caller_ns: device_ns - more_if_behind_ns, more_if_behind_ns, to_itself_ns }
 }
 
 /// The median of the latest readings, which a full queue or a lost processor does not sway.

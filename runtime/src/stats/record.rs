@@ -65,16 +65,46 @@ impl CallId {
     }
 }
 
-/// Where a call is counted.
+/// Where a call is counted. It is one word, since copying fields that were just written one by one
+/// stalls the processor.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct CallPath {
-    pub node: NodeId,
-    /// The number of the innermost [`measure`](crate::measure) around it, or 0.
-    pub measurement: u32,
+pub(crate) struct CallPath(pub u64);
+
+impl CallPath {
+    pub const MEASUREMENTS: u32 = 1 << 24;
+
+    #[inline]
+    pub fn new(node: NodeId, repeats_node: bool, resets: u16, measurement: u32) -> Self {
+        let low = u64::from(node) << 1 | u64::from(repeats_node);
+        Self(u64::from(measurement) << 40 | u64::from(resets) << 24 | low)
+    }
+
+    #[inline]
+    pub fn node(self) -> NodeId {
+        (self.0 as u32 & 0xff_ffff) >> 1
+    }
+
+    /// Whether its caller is on the same node, as when a function calls itself.
+    #[inline]
+    pub fn repeats_node(self) -> bool {
+        self.0 & 1 == 1
+    }
+
     /// The number of resets before it began. After another, it no longer counts.
-    pub resets: u16,
-    /// Its caller is on the same node, as when a function calls itself.
-    pub repeats_node: bool,
+    #[inline]
+    pub fn resets(self) -> u16 {
+        (self.0 >> 24) as u16
+    }
+
+    /// The number of the innermost [`measure`](crate::measure) around it, or 0.
+    #[inline]
+    pub fn measurement(self) -> u32 {
+        (self.0 >> 40) as u32
+    }
+
+    pub fn moved_to(self, node: NodeId, repeats_node: bool) -> Self {
+        Self::new(node, repeats_node, self.resets(), self.measurement())
+    }
 }
 
 /// The spans that a driver call's work belongs to. The default is none.
@@ -201,8 +231,9 @@ pub(crate) struct StreamTime {
 /// What spans cost, as measured so far.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct SpanCosts {
-    /// What a span's events add to the time of a call around it.
+    /// What a span's events add to the time of a call around it, and how much more if the stream is behind.
     pub to_caller_ns: u64,
+    pub more_if_behind_ns: u64,
     /// What they add to the call's own GPU time.
     pub to_itself_ns: u64,
 }

@@ -126,7 +126,7 @@ impl Program {
         let sites = vec![Sums::default(); self.sites.len()];
         let mut run = Run { sites, slow_ns, ..Run::default() };
         run.reader.tree.catch_up_with(&self.tree);
-        run.reader.costs = SpanCosts { to_caller_ns: 0, to_itself_ns: RECORD_NS };
+        run.reader.costs = SpanCosts { to_itself_ns: RECORD_NS, ..SpanCosts::default() };
         let mut allowance = Allowance::new();
         let mut threads = Vec::from_iter(self.threads.iter().zip(0..).map(|(steps, index)| {
             let seed = seed.map(|seed| (seed << 8 | index).wrapping_mul(0xD134_2543_DE82_EF95));
@@ -364,7 +364,7 @@ impl<'a> Thread<'a> {
 
 impl Run {
     fn path(&self, index: usize) -> CallPath {
-        CallPath { node: index as u32 + 1, resets: self.resets, ..CallPath::default() }
+        CallPath::new(index as u32 + 1, false, self.resets, 0)
     }
 }
 

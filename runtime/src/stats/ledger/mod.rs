@@ -33,12 +33,12 @@ pub(crate) struct Place {
 impl Place {
     #[inline]
     pub fn of(path: CallPath, tree: &Tree) -> Self {
-        let node = &tree[path.node];
+        let node = &tree[path.node()];
         Self {
             path,
             row: node.row,
             is_shown: node.is_shown,
-            repeats_row: node.repeats_row || path.repeats_node,
+            repeats_row: node.repeats_row || path.repeats_node(),
         }
     }
 }
@@ -124,8 +124,8 @@ impl Ledgers {
     #[inline(always)]
     pub fn of_call(&mut self, path: CallPath, visit: impl FnMut(&mut Ledger)) {
         self.of_work(
-            Owner { node: path.node, measurement: path.measurement },
-            path.resets == self.resets,
+            Owner { node: path.node(), measurement: path.measurement() },
+            path.resets() == self.resets,
             visit,
         );
     }

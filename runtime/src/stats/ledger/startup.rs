@@ -41,7 +41,7 @@ impl Startups {
     #[cold]
     fn add_early(&mut self, &place: &Place, call: &Measured, is_first: bool, tree: &Tree) {
         let &Measured { total_ns, self_ns, on_host_ns: (entered_ns, exited_ns), stream, .. } = call;
-        let (index, node, mut is_around) = (self.calls.len(), place.path.node, false);
+        let (index, node, mut is_around) = (self.calls.len(), place.path.node(), false);
         // The calls come nearly in order of exit, and a search must not grow with the rows.
         let recent = self.calls.iter_mut().rev().enumerate();
         for (_, inner) in
@@ -51,8 +51,8 @@ impl Startups {
                 && (entered_ns..=exited_ns).contains(&inner.on_host_ns.0)
                 && inner.on_host_ns.1 <= exited_ns
                 && inner.stream == stream
-                && (inner.place.path.node != node || inner.place.path.repeats_node)
-                && tree.common(inner.place.path.node, node) == node;
+                && (inner.place.path.node() != node || inner.place.path.repeats_node())
+                && tree.common(inner.place.path.node(), node) == node;
             if is_inside {
                 (inner.outer, is_around) = (Some(index), true);
             }
@@ -85,7 +85,7 @@ impl Ledger {
             {
                 let (row, node) = (
                     &mut report.functions[place.row as usize],
-                    &mut report.tree[place.path.node as usize],
+                    &mut report.tree[place.path.node() as usize],
                 );
                 let (times, left_out) = match clock {
                     Clock::Gpu => (&mut row.gpu, &mut node.gpu_left_out),
@@ -108,7 +108,7 @@ impl Ledger {
                 times.startup_ns += if place.repeats_row { 0 } else { ns };
                 times.self_startup_ns += own_ns;
                 if place.is_shown {
-                    left_out.startup_ns += if place.path.repeats_node { 0 } else { ns };
+                    left_out.startup_ns += if place.path.repeats_node() { 0 } else { ns };
                     left_out.self_startup_ns += own_ns;
                 }
             }

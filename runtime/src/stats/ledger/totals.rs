@@ -61,7 +61,7 @@ impl Totals {
 
     #[inline]
     fn at(&mut self, place: &Place) -> (&mut Row, &mut Node) {
-        let node = if place.is_shown { place.path.node } else { ROOT };
+        let node = if place.is_shown { place.path.node() } else { ROOT };
         (grown_to(&mut self.rows, place.row as usize), grown_to(&mut self.nodes, node as usize))
     }
 
@@ -101,7 +101,7 @@ impl Totals {
         let (row, node) = self.at(place);
         let is_first = row.times[clock as usize].is_none();
         row.times[clock as usize].get_or_insert_default().add(call, place.repeats_row);
-        node.times[clock as usize].add(call, place.path.repeats_node);
+        node.times[clock as usize].add(call, place.path.repeats_node());
         if let Some(weighing) = call.weighing {
             let (others, buckets) = &mut row.others[clock as usize];
             if let (each_ns, calls @ 1..) = others.add(weighing, call, place.repeats_row) {
@@ -110,9 +110,9 @@ impl Totals {
             node.others.get_or_insert_default()[clock as usize].add(
                 weighing,
                 call,
-                place.path.repeats_node,
+                place.path.repeats_node(),
             );
-            if !place.path.repeats_node {
+            if !place.path.repeats_node() {
                 node.outer_on_stream = weighing.outer_on_stream;
             }
         }
@@ -189,7 +189,7 @@ impl Totals {
         if growth > 0 {
             node.peak_bytes = node.peak_bytes.max(used.peak);
         }
-        if !place.path.repeats_node {
+        if !place.path.repeats_node() {
             node.retained_bytes = Some(node.retained_bytes.unwrap_or(0).saturating_add(retained));
         }
     }
@@ -212,7 +212,7 @@ impl Totals {
             let row = &mut rows[place.row as usize];
             (row.calls, row.stream) = (row.calls + 1, row.stream.max(choice));
             *row.untimed.entry(Untimed::Unfinished.key().to_owned()).or_default() += 1;
-            let node = &mut nodes[if place.is_shown { place.path.node } else { ROOT } as usize];
+            let node = &mut nodes[if place.is_shown { place.path.node() } else { ROOT } as usize];
             (node.calls, node.unfinished) =
                 (node.calls + 1, Some(node.unfinished.unwrap_or(0) + 1));
             figures.open_calls += 1;

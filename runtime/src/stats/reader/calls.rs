@@ -110,30 +110,39 @@ impl Calls {
         has_events: bool,
         is_dropped: bool,
         at_ns: u64,
-    ) -> Option<Call> {
-        let open = self.get_mut(id)?;
-        let mut call = *open;
-        open.id = CallId::NONE;
-        while call.caller != CallId::NONE && self.get(call.caller).is_none() {
-            call.caller = self.leave_ended(call.caller);
+    ) -> Option<()> {
+        let mut outer = self.get(id)?.caller;
+        while outer != CallId::NONE && self.get(outer).is_none() {
+            outer = self.leave_ended(outer);
         }
+        let call = &mut self.by_slot[id.slot()];
+        (call.id, call.caller) = (CallId::NONE, outer);
         if call.callees > 0 {
             call.inner_ns += at_ns.saturating_sub(call.in_callees_since_ns);
-            self.outlived.insert(id, (call.caller, call.callees));
+            self.outlived.insert(id, (outer, call.callees));
         }
-        let Some(caller) = self.get_mut(call.caller) else { return Some(call) };
-        caller.callees = (caller.callees + call.callees).saturating_sub(1);
-        if caller.callees == 0 {
-            caller.inner_ns += at_ns.saturating_sub(caller.in_callees_since_ns);
-            // A call without a time of its own leaves its self time to its caller.
-            let self_ns = at_ns.saturating_sub(call.entered_ns).saturating_sub(call.inner_ns);
-            caller.inner_ns = caller.inner_ns.saturating_sub(if is_dropped { self_ns } else { 0 });
+        let Call { callees, entered_ns, inner_ns, thread, spans_inside: [inside, _], .. } = *call;
+        if let Some(caller) = self.get_mut(outer) {
+            caller.callees = (caller.callees + callees).saturating_sub(1);
+            if caller.callees == 0 {
+                caller.inner_ns += at_ns.saturating_sub(caller.in_callees_since_ns);
+                // A call without a time of its own leaves its self time to its caller.
+                let self_ns = at_ns.saturating_sub(entered_ns).saturating_sub(inner_ns);
+                caller.inner_ns =
+                    caller.inner_ns.saturating_sub(if is_dropped { self_ns } else { 0 });
+            }
+            if caller.thread == thread {
+                caller.spans_inside[0] += inside + u64::from(has_events);
+                caller.spans_inside[1] += u64::from(has_events);
+            }
         }
-        if caller.thread == call.thread {
-            caller.spans_inside[0] += call.spans_inside[0] + u64::from(has_events);
-            caller.spans_inside[1] += u64::from(has_events);
-        }
-        Some(call)
+        Some(())
+    }
+
+    /// The call that has just been closed.
+    #[inline]
+    pub fn closed(&self, id: CallId) -> &Call {
+        &self.by_slot[id.slot()]
     }
 
     /// Takes one callee from a call that has ended, and gives that call's caller.

@@ -44,8 +44,8 @@ impl Reader {
         let Self { ledgers, tree, kernels, launches, .. } = self;
         let ledger = ledgers.get(measurement)?;
         let is_counted = |path: &CallPath| match measurement {
-            0 => path.resets == ledgers.resets,
-            _ => ledgers.is_inside(path.measurement, measurement),
+            0 => path.resets() == ledgers.resets,
+            _ => ledgers.is_inside(path.measurement(), measurement),
         };
         let counted = open.iter().filter_map(|it| Some((it.path.filter(is_counted)?, it.choice)));
         let mut figures = ledger
@@ -143,7 +143,7 @@ fn innermost(
     }
     let mut by_node: BTreeMap<NodeId, (u64, u32, u64)> = BTreeMap::new();
     for call in listed().filter(|it| !enclosing.contains(&it.call)) {
-        let group = by_node.entry(call.path.unwrap_or_default().node).or_insert((u64::MAX, 0, 0));
+        let group = by_node.entry(call.path.unwrap_or_default().node()).or_insert((u64::MAX, 0, 0));
         let (entered_ns, thread) = (group.0, group.1).min((call.entered_ns, call.thread));
         *group = (entered_ns, thread, group.2 + 1);
     }

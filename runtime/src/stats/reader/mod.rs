@@ -24,7 +24,7 @@ pub(crate) use progress::Progress;
 pub(crate) use streams::Ticket;
 
 use self::{
-    calls::Calls,
+    calls::{Call, Calls},
     kernels::Kernels,
     launches::{Launches, Pending},
     memory::Memory,
@@ -121,7 +121,7 @@ impl Reader {
                 streams.get_mut(calls.get(call)?.on_stream?).amounts = Some(amounts);
             }
             Record::OtherStream(path, name) => ledgers
-                .of_call(path, |it| it.totals.row(tree[path.node].row).other_stream = Some(name)),
+                .of_call(path, |it| it.totals.row(tree[path.node()].row).other_stream = Some(name)),
             Record::Replaced(call, path) => self.replace_caller(journal, call, path, at_ns)?,
             Record::Tracing(is_on) => self.switch_tracing(is_on, at_ns),
             Record::Recording(is_on) => {
@@ -199,17 +199,17 @@ impl Reader {
     #[inline(never)]
     fn enter_on_device(&mut self, journal: usize, entry: &Entry, at_ns: u64) -> Option<()> {
         let (place, device) =
-            (Place::of(entry.path, &self.tree), self.tree[entry.path.node].device);
+            (Place::of(entry.path, &self.tree), self.tree[entry.path.node()].device);
         let (Stream { queue, traced }, caller) = (self.writers[journal].stream, entry.caller);
         if self.kernels.traces.is_on() {
-            self.turn(journal, entry.path.node, at_ns);
+            self.turn(journal, entry.path.node(), at_ns);
             let queue = entry.timing.is_ok().then_some(queue);
             self.ledgers.of_call(entry.path, |ledger| ledger.work.open(&place, queue));
             self.calls.get_mut(entry.call)?.is_open_in_row = true;
         }
         if entry.follows_memory && self.memory.knows_holders {
             let mut on_device =
-                self.calls.outward(caller).filter(|it| self.tree[it.path.node].device == device);
+                self.calls.outward(caller).filter(|it| self.tree[it.path.node()].device == device);
             let enclosing = on_device.find_map(|call| call.watch).map_or(0, |watch| watch.depth);
             drop(on_device);
             self.calls.get_mut(entry.call)?.watch = Some(self.memory.watch(device, enclosing));
@@ -262,9 +262,9 @@ impl Reader {
         let on_stream = self.calls.get(exit.call)?.on_stream.map(|ticket| self.streams.get(ticket));
         let (timing, wrong_guess) =
             on_stream.map_or((None, None), |call| (call.timing, call.untimed));
-        let call =
-            self.calls.exit(exit.call, timing == Some(Timing::Events), exit.is_dropped, at_ns)?;
+        self.calls.exit(exit.call, timing == Some(Timing::Events), exit.is_dropped, at_ns)?;
         let Self { tree, calls, kernels: Kernels { traces, .. }, .. } = self;
+        let call = calls.closed(exit.call);
 
         let mut place = Place::of(call.path, tree);
         let was_open_in_row = call.is_open_in_row && !place.repeats_row;
@@ -272,16 +272,16 @@ impl Reader {
         if place.repeats_row
             && !(exit.is_enclosed && call.weighing.is_some_and(|it| it.is_under_budget))
         {
-            let mut callers = calls.outward(call.caller).map(|it| it.path.node);
+            let mut callers = calls.outward(call.caller).map(|it| it.path.node());
             let nearest = callers.find(|&node| tree[node].row == place.row);
             place.repeats_row = nearest.is_some();
-            place.path.repeats_node = nearest == Some(call.path.node);
+            place.path = call.path.moved_to(call.path.node(), nearest == Some(call.path.node()));
         }
         let is_whole_trace = traces.is_on() && traces.from_ns <= call.entered_ns;
         let switched =
             (timing == Some(Timing::Records) && !is_whole_trace).then_some(Untimed::Switched);
         let untimed = exit.untimed.or(call.untimed).or(wrong_guess).or(switched);
-        let device = tree[call.path.node].device;
+        let device = tree[call.path.node()].device;
         let used =
             call.watch.and_then(|watch| self.memory.end_watch(device, watch)).or(call.memory);
         // What is allocated under capture comes from the graph.
@@ -315,25 +315,32 @@ impl Reader {
                 ledger.work.add_traced(&place, calls, [if is_timed { 0 } else { ns }, ns]);
             }
         });
-        if call.path.resets == self.ledgers.resets && !exit.is_dropped {
+        if call.path.resets() == self.ledgers.resets && !exit.is_dropped {
             if let Some(timeline) = &mut self.ledgers.timeline {
                 timeline.add_on_host(place.row, call.thread, host.on_host_ns, device.zip(used));
             }
             if !place.repeats_row && (used.is_some() || traces.is_on()) {
                 let calls = |node: NodeId| self.ledgers.since_reset.totals.ended_calls(node);
-                self.memory.call_ended(call.path.node, (used, traces.is_on()), at_ns, tree, calls);
+                self.memory.call_ended(
+                    call.path.node(),
+                    (used, traces.is_on()),
+                    at_ns,
+                    tree,
+                    calls,
+                );
             }
         }
         self.turn(journal, exit.back_in, at_ns);
 
-        let ticket = call.on_stream?;
+        let &Call { on_stream, caller, weighing, .. } = self.calls.closed(exit.call);
+        let ticket = on_stream?;
         let queue = self.streams.get(ticket).queue;
-        let mut outers = self.calls.outward(call.caller).filter_map(|it| it.on_stream);
+        let mut outers = self.calls.outward(caller).filter_map(|it| it.on_stream);
         let outer = outers.find(|&outer| self.streams.get(outer).sees(queue));
         let on_stream = self.streams.get_mut(ticket);
         (on_stream.place, on_stream.outer, on_stream.untimed) = (place, outer, untimed);
         (on_stream.exited_ns, on_stream.weighing, on_stream.has_moved) =
-            (at_ns, call.weighing, exit.has_moved);
+            (at_ns, weighing, exit.has_moved);
         drop(outers);
         self.streams.exit(ticket);
         match (timing, exit.untimed) {
@@ -367,13 +374,13 @@ impl Reader {
         call.path = path;
         if let Some(Weighing { outer_on_stream, .. }) = &mut call.weighing {
             outer_on_stream.take_if(|&mut outer| {
-                outer == path.node || self.tree.common(outer, path.node) != outer
+                outer == path.node() || self.tree.common(outer, path.node()) != outer
             });
         }
         if is_open_in_row && old.repeats_row && !new.repeats_row {
             self.ledgers.of_call(path, |ledger| ledger.work.take_over(&new));
         }
-        self.turn(journal, path.node, at_ns);
+        self.turn(journal, path.node(), at_ns);
         self.streams.get_mut(on_stream?).place = new;
         for ticket in [on_stream?, self.calls.get(caller)?.on_stream?] {
             self.streams.get_mut(ticket).boundaries += 1;
@@ -470,10 +477,15 @@ fn add_gpu_time(
         _ => return,
     };
     let has_events = call.timing == Some(Timing::Events);
+    // Events cost the stream more than the host. That counts only as far as the stream fell behind.
+    let behind_ns = time.start_ns.map_or(u64::MAX, |ns| ns.saturating_sub(entered_ns));
+    let fell_behind_ns = call.most_behind_ns.saturating_sub(behind_ns);
+    let mut overhead_ns = call.spans_inside.map(|spans| spans * costs.to_caller_ns);
+    overhead_ns[0] += fell_behind_ns.min(call.spans_inside[0] * costs.more_if_behind_ns);
     let measured = Measured {
         total_ns: time.ns,
         self_ns: time.ns.saturating_sub(call.inner_ns),
-        overhead_ns: call.spans_inside.map(|spans| spans * costs.to_caller_ns),
+        overhead_ns,
         own_cost_ns: if has_events { costs.to_itself_ns } else { 0 },
         weighing,
         on_host_ns: (entered_ns, exited_ns),
@@ -495,8 +507,8 @@ fn add_gpu_time(
         }
     });
     if let Some(timeline) =
-        ledgers.timeline.as_mut().filter(|_| place.path.resets == ledgers.resets)
+        ledgers.timeline.as_mut().filter(|_| place.path.resets() == ledgers.resets)
     {
-        timeline.add_on_stream(place.row, tree[place.path.node].device.unwrap_or(0), queue, time);
+        timeline.add_on_stream(place.row, tree[place.path.node()].device.unwrap_or(0), queue, time);
     }
 }

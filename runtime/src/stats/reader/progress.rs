@@ -174,7 +174,7 @@ impl Reader {
         self.streams.waiting().filter(|call| call.exited_ns < before_ns).any(|call| {
             match measurement {
                 0 => call.timing == Some(Timing::Events),
-                _ => self.ledgers.is_inside(call.place.path.measurement, measurement),
+                _ => self.ledgers.is_inside(call.place.path.measurement(), measurement),
             }
         })
     }

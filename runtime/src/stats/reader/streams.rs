@@ -43,6 +43,8 @@ pub(super) struct StreamCall {
     /// The calls inside it on its stream: all of them, those with events, and its own callees with events.
     pub inside: u64,
     pub spans_inside: [u64; 2],
+    /// The furthest that the stream was behind the host as it reached one of them.
+    pub most_behind_ns: u64,
     /// The entries and exits on its queue that are not an unrelated call's. At its exit, the others.
     pub boundaries: u64,
 }
@@ -159,8 +161,16 @@ impl Streams {
     }
 
     fn hand_outwards(&mut self, ticket: Ticket) -> Sharing {
-        let StreamCall { queue, outer, time, entered_ns, exited_ns, inner_ns, .. } =
-            *self.get(ticket);
+        let StreamCall {
+            queue,
+            outer,
+            time,
+            entered_ns,
+            exited_ns,
+            inner_ns,
+            mut most_behind_ns,
+            ..
+        } = *self.get(ticket);
         let queue = self.queues.entry(queue).or_default();
         queue.calls -= 1;
         let (mut outer, covered) = match outer.map(|outer| &mut self.calls[outer.0 as usize]) {
@@ -173,6 +183,7 @@ impl Streams {
         if let Some(Ok(StreamTime { start_ns, ns, .. })) = time {
             let start_ns = start_ns.unwrap_or(entered_ns);
             let end_ns = start_ns.saturating_add(ns);
+            most_behind_ns = most_behind_ns.max(start_ns.saturating_sub(entered_ns));
             let stretch = Stretch { entered_ns, exited_ns, start_ns, end_ns, covered_ns: ns };
             sharing.shared_ns = covered.add(stretch);
             covered_ns = ns - sharing.shared_ns;
@@ -183,8 +194,9 @@ impl Streams {
         }
         if let Some(outer) = &mut outer {
             outer.inner_ns = outer.inner_ns.saturating_add(covered_ns);
+            outer.most_behind_ns = outer.most_behind_ns.max(most_behind_ns);
             outer.waiting_callees -= 1;
-            sharing.outer = Some(outer.place.path.node);
+            sharing.outer = Some(outer.place.path.node());
         }
         sharing
     }
