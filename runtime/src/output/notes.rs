@@ -134,7 +134,7 @@ impl Notes<'_> {
         let why = format!("{Negative}. The other times of device {devices} are suspect too.");
         self.explain(Untimed::NegativeTime, &why);
 
-        self.explain(Untimed::Switched, "tracing stopped before they ended.");
+        self.explain(Untimed::Switched, "tracing stopped midway.");
         self.explain(
             Untimed::Unrecorded,
             "CUPTI gave no record of the work that their time depends on.",

@@ -32,7 +32,7 @@ fn the_account_adds_up_and_is_shown_when_what_no_row_holds_is_material() {
     for format in ["table", "md", "html"] {
         assert_says(
             &desk.stdout(&format!("show r.json --format {format}")),
-            &["GPU 0 had 45.6 GiB in use:", parts],
+            &["GPU 0 had 45.6 GiB in use when last read:", parts],
         );
     }
     let metrics = desk.stdout("show r.json --format prom");
@@ -51,6 +51,10 @@ fn the_account_adds_up_and_is_shown_when_what_no_row_holds_is_material() {
         &with_memory(cache).text(),
         &["GPU 0 had 40.0 GiB in use at the peak: 40.0 GiB other"],
     );
+    // All was freed, and the pool keeps it.
+    let freed =
+        level([0, 4_096, 0, 0, 526]).with(json!({ "at_peak": level([4_096, 0, 0, 0, 526]) }));
+    assert_omits(&with_memory(freed).text(), &["spare in the pool"]);
 }
 
 #[apply(case)]

@@ -48,6 +48,8 @@ fn a_first_call_that_loads_a_module_has_a_line_and_no_place_in_the_order() {
     assert!(lines.contains("self time: filter") && lines.contains("Start-up"), "{lines}");
     assert!(outcome.row("draw").gpu.unwrap().total_ns > 1_900_000_000, "JSON keeps the reading");
     assert!(shown_ns(&outcome, "step") < 1_000_000_000);
+    let step = outcome.stderr.lines().find(|line| line.starts_with("step")).unwrap();
+    assert!(!step.contains('^'), "the stream was idle only in the start-up: {step}");
 }
 
 #[apply(case)]

@@ -199,7 +199,7 @@ fn peak(sample: &Sample) -> Option<String> {
 
 fn rise([base, new]: [f64; 2]) -> Option<String> {
     Some(match (base > 0.0).then_some(new / base)? {
-        1.0 => "0.0%".to_owned(),
+        0.9995..1.0005 => "0.0%".to_owned(),
         ratio @ ..10.0 => format!("{:+.1}%", (ratio - 1.0) * 100.0),
         ratio => format!("{}×", units::number(ratio)),
     })

@@ -156,7 +156,12 @@ pub(super) fn host_work(row: &Function) -> Option<String> {
         let parts = Vec::from_iter(parts.into_iter().filter(|&(_, ns)| ns > 0));
         let texts = parts.iter().zip(units::percentages(&parts));
         let texts = Vec::from_iter(texts.map(|((name, _), percent)| format!("{percent} {name}")));
-        format!("its host time is {}", texts.join(", "))
+        let has_startup = row.host.as_ref().is_some_and(|it| it.startup_ns > it.total_ns / 20);
+        format!(
+            "its host time{} is {}",
+            if has_startup { ", with start-up," } else { "" },
+            texts.join(", ")
+        )
     });
     Some(Vec::from_iter(launches.into_iter().chain(split)).join("; ")).filter(|it| !it.is_empty())
 }

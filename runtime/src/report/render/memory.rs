@@ -66,11 +66,19 @@ pub(super) fn findings(view: &View, with_every_account: bool) -> Vec<Finding> {
     let members = view.original.members();
     let devices = devices(&members);
     let accounts = devices.iter().filter_map(|&(member, memory)| {
-        let peak = memory.at_peak.filter(|peak| peak.device_bytes > memory.now.device_bytes);
-        let parts = peak.unwrap_or(memory.now).parts()?;
+        // Once the program has freed everything, what the pool keeps is no news.
+        let (now, is_all_freed) = (memory.now, memory.now.in_use_bytes == 0);
+        let is_higher = |it: &MemoryLevel| {
+            it.device_bytes > now.device_bytes || is_all_freed && it.in_use_bytes > 0
+        };
+        let peak = memory.at_peak.filter(|it| it.device_bytes.is_some() && is_higher(it));
+        let parts = peak.unwrap_or(now).parts()?;
         let [whole, list] = in_words(&parts);
         let name = words::device(view, member, memory.device);
-        let subject = format!("{name} had {whole} in use{}", peak.map_or("", |_| " at the peak"));
+        let subject = format!(
+            "{name} had {whole} in use{}",
+            peak.map_or(" when last read", |_| " at the peak")
+        );
         let line = Finding { parts: parts.to_vec(), ..Finding::new(subject, list) };
         (with_every_account || is_material(parts)).then_some(line)
     });

@@ -37,7 +37,11 @@ fn judge_by_means(row: &Function) -> Option<Waiter> {
 /// The most of a row's GPU time for which the stream can have been idle.
 fn idle_share(row: &Function) -> Option<f64> {
     let waits = row.waits.filter(|it| it.gpu_ns > 0)?;
-    Some((waits.idle_bound_ns as f64 / waits.gpu_ns as f64).min(1.0))
+    // The stream is idle during a start-up, which the table leaves out.
+    let startup_ns = row.gpu.as_ref().map_or(0, |gpu| gpu.startup_ns);
+    let [idle_ns, gpu_ns] =
+        [waits.idle_bound_ns, waits.gpu_ns].map(|ns| ns.saturating_sub(startup_ns));
+    Some((idle_ns as f64 / gpu_ns.max(1) as f64).min(1.0))
 }
 
 fn has_host_waited(row: &Function) -> bool {
