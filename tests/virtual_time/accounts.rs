@@ -214,7 +214,7 @@ fn each_moment_goes_to_its_cause_however_the_records_come() {
     for seed in 0..PROGRAMS {
         let (script, truth) = generate(seed);
         let pace = Pace {
-            round_ns: 100 * US << (seed % 6),
+            round_ns: (100 * US) << (seed % 6),
             delay_ns: seed % 4 * MS,
             seed,
             reports_every: None,

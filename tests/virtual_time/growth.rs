@@ -89,7 +89,9 @@ fn generate(seed: u64, is_traced: bool) -> (Script, BTreeMap<&'static str, u64>,
         3 | 4 => Habit::WarmsUp(1 + below(steps / 4)),
         5 | 6 => Habit::Caches(1 + below(steps / 3) as usize),
         7 => Habit::Flushes(2 + below(steps / 8) as usize),
-        8 if seed.is_multiple_of(2) => Habit::Leaks(4 * KIB << below(12), varies && below(2) == 1),
+        8 if seed.is_multiple_of(2) => {
+            Habit::Leaks((4 * KIB) << below(12), varies && below(2) == 1)
+        }
         _ => Habit::None,
     });
     let script = if is_traced { Script::traced() } else { Script::default() };

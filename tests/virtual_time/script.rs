@@ -8,6 +8,9 @@ use crate::{
     stats::*,
 };
 
+/// The thread that launched some work, and when that call began and returned.
+type LaunchCall = (usize, u64, u64);
+
 pub const US: u64 = 1_000;
 pub const MS: u64 = 1_000_000;
 /// CUPTI's clock is this far ahead of the host's.
@@ -28,8 +31,7 @@ pub struct Script {
     rows: Vec<(String, u16)>,
     kernels: Vec<String>,
     threads: Vec<Thread>,
-    /// Each with the thread that launched it and when that call began and returned, if that is known.
-    work: Vec<(Work, Option<(usize, u64, u64)>)>,
+    work: Vec<(Work, Option<LaunchCall>)>,
     /// The GPU times of the calls with events.
     times: BTreeMap<CallId, StreamTime>,
     calls: u64,

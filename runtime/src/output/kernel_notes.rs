@@ -5,7 +5,7 @@ use crate::{
     record::tracing,
     report::{Note, Report, launched::Unrecorded, render::units},
     source::records,
-    stats::{Lacks, MAX_NODES},
+    stats::{Lacks, MAX_GRAPH_NODES, MAX_NODES},
 };
 
 /// Time that the accounts have wrong gets a note only if it is over one part in this many of the idle time.
@@ -73,9 +73,12 @@ pub(super) fn add(report: &mut Report, mut lacks: Lacks, is_last: bool) {
         );
     }
     if lacks.forgotten > 0 || lacks.has_forgotten_launches {
-        let text = "The spans of some work had been forgotten: there were too many graph nodes, or too many \
-                    launches without a record.";
-        add("kernels_unattributed", text.to_owned());
+        let text = format!(
+            "The spans of some work had been forgotten: there were over {} graph nodes, or too many \
+             launches without a record.",
+            units::count(MAX_GRAPH_NODES as u64)
+        );
+        add("kernels_unattributed", text);
     }
     let doubt_ns = report.gpus.iter().map(|gpu| gpu.parts()[3]).sum::<u64>() / SMALLEST_DOUBT;
     if lacks.uncounted_ns > doubt_ns {

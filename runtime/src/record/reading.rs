@@ -8,7 +8,7 @@ use std::{
     collections::BinaryHeap,
     sync::{
         LazyLock,
-        atomic::{AtomicBool, Ordering::*},
+        atomic::{AtomicBool, AtomicU32, Ordering::*},
     },
     time::Duration,
 };
@@ -29,13 +29,18 @@ use crate::{
         records::{self, Delivery},
     },
     stats::{Buffer, Progress, Reader, Record, Urgency},
-    sync::{Mutex, MutexGuard, lock_within},
+    sync::{LOCK_LIMIT, Mutex, MutexGuard, lock_within},
 };
 
 /// A thread's processor clock is read after a stretch of this length without a record.
 pub(super) const QUIET_NS: u64 = 50_000;
 /// A lock is held for microseconds, unless its holder is stuck or has lost the processor.
 pub(super) const SHORT_LIMIT: Duration = Duration::from_millis(500);
+
+/// Far more than the reader needs for a record, even in a debug build.
+const FOR_A_RECORD: Duration = Duration::from_micros(20);
+/// The records that were unread, or waiting for CUPTI's, as the reader's latest round began.
+static BACKLOG: AtomicU32 = AtomicU32::new(0);
 
 pub(super) static HOUSEKEEPER: Worker = Worker::new();
 /// What the reader has found that threads act on: that launches get no records, so that spans need
@@ -65,7 +70,10 @@ pub(super) fn locked(limit: Duration) -> Option<MutexGuard<'static, Reading>> {
         let reader = Reader::new(config().keeps_timeline, config().kernels == Kernels::On);
         Mutex::new(Reading { reader, ..Reading::default() })
     });
-    lock_within(&READING, limit)
+    // One who needs the figures also waits for a holder that is only busy.
+    let for_backlog =
+        || if limit < LOCK_LIMIT { Duration::ZERO } else { FOR_A_RECORD * BACKLOG.load(Relaxed) };
+    lock_within(&READING, limit).or_else(|| lock_within(&READING, for_backlog()))
 }
 
 /// The reader, once it has all that the threads have written so far. It makes no driver call.
@@ -121,6 +129,8 @@ impl Reading {
         }
         self.reader.tree.catch_up_with(&lock_within(&PATHS, SHORT_LIMIT)?.tree);
         self.reader.costs = costs::of_spans();
+        let unread: usize = self.journals.iter().map(|it| it.2).sum();
+        BACKLOG.store((unread + self.reader.backlog()) as u32, Relaxed);
         self.merge(now_ns);
         if let Some(mut delivery) = delivery {
             // A CUPTI that has failed may keep its buffers for good.

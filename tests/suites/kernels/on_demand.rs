@@ -446,7 +446,7 @@ fn one_short_trace_leaves_the_marks_and_notes_of_the_other_calls_and_counts_its_
         (0..20).for_each(|_| slow_host());
         drop(Graph::capture(&gpu, || kernel(&gpu, 10)));
         trace(|| {
-            slow_host();
+            kernel(&gpu, 10);
             assert!(gpu.stream.alloc_zeros::<u8>(1 << 40).is_err());
         });
     })

@@ -9,8 +9,11 @@ use gpu_timed_tests::{
 #[track_caller]
 fn assert_same(what: &str, found: Option<report::Launched>, expected: &[&Work]) {
     let found = serde_json::to_value(found.expect(what)).unwrap();
-    // A wait lasts as long as the replay makes it.
-    for (field, figure) in found.as_object().unwrap().iter().filter(|(it, _)| *it != "blocked_ns") {
+    // The host's times are the replay's own.
+    let of_host = ["blocked_ns", "launch_ns", "allocate_ns", "load_ns"];
+    for (field, figure) in
+        found.as_object().unwrap().iter().filter(|(it, _)| !of_host.contains(&it.as_str()))
+    {
         assert_eq!(
             *figure,
             expected.iter().map(|work| work[field]).sum::<u64>(),

@@ -15,9 +15,16 @@ const MEASURED: u32 = 10_000;
 
 fn calls_per_span(call: impl Fn()) -> (f64, simulator::Counters, Duration) {
     (0..WARM_UP).for_each(|_| call());
+    // The reading of these spans' events counts, and that of the warm-up's does not.
+    drop(gpu_timed::snapshot());
     let start = Instant::now();
-    let made = simulator::count(|| (0..MEASURED).for_each(|_| call()));
-    (made["calls"] as f64 / f64::from(MEASURED), made, start.elapsed())
+    let made = simulator::count(|| {
+        (0..MEASURED).for_each(|_| call());
+        drop(gpu_timed::snapshot());
+    });
+    // The supply grows once, by as much as its thread was kept waiting. Each event takes two calls.
+    let calls = made["calls"] - 2 * made["cuEventCreate"];
+    (calls as f64 / f64::from(MEASURED), made, start.elapsed())
 }
 
 #[apply(case)]
@@ -65,7 +72,9 @@ fn a_sampled_out_call_makes_no_driver_call() {
             let _span = span!("rare", stream = gpu.stream, every = 1_000_000);
             empty(&gpu);
         };
-        assert_eq!(calls_per_span(call).1.calls(), [].into());
+        (0..WARM_UP).for_each(|_| call());
+        drop(gpu_timed::snapshot());
+        assert_eq!(simulator::count(|| (0..MEASURED).for_each(|_| call())).calls(), [].into());
     })
     .simulated()
     .run();

@@ -18,6 +18,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const WAIT_FOR_END: Duration = Duration::from_secs(15);
 
 const SILENT: &str = "gave no answer, and may have been killed or frozen";
+const LAPSED: &str = "stopped tracing while this command was suspended";
 const NOBODY: &str = "no program answered. It must be yours, have this in GPU_TIMED_OUTPUT, and \
                       have made an annotated call under GPU_TIMED_KERNELS=standby";
 
@@ -80,12 +81,14 @@ impl Trace {
         for answer in answers.values_mut().filter(|it| it.end.is_none()) {
             let is_gone = answer.is_visible && !marker::may_be_alive(answer.start.process.pid);
             answer.end = match load(&answer.file.with_extension(mailbox::END)) {
-                None if has_lapsed => Some(Err("stopped tracing while this command was suspended")),
+                None if has_lapsed => Some(Err(LAPSED)),
                 None if is_gone => Some(Err("ended during the trace, and left no figures of it")),
                 None if waited.saturating_sub(WAIT_FOR_END) > self.length => Some(Err(SILENT)),
                 end => end.map(Ok),
             };
         }
+        // A first answer that we had not yet read went with the request.
+        missed.iter_mut().filter(|it| has_lapsed && it.0 == SILENT).for_each(|it| it.0 = LAPSED);
         let is_awaited =
             missed.iter().any(|it| it.0 == SILENT) || missed.len() + answers.len() == 0;
         waited > if is_awaited { LONGEST_WAIT } else { SHORTEST_WAIT }

@@ -6,6 +6,9 @@ use rustc_hash::FxHashMap;
 
 use crate::stats::NodeId;
 
+/// This many fit a hash table of 17 MB.
+pub(crate) const MAX_GRAPH_NODES: usize = 900_000;
+
 /// The `flops` and `bytes` of the calls whose first captured work was some graph node.
 pub(super) type Workloads = Arc<[(NodeId, [f64; 2])]>;
 
@@ -15,7 +18,7 @@ struct Generation {
     workloads: FxHashMap<u64, Workloads>,
 }
 
-/// By CUPTI's node id, which is never used twice. It has at least the [`MAX_NODES`](Self::MAX_NODES)
+/// By CUPTI's node id, which is never used twice. It has at least the [`MAX_GRAPH_NODES`]
 /// that were last made or replayed. A destroyed node stays too, since its records can come later.
 #[derive(Default)]
 pub(super) struct Graphs {
@@ -25,11 +28,8 @@ pub(super) struct Graphs {
 }
 
 impl Graphs {
-    /// This many fit a hash table of 17 MB.
-    pub const MAX_NODES: usize = 900_000;
-
     pub fn insert(&mut self, id: u64, spans: NodeId, workloads: Option<Workloads>) {
-        if self.young.spans.len() >= Self::MAX_NODES {
+        if self.young.spans.len() >= MAX_GRAPH_NODES {
             self.has_forgotten |= !self.old.spans.is_empty();
             self.old = std::mem::take(&mut self.young);
         }

@@ -19,6 +19,7 @@ mod streams;
 mod turns;
 
 pub(crate) use export::OpenCall;
+pub(crate) use graphs::MAX_GRAPH_NODES;
 pub(crate) use launches::{Buffer, Urgency};
 pub(crate) use progress::Progress;
 pub(crate) use streams::Ticket;
