@@ -9,8 +9,8 @@ use gpu_timed_tests::{
 #[track_caller]
 fn assert_same(what: &str, found: Option<report::Launched>, expected: &[&Work]) {
     let found = serde_json::to_value(found.expect(what)).unwrap();
-    // The host's times are the replay's own.
-    let of_host = ["blocked_ns", "launch_ns", "allocate_ns", "load_ns"];
+    // The host's times and its kind of memory are the replay's own.
+    let of_host = ["blocked_ns", "launch_ns", "allocate_ns", "load_ns", "pageable_bytes"];
     for (field, figure) in
         found.as_object().unwrap().iter().filter(|(it, _)| !of_host.contains(&it.as_str()))
     {

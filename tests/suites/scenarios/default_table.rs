@@ -172,7 +172,7 @@ fn a_trainer_that_leaks_in_one_function_has_the_amount_and_not_a_list_of_all() {
     .run();
     let lines = growth(&outcome);
     assert!(
-        matches!(lines[..], [line] if line.contains("8.00 MiB") && !line.contains("come from")),
+        matches!(lines[..], [line] if line.contains("8.00 MiB") && !line.contains("from ")),
         "{}",
         outcome.stderr
     );

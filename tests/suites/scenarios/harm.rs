@@ -52,7 +52,8 @@ fn a_span_that_names_no_stream_times_legacy_work_and_ends_no_other_threads_captu
             scope.spawn(|| {
                 gpu.context().bind_to_thread().unwrap();
                 let span = span!("beside");
-                (turn.wait(), turn.wait());
+                turn.wait();
+                turn.wait();
                 drop(span);
             });
             turn.wait();
@@ -151,15 +152,21 @@ fn a_thousand_spans_wait_for_no_thread_that_is_stuck_in_the_driver() {
 }
 
 #[apply(case)]
-fn a_budget_holds_when_driver_calls_cost_three_times_as_much() {
+fn a_budget_holds_when_driver_calls_cost_three_or_ten_times_as_much() {
+    // In a debug build, our own work hides much of the first factor.
+    [3.0, 10.0].into_iter().for_each(budget_holds_at);
+}
+
+fn budget_holds_at(host_scale: f64) {
     /// What a budget may spend at its start, and owe at its end.
     const CREDIT: u64 = 512 + 512;
     Scenario::new(|| {
         let gpu = Gpu::new();
-        let _buffer = gpu.alloc_mib(1);
+        // Without memory readings, nearly all of its cost is in the two records.
+        let call = || drop(span!("empty", stream = gpu.stream, memory = false));
         let time_of_one = |_| {
             let began = Instant::now();
-            empty(&gpu);
+            call();
             began.elapsed()
         };
         // No timed call costs less than the quickest.
@@ -168,7 +175,7 @@ fn a_budget_holds_when_driver_calls_cost_three_times_as_much() {
         gpu_timed::reset();
         let began = Instant::now();
         while began.elapsed() < Duration::from_secs(4) {
-            empty(&gpu);
+            call();
             (0..10).for_each(|_| gpu.spin_us(0));
         }
         let report = gpu_timed::snapshot();
@@ -179,6 +186,6 @@ fn a_budget_holds_when_driver_calls_cost_three_times_as_much() {
         assert!(timed > 100 && share <= 0.01);
     })
     .set(Setting::Costs(true))
-    .set(Setting::HostScale(3.0))
+    .set(Setting::HostScale(host_scale))
     .run();
 }

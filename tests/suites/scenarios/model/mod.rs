@@ -294,9 +294,9 @@ impl Run {
                     gpu.context().bind_to_thread().unwrap();
                     match is_mapped {
                         true => std::mem::forget(Mapped::mib(device, 2 * mib)),
-                        // SAFETY: nothing reads the memory.
                         false => {
-                            _ = unsafe { result::malloc_sync((2 * mib << 20) as usize) }.unwrap()
+                            // SAFETY: nothing reads the memory.
+                            _ = unsafe { result::malloc_sync((mib << 21) as usize) }.unwrap()
                         }
                     }
                 });
