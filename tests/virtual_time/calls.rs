@@ -134,7 +134,7 @@ fn overhead_is_the_number_of_spans_inside_times_the_cost_of_one() {
 #[test]
 fn the_streams_greater_cost_counts_as_far_as_the_stream_fell_behind_the_host() {
     // The host makes a call every 10 µs. Each span costs it 2 µs, and the stream 3 µs.
-    for (length_ns, overhead_ns) in [(10 * US, 202 * US), (10_500, 252 * US), (20 * US, 303 * US)] {
+    for (length_ns, overhead_ns) in [(10 * US, 202 * US), (10_500, 242 * US), (20 * US, 303 * US)] {
         let mut script = Script::default();
         script.costs = SpanCosts { to_caller_ns: 2 * US, more_if_behind_ns: US, to_itself_ns: 0 };
         script.enter(0, MS, "step", stream(0, 0));

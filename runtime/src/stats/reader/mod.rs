@@ -478,9 +478,11 @@ fn add_gpu_time(
         _ => return,
     };
     let has_events = call.timing == Some(Timing::Events);
-    // Events cost the stream more than the host. That counts only as far as the stream fell behind.
+    // Events cost the stream more than the host. That counts only as far as the stream fell behind,
+    // beyond what even an idle one takes.
     let behind_ns = time.start_ns.map_or(u64::MAX, |ns| ns.saturating_sub(entered_ns));
-    let fell_behind_ns = call.most_behind_ns.saturating_sub(behind_ns);
+    let fell_behind_ns =
+        call.most_behind_ns.saturating_sub(behind_ns).saturating_sub(account::LATENCY_NS);
     let mut overhead_ns = call.spans_inside.map(|spans| spans * costs.to_caller_ns);
     overhead_ns[0] += fell_behind_ns.min(call.spans_inside[0] * costs.more_if_behind_ns);
     let measured = Measured {
