@@ -34,8 +34,8 @@ fn timed(row: &Function) -> u64 {
 fn of_events(report: &Report) -> Option<String> {
     let mut by_device: BTreeMap<Option<u32>, u64> = BTreeMap::new();
     for row in &report.functions {
-        *by_device.entry(row.device).or_default() +=
-            timed(row).saturating_sub(row.calls_in_traces());
+        let traced = row.traced().map_or(0, |it| it.calls);
+        *by_device.entry(row.device).or_default() += timed(row).saturating_sub(traced);
     }
     let (calls, each_ns) = (by_device.into_values().max()?, costs::of_timed_call_ns());
     let share = (calls * each_ns) as f64 / report.process.wall_ns.max(1) as f64;

@@ -65,11 +65,6 @@ impl Function {
         Some(Work { amount: amount?, ns: ns? })
     }
 
-    /// The calls that ran while kernels were traced.
-    pub(crate) fn calls_in_traces(&self) -> u64 {
-        self.launched.map_or(0, |_| self.traced.map_or(self.calls, |traced| traced.calls))
-    }
-
     /// The calls that are neither open nor waiting for the GPU. Unlike `calls`, it never falls.
     pub(crate) fn finished_calls(&self) -> u64 {
         self.calls.saturating_sub(self.untimed_for(Untimed::Unfinished))

@@ -50,7 +50,7 @@ impl Mark {
     /// Every mark, and whether the row has it.
     pub fn all(row: &Function, waiter: Option<Waiter>) -> [(Self, bool); 7] {
         // A trace measures how busy the GPU was, which two of these marks can only infer.
-        let waiter = waiter.filter(|_| row.calls_in_traces() == 0);
+        let waiter = waiter.filter(|_| row.traced().is_none_or(|it| it.calls == 0));
         let has_estimated_self = |times: &Times| {
             let self_ns = times.estimated.as_ref().map_or(times.self_ns, |it| it.self_ns);
             self_ns.abs_diff(times.self_ns) > times.total_ns / 100
