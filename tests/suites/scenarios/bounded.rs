@@ -22,6 +22,9 @@ fn resident_memory_does_not_grow_with_calls() {
                 (0..9).for_each(|_| drop(span!("layer", memory = false)));
             }
         };
+        // The tables keep the size of the longest backlog, so the warm-up has a longer one than load causes.
+        let open = (0..8_000).map(|_| span!("open", stream = gpu.stream, memory = false));
+        Vec::from_iter(open).into_iter().rev().for_each(drop);
         call(first);
         let before = resident_kib();
         call(9 * first);
