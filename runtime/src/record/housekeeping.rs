@@ -95,7 +95,9 @@ fn do_round(flushed_ns: &mut u64, inside: &Inside) -> (Option<u64>, u64) {
         reading::locked(SHORT_LIMIT).map(|it| (it.count, it.reader.backlog())).unzip();
     let pause_ns =
         if backlog > Some(LARGE_BACKLOG) { 5 * SHORTEST_PAUSE_NS } else { FLUSH_EVERY_NS };
-    if backlog > Some(0) && clock::now() > *flushed_ns + pause_ns && !switch::is_exiting() {
+    // An old CUPTI shows that it has failed only at a flush.
+    let is_flush_needed = backlog > Some(0) || records::are_on();
+    if is_flush_needed && clock::now() > *flushed_ns + pause_ns && !switch::is_exiting() {
         records::flush(false);
         *flushed_ns = clock::now();
     }

@@ -43,6 +43,8 @@ const READINGS_APART_NS: [u64; 2] = [1_000_000, 10_000_000];
 pub(super) static IS_FENCE_UP: AtomicBool = AtomicBool::new(false);
 /// When it began to hold a thread back.
 pub(super) static HOLDING_SINCE_NS: AtomicU64 = AtomicU64::new(u64::MAX);
+/// When the latest replay of a graph began that is in a trace, and in a journal.
+pub(super) static LATEST_REPLAY_NS: AtomicU64 = AtomicU64::new(0);
 
 pub(super) struct Attribution;
 
@@ -77,11 +79,11 @@ unsafe impl Listener for Attribution {
             traced.is_using_graph |=
                 matches!(call.kind, CallKind::Instantiate | CallKind::Launch(LaunchKind::Graph));
             // A call that was under way as its callback was turned off has had no exit.
-            let switches = records::switches();
-            if std::mem::replace(&mut traced.switches, switches) != switches {
+            let (switches, are_made) = (records::switches(), records::ARE_MADE.load(SeqCst));
+            if std::mem::replace(&mut traced.switches, switches) != switches || !are_made {
                 traced.depth = 0;
             }
-            if records::are_on() && host_part(call.kind).is_some() {
+            if are_made && host_part(call.kind).is_some() {
                 traced.depth += 1;
                 if traced.depth == 1 {
                     traced.began_ns = writer.now_in_trace();
@@ -198,7 +200,7 @@ fn host_part(kind: CallKind) -> Option<HostPart> {
 
 #[inline(always)]
 fn note_call(call: &DriverCall, part: HostPart, local: &mut Local) {
-    let counted = owner(local);
+    let counted = owner(local).filter(|_| records::are_on());
     let (Local { writer, traced, .. }, owner) = (local, counted.unwrap_or_default());
     let (began_ns, is_outermost, now_ns) = (traced.began_ns, traced.depth == 0, clock::now());
     let took_effect = call.succeeded() && !traced.has_made_node;
@@ -217,6 +219,9 @@ fn note_call(call: &DriverCall, part: HostPart, local: &mut Local) {
                     returned_ns: now_ns,
                 }),
             );
+            if kind == LaunchKind::Graph && is_counted {
+                LATEST_REPLAY_NS.fetch_max(began_ns, SeqCst);
+            }
             FIRST.call_once(exit_handler::install_again);
         }
         _ if is_outermost && counted.is_some() => {

@@ -189,6 +189,7 @@ impl Reading {
         }
         let has_failed = cupti::failure().is_some();
         if has_failed {
+            in_call.clear();
             reader.read(0, now_ns, &Record::Tracing(false));
         }
         delivery.clocks.inspect(|&(cupti_ns, host_ns)| reader.compare_clocks(cupti_ns, host_ns));

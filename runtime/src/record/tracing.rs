@@ -2,6 +2,9 @@
 //!
 //! Subscribing while other threads use graphs can crash, so it happens once, at the first annotated call.
 //! Records are switched behind a fence, which holds new launches back until none is under way.
+//!
+//! A graph that is replayed without records overwrites the end times of its last replay with them, until
+//! CUPTI has handed those over. So records outlast a trace until then, and count for nothing.
 
 use std::{
     sync::{
@@ -13,7 +16,7 @@ use std::{
 
 use super::{
     journal,
-    listener::{Attribution, HOLDING_SINCE_NS, IS_FENCE_UP},
+    listener::{Attribution, HOLDING_SINCE_NS, IS_FENCE_UP, LATEST_REPLAY_NS},
     reading::{self, HOUSEKEEPER, SHORT_LIMIT},
     switch,
     thread::Inside,
@@ -25,7 +28,7 @@ use crate::{
     os::console,
     source::{
         clock,
-        records::{self, SESSION},
+        records::{self, ARE_MADE, SESSION},
     },
     stats::{Record, Urgency},
     sync::{LOCK_LIMIT, Mutex, lock_within, poll},
@@ -151,15 +154,11 @@ pub(super) fn follow_wish(limit: Duration, inside: &Inside) -> Option<u64> {
         // After a shutdown there is no thread to end a trace.
         let is_wanted = wish.is_on || now_ns < until_ns && !switch::is_shut_down();
         next_ns = Some(if now_ns < until_ns { until_ns } else { wish.next_period_ns });
-        if is_wanted == records::are_on()
-            || switch::is_exiting()
-            || switch_behind_fence(
-                session,
-                is_wanted,
-                limit.saturating_sub(began.elapsed()),
-                inside,
-            )
-        {
+        let left = limit.saturating_sub(began.elapsed());
+        if switch::is_exiting() || switch_to(session, is_wanted, left, inside) {
+            if ARE_MADE.load(SeqCst) != is_wanted {
+                next_ns = Some(now_ns + BETWEEN_FENCES.as_nanos() as u64);
+            }
             return Some(());
         }
         next_ns = Some(now_ns + BETWEEN_FENCES.as_nanos() as u64);
@@ -169,45 +168,70 @@ pub(super) fn follow_wish(limit: Duration, inside: &Inside) -> Option<u64> {
     next_ns
 }
 
-/// Gives `false` if some thread stayed in a launch. One with a full queue leaves it only for a moment, so
-/// the fence stays up for `limit` while it holds nobody.
-fn switch_behind_fence(session: &Session, is_on: bool, limit: Duration, inside: &Inside) -> bool {
+/// Gives `false` if some thread stayed in a launch.
+fn switch_to(session: &Session, is_on: bool, limit: Duration, inside: &Inside) -> bool {
+    let (was_on, were_made) = (records::are_on(), ARE_MADE.load(SeqCst));
+    let replay_ns = LATEST_REPLAY_NS.load(SeqCst);
+    let has_replays = were_made && !is_on && replay_ns > 0 && !has_records_until(replay_ns, inside);
+    // After a shutdown there is no thread to turn them off later.
+    let are_needed = |has_replays: bool| is_on || has_replays && !switch::is_shut_down();
+    if (was_on, were_made) == (is_on, are_needed(has_replays)) {
+        return true;
+    }
     reading::compare_clocks();
     // This thread's journal gets room before anyone is held.
     reading::up_to_date(Urgency::Routine, SHORT_LIMIT);
     let Some(mut local) = inside.local() else { return false };
-    HOLDING_SINCE_NS.store(u64::MAX, Relaxed);
-    IS_FENCE_UP.store(true, SeqCst);
-    let journals = journal::all();
-    let is_clear = poll(limit.max(LONGEST_HOLD), || {
-        let held =
-            Duration::from_nanos(clock::now().saturating_sub(HOLDING_SINCE_NS.load(Relaxed)));
-        let is_clear = journals.iter().all(|journal| !journal.is_past_fence.load(SeqCst));
-        (is_clear || held > LONGEST_HOLD || switch::is_exiting()).then_some(is_clear)
-    });
-    let switched = (is_clear == Some(true)).then(|| session.switch(is_on));
+    let (Some(fence), writer) = (Fence::raise(limit), &mut local.writer) else { return false };
+    let are_made = are_needed(has_replays || LATEST_REPLAY_NS.load(SeqCst) > replay_ns);
+    if are_made != were_made
+        && let Err(error) = session.switch(are_made)
+    {
+        _ = REFUSAL.set(format!("CUPTI ({}) did not switch: {error}", session.file.display()));
+        return true;
+    }
     let now_ns = clock::now();
-    if let Some(Ok(())) = switched {
-        local.writer.write(now_ns, Record::Tracing(is_on));
+    ARE_MADE.store(are_made, SeqCst);
+    if is_on != was_on {
+        writer.write(now_ns, Record::Tracing(is_on));
         // Streams that were destroyed meanwhile were not announced.
         STREAM_CHANGES.fetch_add(1, Relaxed);
         records::note_switch();
     }
-    IS_FENCE_UP.store(false, SeqCst);
-    match switched {
-        Some(Err(error)) => {
-            _ = REFUSAL.set(format!("CUPTI ({}) did not switch: {error}", session.file.display()))
-        }
-        Some(Ok(())) if is_on => {
-            for (index, journal) in journals.iter().enumerate() {
-                local.writer.write(
-                    now_ns,
-                    Record::FoundIn { journal: index, node: journal.innermost.load(Relaxed) },
-                );
-            }
-            HOUSEKEEPER.wake();
-        }
-        _ => {}
+    if !are_made {
+        writer.write(now_ns, Record::RecordsStopped);
     }
-    switched.is_some()
+    drop(fence);
+    for (index, journal) in journal::all().iter().enumerate().filter(|_| is_on) {
+        let node = journal.innermost.load(Relaxed);
+        writer.write(now_ns, Record::FoundIn { journal: index, node });
+    }
+    HOUSEKEEPER.wake();
+    true
+}
+
+/// While it lives, no thread is in a launch, or in a call on a graph or a capture.
+struct Fence;
+
+impl Fence {
+    /// A thread with a full queue leaves its launch only for a moment, so the fence stays up for
+    /// `limit` while it holds nobody.
+    fn raise(limit: Duration) -> Option<Self> {
+        HOLDING_SINCE_NS.store(u64::MAX, Relaxed);
+        IS_FENCE_UP.store(true, SeqCst);
+        let (fence, journals) = (Self, journal::all());
+        let is_clear = poll(limit.max(LONGEST_HOLD), || {
+            let held =
+                Duration::from_nanos(clock::now().saturating_sub(HOLDING_SINCE_NS.load(Relaxed)));
+            let is_clear = journals.iter().all(|journal| !journal.is_past_fence.load(SeqCst));
+            (is_clear || held > LONGEST_HOLD || switch::is_exiting()).then_some(is_clear)
+        });
+        is_clear?.then_some(fence)
+    }
+}
+
+impl Drop for Fence {
+    fn drop(&mut self) {
+        IS_FENCE_UP.store(false, SeqCst);
+    }
 }

@@ -5,7 +5,7 @@ use std::{
     ptr::NonNull,
     sync::{
         LazyLock, OnceLock,
-        atomic::{AtomicU32, Ordering::*},
+        atomic::{AtomicBool, AtomicU32, Ordering::*},
     },
     time::Duration,
 };
@@ -29,8 +29,10 @@ const RECORDS: std::ops::RangeInclusive<usize> = 4..=8_192;
 const MOST_THREADS: usize = 4_096;
 
 pub(crate) static SESSION: OnceLock<Result<Session, String>> = OnceLock::new();
-/// How often records have been switched, which is odd while they are on.
+/// How often tracing has started or stopped, which is odd during a trace.
 static SWITCHES: AtomicU32 = AtomicU32::new(0);
+/// Whether CUPTI makes records, which it can do for a moment after a trace.
+pub(crate) static ARE_MADE: AtomicBool = AtomicBool::new(false);
 static INBOX: LazyLock<Mutex<Inbox>> = LazyLock::new(Mutex::default);
 
 #[inline]
@@ -43,7 +45,7 @@ pub(crate) fn switches() -> u32 {
     SWITCHES.load(SeqCst)
 }
 
-/// Whether records are on, and CUPTI has not failed.
+/// Whether a trace is going on, and CUPTI has not failed.
 #[inline]
 pub(crate) fn are_on() -> bool {
     switches() % 2 == 1 && cupti::failure().is_none()

@@ -24,8 +24,10 @@ pub(crate) enum Record {
     /// The only record of a call that was counted and not measured.
     LeftOut(LeftOut),
 
-    /// Whether CUPTI's records are on from now.
+    /// Whether a trace is going on from now.
     Tracing(bool),
+    /// CUPTI makes no more records. A graph's next replay spoils those that it still has.
+    RecordsStopped,
     /// Whether the program has recording on from now.
     Recording(bool),
     /// The thread's innermost span has changed, other than by an entry or an exit.
@@ -321,7 +323,7 @@ pub(crate) struct Launch {
     pub id: u32,
     pub kind: LaunchKind,
     pub owner: Owner,
-    /// False outside spans while recording is off.
+    /// False after a trace, and outside spans while recording is off.
     pub is_counted: bool,
     /// Whether its host time counts. That of a call inside another driver call does not.
     pub is_outermost: bool,

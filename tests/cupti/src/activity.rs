@@ -55,7 +55,7 @@ pub fn add(work: Queued, &Kept { correlation, kinds, .. }: &Kept) {
             && work.node != 0
             && HAS_STOPPED.load(Relaxed);
     if kinds >> record.kind() & 1 == 0 || is_unrecorded || IS_FINALIZED.load(Relaxed) {
-        return;
+        return switching::run_without_record(&work);
     }
     let number = MADE.fetch_add(1, Relaxed);
     let is_hit = |every: Option<u64>| every.is_some_and(|every| number.is_multiple_of(every));
@@ -171,6 +171,12 @@ fn switch(kind: u32, is_on: bool) {
     if kind == CONCURRENT_KERNEL {
         switching::switch_kernel_records(is_on);
         HAS_STOPPED.fetch_or(!is_on, Relaxed);
+        if !is_on {
+            let (filling, queue) = (lock(&FILLING), lock(&delivery::QUEUE));
+            switching::leave_exposed(
+                queue.iter().chain(filling.values()).flat_map(|it| &it.records),
+            );
+        }
     }
     ENABLED.fetch_xor(bit, Relaxed);
 }

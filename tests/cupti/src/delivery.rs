@@ -13,6 +13,7 @@ use crate::{
     process::{self, DRIVER, lock},
     record::Record,
     settings::SETTINGS,
+    switching,
     tool_interface::Callback,
 };
 
@@ -24,7 +25,7 @@ const NAP: Duration = Duration::from_micros(500);
 
 pub type Completed = unsafe extern "C" fn(u64, u32, *mut u8, usize, usize);
 
-static QUEUE: Mutex<Vec<Buffer>> = Mutex::new(Vec::new());
+pub static QUEUE: Mutex<Vec<Buffer>> = Mutex::new(Vec::new());
 /// Held while buffers are with the client, so that a flush ends after the worker's delivery.
 static DELIVERING: Mutex<()> = Mutex::new(());
 
@@ -33,7 +34,7 @@ pub struct Buffer {
     size: usize,
     most_records: usize,
     completed: Completed,
-    records: Vec<Record>,
+    pub records: Vec<Record>,
     valid_bytes: usize,
 }
 
@@ -72,7 +73,8 @@ impl Buffer {
             std::slice::from_raw_parts_mut(memory, self.valid_bytes)
         };
         let mut at = 0;
-        for record in &self.records {
+        for record in &mut self.records {
+            record.work.end = switching::take_end(record, now_ns);
             record.write(&mut bytes[at..at + record.size()], now_ns);
             at += record.size();
         }

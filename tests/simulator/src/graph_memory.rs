@@ -1,4 +1,4 @@
-//! The memory that graphs allocate. A launch takes it from the device, and only a trim returns it.
+//! The memory that graphs allocate. A launch takes it from the device, and a trim returns it.
 
 use std::collections::BTreeMap;
 
@@ -38,6 +38,13 @@ impl GraphMemory {
 }
 
 impl State {
+    pub fn trim_graph_memory(&mut self, device: usize) {
+        if self.clock.has_passed(self.devices[device].graph_memory.busy_until) {
+            let memory = &mut self.devices[device].graph_memory;
+            memory.reserved = memory.live_bytes();
+        }
+    }
+
     /// What the device's graph memory would be after a launch of these nodes.
     pub fn graph_memory_after(
         &mut self,
@@ -72,11 +79,8 @@ entry_points! {
     }
 
     fn cuDeviceGraphMemTrim(device: i32) {
-        let busy_until = state.device(device)?.graph_memory.busy_until;
-        if state.clock.has_passed(busy_until) {
-            let memory = &mut state.device(device)?.graph_memory;
-            memory.reserved = memory.live_bytes();
-        }
+        state.device(device)?;
+        state.trim_graph_memory(device as usize);
         Ok(())
     }
 }

@@ -280,6 +280,10 @@ entry_points! {
         state.check_capture_mode(thread)?;
         require(bytes > 0, INVALID_VALUE)?;
         let device = state.contexts.get(context).device;
+        // On an H200 a refusal had taken the graphs' idle memory, and left the pool's.
+        if bytes > state.free_bytes(device) {
+            state.trim_graph_memory(device);
+        }
         require(bytes <= state.free_bytes(device), OUT_OF_MEMORY)?;
         state.devices[device].direct_bytes += bytes;
         state.devices[device].direct_padding_bytes += padding(bytes);

@@ -83,22 +83,32 @@ fn assert_accounts_add_up(report: &Report) {
 
 #[apply(case)]
 fn a_server_that_is_switched_a_thousand_times_loses_no_call_and_no_record() {
+    switch_a_server::<true>();
+}
+
+/// Without replays no record outlasts a trace, so each that CUPTI makes must be in the report.
+#[apply(case)]
+fn the_same_server_without_replays_counts_every_record_that_was_made() {
+    switch_a_server::<false>();
+}
+
+fn switch_a_server<const REPLAYS: bool>() {
     const SWITCHES: u64 = 1_000;
-    /// Three launches of 3 to 5 µs, and a graph's two nodes.
-    const KERNELS_IN_REQUEST: u64 = 5;
+    // Three launches of 3 to 5 µs, and a graph's two nodes.
+    let kernels_in_request = if REPLAYS { 5 } else { 3 };
     /// It goes up before and after each switch, so 2 modulo 4 means that records are sure to be on.
     static PHASE: AtomicU64 = AtomicU64::new(0);
     static REQUESTS: AtomicU64 = AtomicU64::new(0);
 
     /// Gives its captures, and the requests that were wholly traced and that may have been in part.
-    fn serve(gpu: &Gpu, captures_again: bool) -> [u64; 3] {
+    fn serve(gpu: &Gpu, replays: bool, captures_again: bool) -> [u64; 3] {
         let (mut graph, mut counts) = (capture_relaxed(gpu, || layers(gpu, 1)), [1, 0, 0]);
         for number in (1..).take_while(|_| PHASE.load(SeqCst) < 2 * SWITCHES) {
             let (before, request) = (PHASE.load(SeqCst), span!("request", stream = gpu.stream));
             let mut task = pin!(task(gpu));
             assert!(!advance(task.as_mut()));
             kernel(gpu, 3);
-            graph.launch(gpu);
+            replays.then(|| graph.launch(gpu));
             assert!(advance(task));
             drop(request);
             let is_in = |phase: u64| PHASE.load(SeqCst) == before && before % 4 == phase;
@@ -123,7 +133,7 @@ fn a_server_that_is_switched_a_thousand_times_loses_no_call_and_no_record() {
         let counts = thread::scope(|scope| {
             let threads = [0, 1, 2, 3].map(|at| {
                 let gpu = &gpus[at];
-                scope.spawn(move || serve(gpu, at < 2))
+                scope.spawn(move || serve(gpu, REPLAYS, at < 2))
             });
             for switch in 0..SWITCHES {
                 let so_far = REQUESTS.load(SeqCst);
@@ -160,8 +170,8 @@ fn a_server_that_is_switched_a_thousand_times_loses_no_call_and_no_record() {
 
     let work = report.row("request").all();
     assert_eq!((report.unrecorded(), report.outside_spans.unwrap().kernels), (None, 0));
-    assert!((least..=most).contains(&(work.kernels / KERNELS_IN_REQUEST)) && least > 0);
-    if outcome.driver.is_simulator() {
+    assert!((least..=most).contains(&(work.kernels / kernels_in_request)) && least > 0);
+    if outcome.driver.is_simulator() && !REPLAYS {
         const RECORD_BYTES: u64 = 224;
         assert_eq!(
             work.kernels * RECORD_BYTES,
@@ -313,6 +323,36 @@ fn a_graph_that_was_captured_on_standby_is_split_by_layer_in_every_trace() {
     for (label, us) in [("1", 5_000), ("2", 10_000)] {
         let row = report.functions.iter().find(|row| row.label.as_deref() == Some(label));
         assert_kernels(&outcome, row.unwrap().own(), 5, us);
+    }
+}
+
+#[apply(case)]
+fn a_graph_that_runs_on_after_a_trace_does_not_lengthen_its_last_traced_replay() {
+    let outcome = on_standby(|| {
+        let gpu = start();
+        let graphs = [(); 2].map(|()| Graph::capture(&gpu, || layers(&gpu, 1_000)));
+        for _ in 0..2 {
+            // The stream is never idle, so CUPTI keeps its buffer past the end of the trace.
+            let hold = gpu.hold();
+            trace(|| graphs.iter().for_each(|graph| graph.launch(&gpu)));
+            (0..4).for_each(|turn| graphs[turn % 2].launch(&gpu));
+            drop(hold);
+            // Records stop soon after that.
+            let dumped = || fs::metadata("records").map_or(0, |file| file.len());
+            wait_until(|| {
+                let before = (gpu.synchronize(), gpu_timed::snapshot(), dumped()).2;
+                graphs[0].launch(&gpu);
+                (gpu.synchronize(), gpu_timed::snapshot(), dumped()).2 == before
+            });
+        }
+    })
+    .env("CUPTI_STAND_IN", "dump=records")
+    .run();
+    let report = outcome.report();
+    assert_eq!(report.unrecorded(), None);
+    for (label, us) in [("1", 4_000), ("2", 8_000)] {
+        let row = report.functions.iter().find(|row| row.label.as_deref() == Some(label));
+        assert_kernels(&outcome, row.unwrap().own(), 4, us);
     }
 }
 

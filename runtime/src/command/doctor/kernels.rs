@@ -26,6 +26,7 @@ use crate::{
     registry::Site,
     report::{Launched, Report, launched::Unrecorded, render::units},
     source::records,
+    sync::{LOCK_LIMIT, poll},
 };
 
 const AT_EXIT_NS: u64 = 300 * MS;
@@ -132,12 +133,15 @@ pub(super) fn allocations(rig: &Rig) -> Answer {
     graph.launch(stream).and_then(|()| stream.synchronize())?;
     // Not every device has virtual memory.
     let created = mappable_memory(rig.device, 64 * MIB).ok();
+    let read = || levels::read(rig.device, || rig.pool().ok(), &RelaxedCapture::new()?);
+    // The driver gives the graphs' idle memory back before it refuses.
+    let of_graphs = read()?.graph_bytes;
     let outside = rig.timed(&OUTER, stream, true, || {
         let _held = DirectBuffer::new(32 * MIB)?;
         rig.timed(&INNER, stream, true, || {
             let _held =
                 (from_pool()?, DirectBuffer::new(16 * MIB)?, DirectBuffer::new(TOO_MUCH).ok());
-            levels::read(rig.device, || rig.pool().ok(), &RelaxedCapture::new()?)
+            read()
         })
     })?;
     let report = crate::snapshot();
@@ -150,7 +154,8 @@ pub(super) fn allocations(rig: &Rig) -> Answer {
         ("the outer growth", Some(growth_of(&report, &OUTER)?), 48 * MIB + pooled),
         ("a refused size", Some(refusal.bytes), TOO_MUCH),
         ("the memory of cuMemCreate", refusal.mapped_bytes, created.map_or(0, |_| 64 * MIB)),
-        ("the memory of graphs", refusal.graph_bytes, outside.graph_bytes.max(pooled)),
+        ("the memory of graphs", Some(of_graphs), of_graphs.max(pooled)),
+        ("the same at a refusal", refusal.graph_bytes, outside.graph_bytes),
         ("the pool's spare memory", spare, outside.pool_reserved_bytes - outside.pool_used_bytes),
     ] {
         let seen = || measured.map_or("nothing".to_owned(), units::count);
@@ -287,18 +292,23 @@ pub(super) fn switching(rig: &Rig) -> Answer {
         (0..4).try_for_each(|_| graphs[number].launch(own).and(rig.lab.spin(own, 0)))?;
         traced
             .fetch_add(4 * u64::from(records::are_on() && records::switches() == before), Relaxed);
-        own.synchronize()
+        // Records stop once CUPTI has handed over a trace's replays, for which their stream must rest.
+        own.synchronize().map(|()| thread::sleep(PAUSE / 2))
     };
     let switch = |number: u32| {
         thread::sleep(PAUSE);
-        crate::set_kernels(number % 2 == 1)
+        let is_on = number % 2 == 1;
+        let is_done = || (records::ARE_MADE.load(Relaxed) == is_on).then_some(());
+        crate::set_kernels(is_on) && poll(LOCK_LIMIT, is_done).is_some()
     };
     let has_switched = beside_threads(rig, replay, || (0..SWITCHES).all(switch))?;
     require(has_switched, || tracing::why_not_switched().to_owned())?;
-    let (seen, least) = (work_of(&whole(crate::snapshot())?, &INNER)?.kernels, traced.into_inner());
+    let (work, least) = (work_of(&whole(crate::snapshot())?, &INNER)?, traced.into_inner());
+    let seen = work.kernels;
     require(seen >= least, || format!("{least} traced replays left {seen} records"))?;
+    require_kernels(work, seen, seen * MS)?;
     Ok(format!(
-        "records were switched {SWITCHES} times while two threads replayed graphs, and none is lost"
+        "records were switched {SWITCHES} times while two threads replayed graphs, and none is lost or spoilt"
     ))
 }
 

@@ -134,6 +134,8 @@ pub(super) struct Kernels {
     leaps_ns: u64,
     /// When the clocks were last compared.
     compared_ns: u64,
+    /// When CUPTI last stopped making records.
+    pub stopped_ns: u64,
     pub has_heard: bool,
     pub has_lost_launch: bool,
     /// Whether the last flush has begun, which gives up on the work that has not ended.
@@ -190,6 +192,8 @@ impl Kernels {
     /// Adds what the launches have yielded by `now_ns`.
     pub fn add(&mut self, done: Done<'_>, now_ns: u64, tree: &Tree, ledgers: &mut Ledgers) {
         match done {
+            Done::Launch(it, _) | Done::Overdue(it) | Done::Stray(Some(it), _) if it.trace == 0 => {
+            }
             Done::Workload(owner, amounts) => ledgers.of_work(owner, true, |ledger| {
                 ledger.work.add_amounts(tree[owner.node].row, amounts)
             }),
@@ -278,7 +282,9 @@ impl Kernels {
         let is_possible = began_ns <= work.start_ns.saturating_add(IMPOSSIBLE_NS + self.leaps_ns)
             && work.start_ns <= work.end_ns
             && work.end_ns <= self.on_device_clock(now_ns) + IMPOSSIBLE_NS;
-        if !has_times || !is_possible {
+        let may_be_overwritten =
+            work.graph_node != 0 && pending.is_some_and(|it| it.began_ns < self.stopped_ns);
+        if !has_times || !is_possible || may_be_overwritten {
             let is_ending = self.is_ending;
             ledgers.of_work(owner, counts, |ledger| match (has_times, is_ending) {
                 (true, _) => ledger.lacks.bad += 1,

@@ -47,7 +47,7 @@ pub(super) struct Pending {
     pub journal: usize,
     /// The stream of the thread's latest span, where its work probably went.
     pub likely_stream: TracedStream,
-    /// The number of the trace that it is in.
+    /// The number of the trace that it is in, or 0 if it only has records that outlast one.
     pub trace: u32,
 }
 

@@ -125,6 +125,7 @@ impl Reader {
                 .of_call(path, |it| it.totals.row(tree[path.node()].row).other_stream = Some(name)),
             Record::Replaced(call, path) => self.replace_caller(journal, call, path, at_ns)?,
             Record::Tracing(is_on) => self.switch_tracing(is_on, at_ns),
+            Record::RecordsStopped => kernels.stopped_ns = at_ns,
             Record::Recording(is_on) => {
                 self.is_paused = !is_on;
                 kernels.keep_account(is_on && kernels.traces.is_on(), at_ns);
@@ -133,7 +134,8 @@ impl Reader {
             Record::FoundIn { journal, node } => self.turn(journal, node, at_ns),
             Record::Ran(ran_ns) => kernels.turns.ran(journal, ran_ns, device_ns),
             Record::Launched(launch) => {
-                let (thread, trace) = (writer.thread, kernels.traces.count);
+                let (thread, traces) = (writer.thread, &kernels.traces);
+                let trace = if traces.is_on() { traces.count } else { 0 };
                 let (likely_stream, offset_ns) = (writer.stream.traced[0], kernels.offset_ns);
                 let pending = Pending {
                     launch,

@@ -85,8 +85,8 @@ impl Reader {
         let oldest =
             launches.waiting().filter_map(|mut all| all.next()).map(|it| (it.journal, it.began_ns));
         let least_ns = launches.overdue_before_ns.max(kernels.traces.from_ns);
-        let in_call =
-            in_call.iter().copied().filter(|it| it.1 >= least_ns && kernels.traces.is_on());
+        let has_records = kernels.stopped_ns <= kernels.traces.from_ns;
+        let in_call = in_call.iter().copied().filter(|it| it.1 >= least_ns && has_records);
         for (journal, began_ns) in oldest.chain(in_call) {
             let known_ns = &mut grown_to(writers, journal).known_until_ns;
             *known_ns = if *known_ns == 0 { began_ns } else { began_ns.min(*known_ns) };
