@@ -43,7 +43,7 @@ const READINGS_APART_NS: [u64; 2] = [1_000_000, 10_000_000];
 pub(super) static IS_FENCE_UP: AtomicBool = AtomicBool::new(false);
 /// When it began to hold a thread back.
 pub(super) static HOLDING_SINCE_NS: AtomicU64 = AtomicU64::new(u64::MAX);
-/// When the latest replay of a graph began that is in a trace, and in a journal.
+/// When the latest replay of a graph began that is in a trace, and in a journal. Each one raises it.
 pub(super) static LATEST_REPLAY_NS: AtomicU64 = AtomicU64::new(0);
 
 pub(super) struct Attribution;
@@ -78,12 +78,7 @@ unsafe impl Listener for Attribution {
             traced.has_made_node = false;
             traced.is_using_graph |=
                 matches!(call.kind, CallKind::Instantiate | CallKind::Launch(LaunchKind::Graph));
-            // A call that was under way as its callback was turned off has had no exit.
-            let (switches, are_made) = (records::switches(), records::ARE_MADE.load(SeqCst));
-            if std::mem::replace(&mut traced.switches, switches) != switches || !are_made {
-                traced.depth = 0;
-            }
-            if are_made && host_part(call.kind).is_some() {
+            if records::ARE_MADE.load(SeqCst) && host_part(call.kind).is_some() {
                 traced.depth += 1;
                 if traced.depth == 1 {
                     traced.began_ns = writer.now_in_trace();
@@ -105,7 +100,7 @@ unsafe impl Listener for Attribution {
             STREAM_CHANGES.fetch_add(1, Relaxed);
         }
         for_program(|local| {
-            // A call that began before we listened has an exit and no entry.
+            // A call that began without records is not timed.
             if let Some(part) = host_part(call.kind).filter(|_| local.traced.depth > 0) {
                 local.traced.depth -= 1;
                 note_call(call, part, local);
@@ -220,7 +215,8 @@ fn note_call(call: &DriverCall, part: HostPart, local: &mut Local) {
                 }),
             );
             if kind == LaunchKind::Graph && is_counted {
-                LATEST_REPLAY_NS.fetch_max(began_ns, SeqCst);
+                let _ =
+                    LATEST_REPLAY_NS.fetch_update(SeqCst, SeqCst, |ns| Some(began_ns.max(ns + 1)));
             }
             FIRST.call_once(exit_handler::install_again);
         }

@@ -69,9 +69,8 @@ pub(super) struct Traced {
     /// outer one alone is timed.
     pub depth: u32,
     pub fenced_depth: u32,
-    /// When the outer one began, and how often records had been switched by then.
+    /// When the outer one began.
     pub began_ns: u64,
-    pub switches: u32,
     /// A call that makes a graph node is being captured, and does nothing now.
     pub has_made_node: bool,
     pub is_using_graph: bool,

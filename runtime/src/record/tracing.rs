@@ -20,7 +20,6 @@ use super::{
     reading::{self, HOUSEKEEPER, SHORT_LIMIT},
     switch,
     thread::Inside,
-    timing::STREAM_CHANGES,
 };
 use crate::{
     config::{Kernels, config},
@@ -194,8 +193,6 @@ fn switch_to(session: &Session, is_on: bool, limit: Duration, inside: &Inside) -
     ARE_MADE.store(are_made, SeqCst);
     if is_on != was_on {
         writer.write(now_ns, Record::Tracing(is_on));
-        // Streams that were destroyed meanwhile were not announced.
-        STREAM_CHANGES.fetch_add(1, Relaxed);
         records::note_switch();
     }
     if !are_made {

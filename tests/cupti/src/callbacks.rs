@@ -1,6 +1,7 @@
 //! The one subscriber, and its callbacks for driver calls and for resources.
 
 use std::{
+    cell::Cell,
     ffi::{c_char, c_void},
     ptr,
     sync::{
@@ -43,6 +44,12 @@ static ENABLED_RESOURCES: [AtomicBool; RESOURCE_IDS] =
     [const { AtomicBool::new(false) }; RESOURCE_IDS];
 static ENABLED_FATAL_ERROR: AtomicBool = AtomicBool::new(false);
 static TOOL: Tool = Tool { entered, exited, notice };
+
+thread_local! {
+    /// The id of a call whose callback was turned off before its exit. On an H200 the thread's later
+    /// calls then counted as parts of it.
+    static UNENDED: Cell<Option<u32>> = const { Cell::new(None) };
+}
 
 /// The id and the name of each of the simulator's calls.
 static IDS: LazyLock<Vec<(u32, &std::ffi::CStr)>> = LazyLock::new(|| {
@@ -158,7 +165,7 @@ fn invoke_for_call(call: &mut ApiCall, result: Option<&i32>) {
 fn entered(call: &mut ApiCall) {
     // Every call takes an id, asked for or not. They start near the end, so that they wrap around.
     static NEXT: AtomicU32 = AtomicU32::new(u32::MAX - 1_000);
-    call.kept.correlation = NEXT.fetch_add(1, Relaxed);
+    call.kept.correlation = UNENDED.get().unwrap_or_else(|| NEXT.fetch_add(1, Relaxed));
     // CUPTI's headers do not say what it holds before the subscriber writes to it.
     call.kept.correlation_data = u64::from_ne_bytes([FILLER; 8]);
     invoke_for_call(call, None);
@@ -166,6 +173,11 @@ fn entered(call: &mut ApiCall) {
 }
 
 fn exited(call: &mut ApiCall, result: i32) {
+    match (call.kept.has_callbacks, ENABLED_CALLS[IDS[call.index].0 as usize].load(Relaxed)) {
+        (true, false) => UNENDED.set(Some(call.kept.correlation)),
+        (false, true) => UNENDED.set(None),
+        _ => {}
+    }
     invoke_for_call(call, Some(&result));
 }
 

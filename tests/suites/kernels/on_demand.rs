@@ -357,6 +357,39 @@ fn a_graph_that_runs_on_after_a_trace_does_not_lengthen_its_last_traced_replay()
 }
 
 #[apply(case)]
+fn a_thread_that_waits_through_a_switch_keeps_its_later_launches_apart() {
+    let outcome = on_standby(|| {
+        let gpu = start();
+        let mut buffer = gpu.stream.alloc_zeros::<u8>(1 << 20).unwrap();
+        let read = |buffer: &mut _| drop(gpu.stream.clone_dtoh::<u8, _>(buffer).unwrap());
+        // Each kind of wait lasts through a start and through a stop.
+        for (turn, is_on) in [true, false, true, false, true].into_iter().enumerate() {
+            let hold = gpu.hold();
+            thread::scope(|scope| {
+                scope.spawn(|| {
+                    sleep(Duration::from_millis(50));
+                    assert!(set_kernels(is_on));
+                    drop(hold);
+                });
+                if turn < 2 { gpu.synchronize() } else { read(&mut buffer) }
+            });
+            trace(|| {
+                layers(&gpu, 1_000);
+                gpu.synchronize();
+            });
+            assert!(set_kernels(is_on));
+        }
+    })
+    .run();
+    let report = outcome.report();
+    assert_eq!(report.unrecorded(), None);
+    for (label, us) in [("1", 5_000), ("2", 10_000)] {
+        let row = report.functions.iter().find(|row| row.label.as_deref() == Some(label));
+        assert_kernels(&outcome, row.unwrap().own(), 5, us);
+    }
+}
+
+#[apply(case)]
 fn a_call_that_spans_a_switch_is_timed_whole_or_counted_as_switched() {
     let outcome = on_standby(|| {
         let gpu = start();

@@ -27,18 +27,20 @@ pub(super) fn stand_by(api: &Api, subscriber: Handle) -> Result<(), CuptiError> 
     for id in RESOURCES {
         let _ = enable(layout::DOMAIN_RESOURCE, id);
     }
-    switch(api, subscriber, true, CallKind::is_fenced);
+    listen(api, subscriber, CallKind::is_fenced);
     // Every driver has this call.
     enable(layout::DOMAIN_DRIVER, layout::LAUNCH_KERNEL)
 }
 
 /// An older driver may refuse a callback, but only for something that it cannot do.
-pub(super) fn switch(api: &Api, subscriber: Handle, is_on: bool, which: fn(CallKind) -> bool) {
+///
+/// None is ever turned off. CUPTI would miss the exit of a call that is under way, and give that call's
+/// id to all the later ones on its thread.
+pub(super) fn listen(api: &Api, subscriber: Handle, which: fn(CallKind) -> bool) {
     for (id, _) in (0..).zip(KINDS.get().into_iter().flatten()).filter(|it| it.1.is_some_and(which))
     {
         // SAFETY: the subscriber is ours.
-        let _ =
-            unsafe { api.cuptiEnableCallback(is_on.into(), subscriber, layout::DOMAIN_DRIVER, id) };
+        let _ = unsafe { api.cuptiEnableCallback(1, subscriber, layout::DOMAIN_DRIVER, id) };
     }
 }
 

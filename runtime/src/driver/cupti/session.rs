@@ -4,6 +4,7 @@ use std::{
     env,
     path::{Path, PathBuf},
     ptr,
+    sync::Once,
 };
 
 use super::{
@@ -107,8 +108,8 @@ impl Session {
         callbacks::stand_by(api, subscriber)
     }
 
-    /// Turns records on or off, with the callbacks that only tracing needs. CUPTI can hang or lose
-    /// records unless every thread is outside the calls that [are fenced](super::CallKind::is_fenced).
+    /// Turns records on or off. The first time adds the callbacks that only tracing needs. CUPTI can hang
+    /// or lose records unless every thread is outside the calls that [are fenced](super::CallKind::is_fenced).
     pub fn switch(&self, is_on: bool) -> Result<(), CuptiError> {
         let (Self { api, subscriber, .. }, _relaxed) = (self, Relaxed::new());
         for kind in records::KINDS {
@@ -117,7 +118,8 @@ impl Session {
                 if is_on { api.cuptiActivityEnable(kind) } else { api.cuptiActivityDisable(kind) }
             }?;
         }
-        callbacks::switch(api, *subscriber, is_on, |kind| !kind.is_fenced());
+        static FIRST: Once = Once::new();
+        FIRST.call_once(|| callbacks::listen(api, *subscriber, |kind| !kind.is_fenced()));
         Ok(())
     }
 
