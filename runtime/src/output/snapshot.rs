@@ -15,14 +15,14 @@ use crate::{
     os::copies,
     record::{
         Inside,
-        collect::{self, Activity, Request, Wait},
+        collect::{self, Request, Wait},
         paths::{PATHS, RowKey},
         switch,
     },
     registry::{self, Site},
     report::{Function, Memory, Note, Report, StreamChoice, model::RuntimeCopy},
     source::{incidents, memory, records},
-    stats::Figures,
+    stats::{Activity, Figures},
     sync::lock_within,
 };
 

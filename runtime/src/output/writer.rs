@@ -6,7 +6,7 @@ use super::{
     snapshot::{STUCK, Snapshot},
     targets::{Reach, Targets},
 };
-use crate::{config::config, os::console, record::collect::Activity, sync::Mutex};
+use crate::{config::config, os::console, stats::Activity, sync::Mutex};
 
 /// Held for the whole of a report, so that an older one never replaces a newer.
 pub(super) static WRITER: LazyLock<Mutex<Writer>> =

@@ -20,7 +20,7 @@ use crate::{
     config::{MemoryMode, config},
     driver::{Context, cupti},
     source::{clock, contexts, incidents, memory, names::names, records},
-    stats::{CallPath, Figures, NameId, Reader, Record, Urgency},
+    stats::{Activity, CallPath, Figures, NameId, Record, Urgency},
     sync::{LOCK_LIMIT, lock_within, poll},
 };
 
@@ -63,13 +63,6 @@ pub(crate) struct Request {
     pub is_last: bool,
 }
 
-/// The calls that began and that ended since the process did, whatever resets there were.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Activity {
-    pub entered: u64,
-    pub exited: u64,
-}
-
 /// Gives `None` if the reader's lock has a holder that is stuck.
 pub(crate) fn figures(request: Request, inside: &Inside) -> Option<(Figures, Activity)> {
     let Request { wait, measurement, with_timeline, is_last } = request;
@@ -81,10 +74,8 @@ pub(crate) fn figures(request: Request, inside: &Inside) -> Option<(Figures, Act
     if measurement == 0 && matches!(wait, Wait::ForGpu | Wait::No) {
         read_devices();
     }
-    let mut open = slots::open_calls();
     let urgency = if is_last { Urgency::LastReport } else { Urgency::Report };
-    let reader = &mut reading::up_to_date(urgency, wait.for_lock())?.reader;
-    let activity = activity_of(reader, &mut open);
+    let reader = &mut reading::with_tallies(urgency, wait.for_lock())?.reader;
     let texts = records::session()
         .and_then(|_| names())
         .map(|names| names.texts.clone())
@@ -92,23 +83,16 @@ pub(crate) fn figures(request: Request, inside: &Inside) -> Option<(Figures, Act
     let name_of = |id: NameId| {
         texts.get(usize::from(id.0)).cloned().unwrap_or_else(|| Arc::from("(other kernels)"))
     };
-    let mut figures = reader.figures(measurement, &open, clock::now(), &name_of)?;
+    let mut figures = reader.figures(measurement, &slots::open_calls(), clock::now(), &name_of)?;
     if with_timeline {
         reader.add_timeline(&mut figures, &name_of, &thread::name_of);
     }
-    Some((figures, activity))
+    Some((figures, reader.activity))
 }
 
 /// The calls so far, without the cost of a report and without a driver call.
 pub(crate) fn activity(wait: Wait, _: &Inside) -> Option<Activity> {
-    let mut open = slots::open_calls();
-    Some(activity_of(&reading::up_to_date(Urgency::Routine, wait.for_lock())?.reader, &mut open))
-}
-
-fn activity_of(reader: &Reader, open: &mut Vec<crate::stats::OpenCall>) -> Activity {
-    reader.keep_open(open);
-    let counted = open.iter().filter(|call| call.path.is_some()).count() as u64;
-    Activity { entered: reader.ended_calls + counted, exited: reader.ended_calls }
+    Some(reading::with_tallies(Urgency::Routine, wait.for_lock())?.reader.activity)
 }
 
 /// Waits for the calls that have ended by now and the work that has been launched, since other threads

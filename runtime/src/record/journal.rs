@@ -1,4 +1,5 @@
-//! A thread's journal: a ring of records that only it writes and only the reader reads, with no lock.
+//! A thread's journal: a ring of records and some tallies, which only it writes and only the reader
+//! reads, with no lock.
 //!
 //! A journal outlives its thread, and a later thread takes it over. So an ending thread has nothing to
 //! wait for, and there are no more journals than threads at once.
@@ -19,6 +20,9 @@ use crate::{
 pub(super) const CAPACITY: usize = 4_096;
 /// The reader can be busy for 10 ms with one of CUPTI's buffers, and no thread should wait for that.
 const TRACING_CAPACITY: usize = 4 * CAPACITY;
+
+/// Two for each of this many nodes. Nodes that share theirs write a record as they take turns.
+pub(super) const TALLIES: usize = 2 * 1_024;
 
 /// Each journal, with the reading end of its ring until the reader has taken that.
 pub(super) static JOURNALS: Mutex<Vec<Listed>> = Mutex::new(Vec::new());
@@ -43,8 +47,18 @@ pub(super) struct Journal {
     /// The node of its innermost span, for a trace that starts during that.
     pub innermost: AtomicU32,
     pub processor_clock: AtomicU32,
+    /// Each holds a [`TallyMark`](crate::stats::TallyMark), which a report reads.
+    pub tallies: Tallies,
     /// It is here so that a shutdown on any thread can take it away.
     pub default_stream: Mutex<Option<Stream>>,
+}
+
+pub(super) struct Tallies(pub [AtomicU64; TALLIES]);
+
+impl Default for Tallies {
+    fn default() -> Self {
+        Self([const { AtomicU64::new(0) }; TALLIES])
+    }
 }
 
 pub(super) fn open() -> (&'static Journal, Producer<Entry>) {

@@ -1,7 +1,7 @@
 //! A call's entry and its exit.
 //!
-//! A call that is left out takes no lock and writes one record. One that is measured writes two, and if
-//! it has a device it goes on to `timing.rs`.
+//! A call that is left out is only tallied. One that is measured writes two records, and if it has a
+//! device it goes on to `timing.rs`.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
@@ -18,7 +18,7 @@ use crate::{
     registry::{LabelId, Site},
     report::Untimed,
     source::{clock, records},
-    stats::{CallId, Entry, Exit, LeftOut, NodeId, Record, Runs, Weighing, Workload},
+    stats::{CallId, Entry, Exit, NodeId, Record, Runs, Stage, Tallied, Weighing, Workload},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,32 +55,27 @@ pub(crate) unsafe fn enter(
         site.is_admitted().then(|| planner.plan((outer, frame), site, label, options, has_events));
 
     let (path, choice) = (frame.path, frame.target.choice);
+    if plan.is_some() {
+        writer.tally(Tallied { path, choice, stage: Stage::Began });
+    }
     let Some(slot) = slots.take() else {
-        let (call, why) = (CallId::NONE, Untimed::Overflow);
-        let call = LeftOut { call, path, choice, why, has_panicked: false, entered_ns: 0 };
-        plan.inspect(|_| writer.write(0, Record::LeftOut(call)));
+        let stage = Stage::Ended(Untimed::Overflow, false);
+        plan.inspect(|_| writer.tally(Tallied { path, choice, stage }));
         return None;
     };
-    let state = plan.as_ref().map_or(State::Filtered, |plan| {
-        plan.outcome.map_or_else(State::LeftOut, |_| State::Measured(false))
-    });
-    let is_function = kind == Kind::Function;
-    let facts =
-        Facts { path, choice, state, is_function, began_in_panic: std::thread::panicking() };
-    slot.lent_to.store(if is_function { writer.thread } else { 0 }, Relaxed);
-    frame.call = slot.open(
-        facts,
-        outer.call.id,
-        writer.thread,
-        plan.as_ref().map_or(0, |plan| plan.offered_ns),
-    );
+    let state = plan
+        .map_or(State::Filtered, |it| it.outcome.map_or_else(State::LeftOut, |_| State::Measured));
+    let (is_function, began_in_panic) = (kind == Kind::Function, std::thread::panicking());
+    let facts = Facts { choice, state, is_function, began_in_panic };
+    frame.call =
+        slot.open(path, facts, outer.call.id, writer.thread, plan.map_or(0, |it| it.offered_ns));
     outer.has_callees = true;
     let owner = stack.push().owner;
 
     let Some(plan) = plan else { return Some(CallHandle(slot)) };
     match state {
         // SAFETY: the caller makes the same promise about a lent stream.
-        State::Measured(_) => unsafe {
+        State::Measured | State::Running => unsafe {
             begin_measured(local, slot, stream, options, plan, is_traced)
         },
         _ => writer.turn(owner),
@@ -122,7 +117,7 @@ unsafe fn begin_measured(
         Record::Entered(Entry {
             call,
             caller,
-            path: facts.path,
+            path: slot.path(),
             choice: facts.choice,
             timing,
             follows_memory,
@@ -176,24 +171,28 @@ fn note_options(
 pub(crate) fn exit(handle: CallHandle, ending: Ending, inside: &Inside) {
     let Some(mut local) = inside.local() else { return };
     let (local, slot, call, facts) = (&mut *local, handle.0, handle.id(), handle.0.facts());
-    let Facts { path, choice, state, .. } = facts;
     if !local.stack.pop(call) {
         leave_out_of_order(local, call, facts.is_function);
     }
     let has_panicked = !facts.began_in_panic && std::thread::panicking();
     let back_in = local.stack.innermost().owner;
-    match state {
+    match facts.state {
         State::Filtered => {}
         State::LeftOut(why) => {
-            local.writer.turn(back_in);
-            let (entered_ns, now_ns) =
-                (slot.entered_ns.load(Relaxed), if records::are_on() { clock::now() } else { 0 });
-            local.writer.write(
-                now_ns,
-                Record::LeftOut(LeftOut { call, path, choice, why, has_panicked, entered_ns }),
-            );
+            let (writer, path, stage) =
+                (&mut local.writer, slot.path(), Stage::Ended(why, has_panicked));
+            writer.tally(Tallied { path, choice: facts.choice, stage });
+            writer.turn(back_in);
+            if records::are_on() && why != Untimed::Warmup {
+                writer.write(
+                    clock::now(),
+                    Record::LeftOutInTrace(path, slot.entered_ns.load(Relaxed)),
+                );
+            }
         }
-        State::Measured(_) => end_measured(local, handle, ending, back_in, has_panicked),
+        State::Measured | State::Running => {
+            end_measured(local, handle, ending, back_in, has_panicked)
+        }
     }
     local.slots.close(slot);
 }
@@ -207,7 +206,7 @@ fn end_measured(
     has_panicked: bool,
 ) {
     let (slot, facts) = (handle.0, handle.0.facts());
-    let is_running = facts.state == State::Measured(true);
+    let is_running = facts.state == State::Running;
     let untimed = if let Ending::Dropped(why) = ending { Some(why) } else { None };
     let mut exit = Exit {
         call: handle.id(),
@@ -223,6 +222,8 @@ fn end_measured(
     let now_ns =
         (entered_ns + 1).max(if records::are_on() { writer.now_in_trace() } else { clock::now() });
     writer.journal.innermost.store(exit.back_in, Relaxed);
+    // Growth is given for each call, of all that have ended.
+    writer.write_ended(slot.path().node());
     if local.traced.capturing_since_ns > Some(entered_ns) && !is_running {
         exit.untimed = exit.untimed.or(facts.choice.map(|_| Untimed::Captured));
     }
@@ -254,10 +255,14 @@ fn leave_out_of_order(Local { writer, stack, .. }: &mut Local, call: CallId, is_
             paths::descend(parent.path.node(), paths::row_of(new.path.node()), parent.has_returned);
         new.path = new.path.moved_to(found.node, found.repeats_node);
         new.owner = if new.skip == Some(Untimed::Warmup) { parent.owner } else { found.node };
-        slot.set(Facts { path: new.path, ..facts });
+        writer.tally(Tallied { path: slot.path(), choice: facts.choice, stage: Stage::Moved });
+        writer.tally(Tallied { path: new.path, choice: facts.choice, stage: Stage::Began });
+        slot.path.store(new.path.0, Release);
     }
     match facts.state {
-        State::Measured(_) => writer.write(clock::now(), Record::Replaced(new.call.id, new.path)),
+        State::Measured | State::Running => {
+            writer.write(clock::now(), Record::Replaced(new.call.id, new.path))
+        }
         _ => new.measured = parent.measured,
     }
 }

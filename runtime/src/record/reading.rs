@@ -16,7 +16,7 @@ use std::{
 use rtrb::Consumer;
 
 use super::{
-    journal::{Entry, JOURNALS, Journal},
+    journal::{self, Entry, JOURNALS, Journal},
     paths::PATHS,
 };
 use crate::{
@@ -28,7 +28,7 @@ use crate::{
         events::{self, Ended},
         records::{self, Delivery},
     },
-    stats::{Buffer, Progress, Reader, Record, Urgency},
+    stats::{Buffer, Progress, Reader, Record, TallyMark, Urgency},
     sync::{LOCK_LIMIT, Mutex, MutexGuard, lock_within},
 };
 
@@ -83,6 +83,24 @@ pub(super) fn up_to_date(
 ) -> Option<MutexGuard<'static, Reading>> {
     let mut reading = locked(limit)?;
     reading.catch_up(urgency)?;
+    Some(reading)
+}
+
+/// The same, with the calls that are only in the tallies.
+pub(super) fn with_tallies(
+    urgency: Urgency,
+    limit: Duration,
+) -> Option<MutexGuard<'static, Reading>> {
+    let (mut reading, mut marks) = (locked(limit)?, Vec::new());
+    for (number, journal) in journal::all().into_iter().enumerate() {
+        // Ends come before beginnings, so that an open call is not missed.
+        let all = journal.tallies.0.iter().map(|it| TallyMark(it.load(Acquire))).enumerate().rev();
+        marks.extend(all.filter(|it| it.1.has_calls()).map(|(index, mark)| (number, index, mark)));
+    }
+    reading.catch_up(urgency)?;
+    for (journal, index, mark) in marks {
+        reading.reader.read_tally(journal, index, mark);
+    }
     Some(reading)
 }
 

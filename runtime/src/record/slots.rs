@@ -1,7 +1,10 @@
-//! What any thread may need of an open call: to close it, to see whether it is still open, to count it
+//! What any thread may need of an open call: to close it, to see whether it is still open, to list it
 //! in a report, or to take its events away at a shutdown. Only the last needs a lock.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
+use std::{
+    mem::transmute,
+    sync::atomic::{AtomicU32, AtomicU64, Ordering::*},
+};
 
 use crate::{
     driver::{Lease, StreamId},
@@ -41,18 +44,26 @@ pub(super) enum State {
     /// Not counted. It only passes its path and its stream on to the calls inside.
     Filtered,
     LeftOut(Untimed),
-    /// The flag says that the slot has a [`Running`].
-    Measured(bool),
+    Measured,
+    /// Measured, and its slot has a [`Running`].
+    Running,
 }
 
-/// What the exit and a report need to know of a call.
+/// What the exit needs to know of a call, besides its path. Each field is one byte.
 #[derive(Clone, Copy)]
 pub(super) struct Facts {
-    pub path: CallPath,
     pub choice: Option<StreamChoice>,
     pub state: State,
     pub is_function: bool,
     pub began_in_panic: bool,
+}
+
+impl Facts {
+    #[inline(always)]
+    const fn to_bits(self) -> u32 {
+        // SAFETY: the four fields fill the four bytes.
+        unsafe { transmute::<Self, u32>(self) }
+    }
 }
 
 /// A call that is measured on a device.
@@ -103,8 +114,8 @@ impl Loan {
 pub(super) struct Slot {
     /// Its count of uses is odd while a call is open. The other fields are written before it is.
     id: AtomicU64,
-    path: AtomicU64,
-    details: AtomicU32,
+    pub path: AtomicU64,
+    facts: AtomicU32,
     parent: AtomicU64,
     pub entered_ns: AtomicU64,
     pub thread: AtomicU32,
@@ -146,38 +157,30 @@ impl CallRef {
     }
 }
 
-const CHOICES: [Option<StreamChoice>; 6] = {
-    use StreamChoice::*;
-    [None, Some(Explicit), Some(Argument), Some(Inherited), Some(Default), Some(Guessed)]
-};
-
 impl Slot {
     const fn new(index: u64) -> Self {
+        let (choice, state) = (None, State::Filtered);
+        let facts = Facts { choice, state, is_function: false, began_in_panic: false };
         let [path, parent, entered_ns] = [const { AtomicU64::new(0) }; 3];
-        let [details, thread, lent_to] = [const { AtomicU32::new(0) }; 3];
-        Self {
-            id: AtomicU64::new(index),
-            path,
-            details,
-            parent,
-            entered_ns,
-            thread,
-            lent_to,
-            running: Mutex::new(None),
-        }
+        let [thread, lent_to] = [const { AtomicU32::new(0) }; 2];
+        let (id, facts) = (AtomicU64::new(index), AtomicU32::new(facts.to_bits()));
+        Self { id, path, facts, parent, entered_ns, thread, lent_to, running: Mutex::new(None) }
     }
 
     #[inline(always)]
     pub fn open(
         &'static self,
+        path: CallPath,
         facts: Facts,
         parent: CallId,
         thread: u32,
         entered_ns: u64,
     ) -> CallRef {
         self.set(facts);
+        self.path.store(path.0, Release);
         self.parent.store(parent.0, Release);
         self.thread.store(thread, Release);
+        self.lent_to.store(if facts.is_function { thread } else { 0 }, Release);
         self.entered_ns.store(entered_ns, Release);
         CallRef { slot: self, id: self.count_use() }
     }
@@ -190,45 +193,31 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub fn set(&self, Facts { path, choice, state, is_function, began_in_panic }: Facts) {
-        let state = match state {
-            State::Filtered => 0,
-            State::Measured(is_running) => 1 + u8::from(is_running),
-            State::LeftOut(why) => 3 + why as u8,
-        };
-        let choice = choice.map_or(0, |it| it as u8 + 1);
-        let details = [choice, state, is_function.into(), began_in_panic.into()];
-        self.path.store(path.0, Release);
-        self.details.store(u32::from_le_bytes(details), Release);
+    pub fn set(&self, facts: Facts) {
+        self.facts.store(facts.to_bits(), Release);
     }
 
     #[inline(always)]
     pub fn facts(&self) -> Facts {
-        let path = CallPath(self.path.load(Acquire));
-        let [choice, state, is_function, panic] = self.details.load(Acquire).to_le_bytes();
-        let state = match state {
-            0 => State::Filtered,
-            1 | 2 => State::Measured(state == 2),
-            _ => State::LeftOut(Untimed::ALL[usize::from(state - 3)]),
-        };
-        let choice = CHOICES[usize::from(choice)];
-        Facts { path, choice, state, is_function: is_function != 0, began_in_panic: panic != 0 }
+        // SAFETY: it holds nothing but what `to_bits` gave.
+        unsafe { transmute::<u32, Facts>(self.facts.load(Acquire)) }
+    }
+
+    #[inline(always)]
+    pub fn path(&self) -> CallPath {
+        CallPath(self.path.load(Acquire))
     }
 
     fn open_call(&self) -> Option<OpenCall> {
         let id = Some(self.id.load(Acquire)).filter(|id| id / CallId::SLOTS % 2 == 1)?;
-        let Facts { path, choice, state, .. } = self.facts();
-        let (parent, thread) = (CallId(self.parent.load(Acquire)), self.thread.load(Acquire));
-        let (path, entered_ns) =
-            ((state != State::Filtered).then_some(path), self.entered_ns.load(Acquire));
-        (self.id.load(Acquire) == id).then_some(OpenCall {
+        let open = OpenCall {
             call: CallId(id),
-            parent,
-            path,
-            choice,
-            thread,
-            entered_ns,
-        })
+            parent: CallId(self.parent.load(Acquire)),
+            path: (self.facts().state != State::Filtered).then(|| self.path()),
+            thread: self.thread.load(Acquire),
+            entered_ns: self.entered_ns.load(Acquire),
+        };
+        (self.id.load(Acquire) == id).then_some(open)
     }
 }
 
@@ -259,7 +248,6 @@ impl FreeSlots {
         self.free.pop()
     }
 
-    /// Its call's last record must be in the journal, or a report could miss the call.
     #[inline(always)]
     pub fn close(&mut self, slot: &'static Slot) {
         slot.count_use();

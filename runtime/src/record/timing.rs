@@ -59,7 +59,7 @@ pub(super) fn follows_memory(options: &Options) -> bool {
         && memory::has_default_source()
 }
 
-/// Starts the innermost call, which has just been opened. Until that is done it counts as unfinished.
+/// Starts the innermost call, which has just been opened.
 ///
 /// # Safety
 /// If `named` is lent, the call is closed while that borrow lasts.
@@ -157,7 +157,7 @@ pub(super) unsafe fn start(
         cost_ns,
         lottery,
     });
-    slot.set(Facts { state: State::Measured(true), ..facts });
+    slot.set(Facts { state: State::Running, ..facts });
     if let Some(watch) = watch {
         stack.newest().watch = (context.device, watch.depth);
     }
@@ -206,7 +206,7 @@ pub(super) fn stop(local: &mut Local, slot: &Slot, facts: Facts, mut exit: Exit,
         running.events.take().filter(|_| exit.untimed.is_none()),
     );
     if let Some(lottery) = running.lottery.filter(|_| !exit.has_moved && !exit.is_dropped) {
-        planner.learn(lottery, facts.path, now_ns - entered_ns);
+        planner.learn(lottery, slot.path(), now_ns - entered_ns);
     }
     let cost_ns = running.cost_ns.filter(|_| exit.untimed.is_none());
     *locked = None;

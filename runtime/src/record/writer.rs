@@ -1,14 +1,17 @@
 //! The writing end of a thread's journal.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::atomic::{
+        AtomicBool,
+        Ordering::{Relaxed, Release},
+    },
     time::Duration,
 };
 
 use rtrb::{Producer, PushError};
 
 use super::{
-    journal::{self, CAPACITY, Entry, Journal},
+    journal::{self, CAPACITY, Entry, Journal, TALLIES},
     reading::{self, HOUSEKEEPER, QUIET_NS},
     switch,
 };
@@ -16,7 +19,7 @@ use crate::{
     driver::Lease,
     os::processor,
     source::{clock, records},
-    stats::{NodeId, Record, Stream, Urgency},
+    stats::{NodeId, Record, Stage, Stream, Tallied, TallyMark, Urgency},
     sync::LOCK_LIMIT,
 };
 
@@ -39,13 +42,30 @@ pub(super) struct Writer {
     /// While records are on: the time of the latest, and of the latest reading of the processor clock.
     active_ns: u64,
     clock_read_ns: u64,
+    /// What each of the journal's tallies counts.
+    tallied: Box<[Tallied; TALLIES]>,
+}
+
+#[inline(always)]
+fn tally_of(node: NodeId, has_ended: bool) -> usize {
+    (2 * node as usize + usize::from(has_ended)) % TALLIES
 }
 
 impl Writer {
     pub fn open() -> Self {
         let (journal, ring) = journal::open();
         let (thread, stream, active_ns, clock_read_ns) = Default::default();
-        Self { journal, ring, thread, until_next_look: 0, stream, active_ns, clock_read_ns }
+        let tallied = Box::new([Tallied::default(); TALLIES]);
+        Self {
+            journal,
+            ring,
+            thread,
+            until_next_look: 0,
+            stream,
+            active_ns,
+            clock_read_ns,
+            tallied,
+        }
     }
 
     pub fn begin_thread(&mut self, thread: u32) {
@@ -88,6 +108,33 @@ impl Writer {
         if let Ok(mut ahead) = self.ring.write_chunk_uninit(2 * BATCH) {
             processor::prepare_to_write(ahead.as_mut_slices().0.get(BATCH..).unwrap_or_default());
         }
+    }
+
+    #[inline(always)]
+    pub fn tally(&mut self, call: Tallied) {
+        let index = tally_of(call.path.node(), call.stage != Stage::Began);
+        if self.tallied[index] != call {
+            self.restart_tally(index, call);
+        }
+        let mark = &self.journal.tallies.0[index];
+        mark.store(mark.load(Relaxed) + 1, Release);
+    }
+
+    /// Tells the reader of a node's calls that have ended, where it needs their number at this moment.
+    #[inline]
+    pub fn write_ended(&mut self, node: NodeId) {
+        let index = tally_of(node, true);
+        if TallyMark(self.journal.tallies.0[index].load(Relaxed)).has_calls() {
+            self.restart_tally(index, self.tallied[index]);
+        }
+    }
+
+    #[cold]
+    fn restart_tally(&mut self, index: usize, next: Tallied) {
+        let mark = TallyMark(self.journal.tallies.0[index].load(Relaxed));
+        self.write(0, Record::Tallied(index as u16, mark, next));
+        self.journal.tallies.0[index].store(mark.restarted().0, Release);
+        self.tallied[index] = next;
     }
 
     #[inline]

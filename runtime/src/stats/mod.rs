@@ -12,7 +12,9 @@ mod union;
 
 pub(crate) use ledger::{Figures, Lacks};
 pub(crate) use peaks::{Peaks, Watch};
-pub(crate) use reader::{Buffer, MAX_GRAPH_NODES, OpenCall, Progress, Reader, Ticket, Urgency};
+pub(crate) use reader::{
+    Activity, Buffer, MAX_GRAPH_NODES, OpenCall, Progress, Reader, Ticket, Urgency,
+};
 pub(crate) use record::*;
 pub(crate) use tree::{MAX_DEPTH, MAX_NODES, MAX_SHOWN, NodeId, ROOT, Tree};
 

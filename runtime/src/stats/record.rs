@@ -21,8 +21,10 @@ pub(crate) enum Record {
     Replaced(CallId, CallPath),
     Memory(CallId, MemoryUse),
     Exited(Exit),
-    /// The only record of a call that was counted and not measured.
-    LeftOut(LeftOut),
+    /// The journal's tally with this index stood at this mark, and counts these calls from now on.
+    Tallied(u16, TallyMark, Tallied),
+    /// A call that was left out has ended in a trace. It began at this time, unless that is 0.
+    LeftOutInTrace(CallPath, u64),
 
     /// Whether a trace is going on from now.
     Tracing(bool),
@@ -151,15 +153,44 @@ pub(crate) struct Exit {
     pub is_enclosed: bool,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct LeftOut {
-    pub call: CallId,
+/// The calls that one of a journal's tallies counts. They are too many and too alike for a record each.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Tallied {
     pub path: CallPath,
     pub choice: Option<StreamChoice>,
-    pub why: Untimed,
-    pub has_panicked: bool,
-    /// 0 if the clock was not read.
-    pub entered_ns: u64,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Stage {
+    Began,
+    /// It has begun again on another path.
+    #[default]
+    Moved,
+    /// It was left out, and has ended, perhaps by a panic.
+    Ended(Untimed, bool),
+}
+
+/// A tally's calls since it last started again, and in the high bits how often it has.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct TallyMark(pub u64);
+
+impl TallyMark {
+    const CALLS: u64 = 1 << 48;
+
+    #[inline]
+    pub fn has_calls(self) -> bool {
+        !self.0.is_multiple_of(Self::CALLS)
+    }
+
+    pub fn restarted(self) -> Self {
+        Self((self.0 | (Self::CALLS - 1)).wrapping_add(1))
+    }
+
+    /// `None` unless it is the later mark, with no new start between them.
+    pub fn calls_since(self, other: Self) -> Option<u64> {
+        self.0.checked_sub(other.0).filter(|_| self.0 ^ other.0 < Self::CALLS)
+    }
 }
 
 /// What a measured call counts for in an estimate, after Horvitz and Thompson.

@@ -324,16 +324,12 @@ impl<'a> Thread<'a> {
     fn exit(&mut self, is_kept: bool, paths: &[Path], run: &mut Run) {
         let Open { call, path, weight, started, chances_before, .. } = self.open.pop().unwrap();
         let Some(weight) = weight else {
-            let (path, why) = (run.path(path), Untimed::SampledOut);
-            let call = stats::LeftOut {
-                call,
-                path,
-                choice: None,
-                why,
-                has_panicked: false,
-                entered_ns: 0,
-            };
-            run.reader.read(self.index, 0, &Record::LeftOut(call));
+            let stage = stats::Stage::Ended(Untimed::SampledOut, false);
+            let left_out = stats::Tallied { path: run.path(path), choice: None, stage };
+            // Each record starts the tally again, and the second finds this call in it.
+            for mark in [0, stats::TallyMark(0).restarted().0 + 1].map(stats::TallyMark) {
+                run.reader.read(self.index, 0, &Record::Tallied(0, mark, left_out));
+            }
             return;
         };
         run.cost_ns += PRICES.timing_ns as u64;

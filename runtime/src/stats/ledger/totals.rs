@@ -21,6 +21,8 @@ pub(crate) struct Totals {
 
 #[derive(Default)]
 pub(crate) struct Row {
+    /// It can lag behind `ended`, since the tallies are read a moment before the records.
+    began: i64,
     ended: u64,
     choice: Option<StreamChoice>,
     untimed: [u64; Untimed::ALL.len()],
@@ -38,6 +40,7 @@ pub(crate) struct Row {
 
 #[derive(Default)]
 struct Node {
+    began: i64,
     ended: u64,
     sampled_out: u64,
     /// The calls that are known to have no GPU time. Unfinished ones are not among them.
@@ -69,29 +72,38 @@ impl Totals {
         self.nodes.get(node as usize).map_or(0, |node| node.ended)
     }
 
-    /// Counts a call that has ended. Without a reason, it is unfinished until it gets a time or one.
+    pub fn begin(&mut self, place: &Place, calls: i64, choice: Option<StreamChoice>) {
+        let (row, node) = self.at(place);
+        (row.began, node.began) = (row.began + calls, node.began + calls);
+        row.choice = row.choice.max(choice);
+    }
+
+    /// Without a reason, a call that has ended is unfinished until it gets a time or one.
     #[inline]
-    pub fn count(
+    pub fn end(
         &mut self,
         place: &Place,
+        calls: u64,
         choice: Option<StreamChoice>,
         untimed: Option<Untimed>,
         has_panicked: bool,
     ) {
         self.is_sampled |= untimed == Some(Untimed::SampledOut);
         let (row, node) = self.at(place);
-        row.ended += 1;
+        (row.ended, node.ended) = (row.ended + calls, node.ended + calls);
         row.choice = row.choice.max(choice);
-        node.ended += 1;
-        node.panicked += u64::from(has_panicked);
+        node.panicked += calls * u64::from(has_panicked);
         if let Some(why) = untimed {
-            add_reason(row, node, why);
+            self.add_untimed(place, calls, why);
         }
     }
 
-    pub fn add_untimed(&mut self, place: &Place, why: Untimed) {
+    #[inline]
+    pub fn add_untimed(&mut self, place: &Place, calls: u64, why: Untimed) {
         let (row, node) = self.at(place);
-        add_reason(row, node, why);
+        row.untimed[why as usize] += calls;
+        node.untimed += calls * u64::from(why != Untimed::Unfinished);
+        node.sampled_out += calls * u64::from(why == Untimed::SampledOut);
     }
 
     /// Gives whether it is the row's first time on this clock.
@@ -194,12 +206,8 @@ impl Totals {
         }
     }
 
-    /// Copies out every row and node, with these calls that are still open.
-    pub fn figures(
-        &self,
-        open: impl Iterator<Item = (Place, Option<StreamChoice>)>,
-        tree: &Tree,
-    ) -> Figures {
+    /// Copies out every row and node.
+    pub fn figures(&self, tree: &Tree) -> Figures {
         let mut figures = Figures { off_tree_calls: self.ended_calls(ROOT), ..Figures::default() };
         let (rows, nodes) = (&mut figures.report.functions, &mut figures.report.tree);
         rows.extend(self.rows.iter().map(|row| row.figures(self.is_sampled)));
@@ -208,15 +216,7 @@ impl Totals {
             grown_to(rows, node.row as usize).device = node.device.map(u32::from);
             grown_to(nodes, id as usize);
         }
-        for (place, choice) in open {
-            let row = &mut rows[place.row as usize];
-            (row.calls, row.stream) = (row.calls + 1, row.stream.max(choice));
-            *row.untimed.entry(Untimed::Unfinished.key().to_owned()).or_default() += 1;
-            let node = &mut nodes[if place.is_shown { place.path.node() } else { ROOT } as usize];
-            (node.calls, node.unfinished) =
-                (node.calls + 1, Some(node.unfinished.unwrap_or(0) + 1));
-            figures.open_calls += 1;
-        }
+        figures.open_calls = self.rows.iter().map(|it| calls(it.began, it.ended) - it.ended).sum();
         if self.is_sampled {
             let of_node = |it: &Node| {
                 (
@@ -233,11 +233,8 @@ impl Totals {
     }
 }
 
-#[inline]
-fn add_reason(row: &mut Row, node: &mut Node, why: Untimed) {
-    row.untimed[why as usize] += 1;
-    node.untimed += u64::from(why != Untimed::Unfinished);
-    node.sampled_out += u64::from(why == Untimed::SampledOut);
+fn calls(began: i64, ended: u64) -> u64 {
+    ended.max(began.try_into().unwrap_or(0))
 }
 
 #[cold]
@@ -263,11 +260,12 @@ impl Row {
             Some(times)
         });
         let finished = gpu.as_ref().map_or(0, |gpu| gpu.count) + untimed.iter().sum::<u64>();
-        untimed[Untimed::Unfinished as usize] += self.ended - finished;
+        let calls = calls(self.began, self.ended);
+        untimed[Untimed::Unfinished as usize] += calls - finished;
         let untimed = Untimed::ALL.into_iter().zip(untimed).filter(|&(_, calls)| calls > 0);
         Function {
             stream: self.choice,
-            calls: self.ended,
+            calls,
             untimed: untimed.map(|(reason, calls)| (reason.key().to_owned(), calls)).collect(),
             gpu,
             host,
@@ -296,9 +294,10 @@ impl Node {
                 self_overhead_ns,
                 ..LeftOut::default()
             });
+        let calls = calls(self.began, self.ended);
         let positive = |count: u64| (count > 0).then_some(count);
         TreeNode {
-            calls: self.ended,
+            calls,
             sampled_out: self.sampled_out,
             gpu_count: self.times[Clock::Gpu as usize].count,
             gpu_total_ns: gpu.map(Sums::total_ns),
@@ -310,7 +309,7 @@ impl Node {
             gpu_shared_ns: positive(self.shared_ns),
             peak_bytes: positive(self.peak_bytes),
             retained_bytes: self.retained_bytes,
-            unfinished: positive(self.ended - self.times[Clock::Gpu as usize].count - self.untimed),
+            unfinished: positive(calls - self.times[Clock::Gpu as usize].count - self.untimed),
             panicked: positive(self.panicked),
             gpu_estimated,
             host_estimated,

@@ -38,8 +38,6 @@ pub(super) struct Call {
 #[derive(Default)]
 pub(super) struct Calls {
     by_slot: Vec<Call>,
-    /// The latest call of each slot that has ended, measured or not.
-    ended: Vec<CallId>,
     /// Maps a call that has ended before this many of its callees to the caller that has them now.
     outlived: FxHashMap<CallId, (CallId, u32)>,
 }
@@ -53,15 +51,6 @@ impl Calls {
     #[inline]
     pub fn get_mut(&mut self, id: CallId) -> Option<&mut Call> {
         self.by_slot.get_mut(id.slot()).filter(|call| call.id == id && id != CallId::NONE)
-    }
-
-    pub fn has_ended(&self, id: CallId) -> bool {
-        self.ended.get(id.slot()).is_some_and(|&ended| ended >= id)
-    }
-
-    #[inline]
-    pub fn note_ended(&mut self, id: CallId) {
-        *grown_to(&mut self.ended, id.slot()) = id;
     }
 
     /// The open calls from `id` outwards.

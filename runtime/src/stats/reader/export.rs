@@ -6,14 +6,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Reader, account::Part};
 use crate::{
-    report::{self, StreamChoice, accounts::Accounts},
-    stats::{CallId, CallPath, Figures, NameId, NodeId, ledger::Place},
+    report::{self, accounts::Accounts},
+    stats::{CallId, CallPath, Figures, NameId, NodeId},
 };
 
 /// The paths whose open calls are listed.
 const MAX_OPEN_PATHS: usize = 64;
 
-/// A call that was found open before the latest records were read. It may have ended since.
+/// A call that is open, for the list of where the threads are.
 #[derive(Clone, Copy)]
 pub(crate) struct OpenCall {
     pub call: CallId,
@@ -21,18 +21,12 @@ pub(crate) struct OpenCall {
     pub parent: CallId,
     /// `None` if it is filtered out.
     pub path: Option<CallPath>,
-    pub choice: Option<StreamChoice>,
     pub thread: u32,
     /// 0 if the clock was not read.
     pub entered_ns: u64,
 }
 
 impl Reader {
-    /// Leaves out the calls that have ended.
-    pub fn keep_open(&self, calls: &mut Vec<OpenCall>) {
-        calls.retain(|it| !self.calls.has_ended(it.call));
-    }
-
     /// The figures of a measurement, or with 0 all since the last reset.
     pub fn figures(
         &mut self,
@@ -43,14 +37,7 @@ impl Reader {
     ) -> Option<Figures> {
         let Self { ledgers, tree, kernels, launches, .. } = self;
         let ledger = ledgers.get(measurement)?;
-        let is_counted = |path: &CallPath| match measurement {
-            0 => path.resets() == ledgers.resets,
-            _ => ledgers.is_inside(path.measurement(), measurement),
-        };
-        let counted = open.iter().filter_map(|it| Some((it.path.filter(is_counted)?, it.choice)));
-        let mut figures = ledger
-            .totals
-            .figures(counted.map(|(path, choice)| (Place::of(path, tree), choice)), tree);
+        let mut figures = ledger.totals.figures(tree);
         ledger.add_startups(&mut figures);
         let process = &mut figures.report.process;
         process.wall_ns = now_ns.saturating_sub(ledger.since_ns);
@@ -87,7 +74,7 @@ impl Reader {
         let (outer, mut accounts) = (ledger.outer.node, Accounts::default());
         if measurement == 0 {
             accounts = self.memory.export(tree, |node| ledger.totals.ended_calls(node));
-            accounts.open_calls = innermost(open, &is_counted, now_ns, |node| {
+            accounts.open_calls = innermost(open, ledgers.resets, now_ns, |node| {
                 let rows = Vec::from_iter(tree.outward(node).map(|it| tree[it].row as usize));
                 rows.into_iter().rev().collect()
             });
@@ -129,13 +116,15 @@ impl Reader {
 /// not known stands back for the call around it.
 fn innermost(
     open: &[OpenCall],
-    is_counted: &dyn Fn(&CallPath) -> bool,
+    resets: u16,
     now_ns: u64,
     rows_along: impl Fn(NodeId) -> Vec<usize>,
 ) -> Vec<report::OpenCall> {
     let by_id = FxHashMap::from_iter(open.iter().map(|it| (it.call, it)));
-    let listed =
-        || open.iter().filter(|it| it.entered_ns > 0 && it.path.as_ref().is_some_and(is_counted));
+    let listed = || {
+        open.iter()
+            .filter(|it| it.entered_ns > 0 && it.path.is_some_and(|it| it.resets() == resets))
+    };
     let mut enclosing: FxHashSet<CallId> = FxHashSet::default();
     for call in listed() {
         let callers = std::iter::successors(by_id.get(&call.parent), |it| by_id.get(&it.parent));

@@ -47,11 +47,20 @@ const MARKS_FOR_A_BUFFER: usize = 1 << 15;
 struct Writer {
     thread: u32,
     stream: Stream,
+    /// What each tally counts, and the mark up to which its calls are in the ledgers.
+    tallies: Vec<(Tallied, TallyMark)>,
     /// The amounts of work of the calls that are being captured, until their first graph node.
     captured: Vec<(NodeId, [f64; 2])>,
     /// When its latest launch began, and the time before which all its launches have their records.
     launched_ns: u64,
     known_until_ns: u64,
+}
+
+/// The calls that began and that ended since the process did, whatever resets there were.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Activity {
+    pub entered: i64,
+    pub exited: u64,
 }
 
 #[derive(Default)]
@@ -67,8 +76,7 @@ pub(crate) struct Reader {
     memory: Memory,
     ledgers: Ledgers,
     is_paused: bool,
-    /// The calls that have ended since the process began, whatever resets there were.
-    pub ended_calls: u64,
+    pub activity: Activity,
     /// As of the latest progress: its time, CUPTI's buffers, and the earliest of the writers' `known_until_ns`.
     advanced_ns: u64,
     buffers: usize,
@@ -89,7 +97,6 @@ impl Reader {
     #[inline]
     pub fn read(&mut self, journal: usize, at_ns: u64, record: &Record) -> Option<Ticket> {
         match record {
-            Record::LeftOut(call) => self.leave_out(call, at_ns),
             Record::Entered(entry) => self.enter(journal, entry, at_ns),
             Record::Exited(exit) => return self.exit(journal, exit, at_ns),
             &Record::Memory(call, used) => self.calls.get_mut(call)?.memory = Some(used),
@@ -107,6 +114,16 @@ impl Reader {
             Record::Thread(thread) => {
                 writer.thread = thread;
                 kernels.turns.begin_thread(journal);
+            }
+            Record::Tallied(index, mark, next) => {
+                self.read_tally(journal, index.into(), mark);
+                *grown_to(&mut self.writers[journal].tallies, index.into()) =
+                    (next, mark.restarted());
+            }
+            Record::LeftOutInTrace(path, entered_ns) => {
+                let ns =
+                    if entered_ns == 0 { 0 } else { kernels.traces.part_of(entered_ns, at_ns) };
+                ledgers.of_call(path, |it| it.work.add_traced(&Place::of(path, tree), 1, [ns; 2]));
             }
             Record::OnStream(stream) => writer.stream = stream,
             Record::Weighed(call, weighing) => calls.get_mut(call)?.weighing = Some(weighing),
@@ -170,24 +187,28 @@ impl Reader {
             Record::DeviceRead(device, levels) => {
                 self.memory.read_device(device as u16, levels, true)
             }
-            Record::LeftOut(_) | Record::Entered(_) | Record::Exited(_) | Record::Memory(..) => {}
+            Record::Entered(_) | Record::Exited(_) | Record::Memory(..) => {}
         }
         Some(())
     }
 
-    #[inline]
-    fn leave_out(&mut self, call: &LeftOut, at_ns: u64) {
-        self.calls.note_ended(call.call);
-        self.ended_calls += 1;
-        let (place, traces) = (Place::of(call.path, &self.tree), &self.kernels.traces);
-        self.ledgers.of_call(call.path, |ledger| {
-            ledger.totals.count(&place, call.choice, Some(call.why), call.has_panicked);
-            if traces.is_on() && call.why != Untimed::Warmup {
-                let ns =
-                    if call.entered_ns == 0 { 0 } else { traces.part_of(call.entered_ns, at_ns) };
-                ledger.work.add_traced(&place, 1, [ns; 2]);
-            }
-        });
+    /// Takes a mark that a journal's tally had, once the records from before then have been read.
+    pub fn read_tally(&mut self, journal: usize, index: usize, mark: TallyMark) -> Option<()> {
+        let (tallied, seen) = self.writers.get_mut(journal)?.tallies.get_mut(index)?;
+        let calls = mark.calls_since(*seen).filter(|&calls| calls > 0)?;
+        *seen = mark;
+        let (Tallied { path, choice, stage }, place) =
+            (*tallied, Place::of(tallied.path, &self.tree));
+        if let Stage::Ended(why, has_panicked) = stage {
+            self.activity.exited += calls;
+            self.ledgers
+                .of_call(path, |it| it.totals.end(&place, calls, choice, Some(why), has_panicked));
+        } else {
+            let calls = if stage == Stage::Began { calls as i64 } else { -(calls as i64) };
+            self.activity.entered += calls;
+            self.ledgers.of_call(path, |it| it.totals.begin(&place, calls, choice));
+        }
+        Some(())
     }
 
     #[inline]
@@ -260,8 +281,7 @@ impl Reader {
 
     #[inline]
     fn exit(&mut self, journal: usize, exit: &Exit, at_ns: u64) -> Option<Ticket> {
-        self.calls.note_ended(exit.call);
-        self.ended_calls += 1;
+        self.activity.exited += 1;
         let on_stream = self.calls.get(exit.call)?.on_stream.map(|ticket| self.streams.get(ticket));
         let (timing, wrong_guess) =
             on_stream.map_or((None, None), |call| (call.timing, call.untimed));
@@ -301,7 +321,7 @@ impl Reader {
             stream: 0,
         };
         self.ledgers.of_call(call.path, |ledger| {
-            ledger.totals.count(&place, call.choice, untimed, exit.has_panicked);
+            ledger.totals.end(&place, 1, call.choice, untimed, exit.has_panicked);
             if !exit.is_dropped {
                 ledger.add_time(Clock::Host, &place, &host, tree);
             }
@@ -407,7 +427,9 @@ impl Reader {
         from_ns: u64,
         to_ns: u64,
     ) {
-        let ns = to_ns.saturating_sub(from_ns);
+        // A wait can last from one trace into the next.
+        let from_ns = from_ns.max(self.kernels.traces.from_ns).min(to_ns);
+        let ns = to_ns - from_ns;
         let counts = to_ns >= self.ledgers.since_reset.since_ns;
         self.ledgers
             .of_work(owner, counts, |ledger| ledger.work.add_host_time(owner.node, part, ns));
@@ -475,7 +497,7 @@ fn add_gpu_time(
             } else {
                 why
             };
-            return ledgers.of_call(place.path, |ledger| ledger.totals.add_untimed(place, why));
+            return ledgers.of_call(place.path, |ledger| ledger.totals.add_untimed(place, 1, why));
         }
         _ => return,
     };
