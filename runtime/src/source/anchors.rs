@@ -25,8 +25,8 @@ pub(super) struct Anchors {
     events: [Event; 2],
     /// Recorded one straight after another, so that each step between them is one record's time.
     probes: [Event; 4],
-    /// When they were last recorded, and whether they are still to be read.
-    probed: Option<(u64, bool)>,
+    /// When each was last recorded, and whether they are still to be read.
+    probed: Option<([u64; 4], bool)>,
     /// When the anchor in use ran, and when the latest did that was on time.
     placed: Option<(u64, Option<u64>)>,
     recorded_ns: u64,
@@ -66,8 +66,9 @@ impl Anchors {
             && self.probes[3].is_done(relaxed)?
         {
             self.probed = Some((at_ns, false));
-            for pair in self.probes.windows(2) {
-                costs::RECORD.learn(pair[1].since(&pair[0], relaxed)?.unwrap_or(0).max(0) as u64);
+            for (pair, on_host) in self.probes.windows(2).zip(at_ns.windows(2)) {
+                let step_ns = pair[1].since(&pair[0], relaxed)?.unwrap_or(0).max(0) as u64;
+                costs::learn_record(step_ns, on_host[1].saturating_sub(on_host[0]));
             }
         }
         let (Some(was_on_time), [old, new]) = (self.next, &self.events) else { return Ok(()) };
@@ -107,9 +108,12 @@ impl Anchors {
                 break;
             }
         }
-        if self.probed.is_none_or(|(at_ns, _)| self.recorded_ns > at_ns + PROBED_EVERY_NS) {
-            self.probes.iter().try_for_each(|probe| stream.record(probe).map(drop))?;
-            self.probed = Some((self.recorded_ns, true));
+        if self.probed.is_none_or(|(at_ns, _)| self.recorded_ns > at_ns[0] + PROBED_EVERY_NS) {
+            let mut at_ns = [0; 4];
+            for (probe, at_ns) in self.probes.iter().zip(&mut at_ns) {
+                *at_ns = stream.record(probe).map(|_| clock::now())?;
+            }
+            self.probed = Some((at_ns, true));
         }
         self.next = Some(was_on_time);
         Ok(())

@@ -28,6 +28,13 @@ pub(crate) fn learn_call(all_ns: u64, recording_ns: u64) {
     }
 }
 
+/// Takes the time between two records on the stream, and on the host. A stream that has had to wait for
+/// the host shows only the most that a record can take.
+pub(super) fn learn_record(on_stream_ns: u64, on_host_ns: u64) {
+    let has_waited = on_stream_ns < on_host_ns + on_host_ns / 8;
+    RECORD.learn(if has_waited { on_stream_ns.min(RECORD.ns()) } else { on_stream_ns });
+}
+
 /// A timed call's cost to its stream, and to its thread.
 fn on_device_and_host_ns() -> [u64; 2] {
     [RECORD.ns() * (10 + AFTER_KERNEL_TENTHS) / 10, COUNTING_NS + RECORDING.ns() + REST.ns()]

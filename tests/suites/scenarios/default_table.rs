@@ -54,7 +54,16 @@ fn a_first_call_that_loads_a_module_has_a_line_and_no_place_in_the_order() {
 
 #[apply(case)]
 fn a_caller_reads_the_same_whether_or_not_its_kernels_have_spans() {
-    let outcome = Scenario::new(|| {
+    compare_callers(1.0);
+}
+
+#[apply(case)]
+fn a_host_that_records_more_slowly_than_the_stream_is_not_taken_for_a_dearer_record() {
+    compare_callers(3.0);
+}
+
+fn compare_callers(host_scale: f64) {
+    let scenario = Scenario::new(|| {
         let gpu = Gpu::new();
         (0..100).for_each(|_| kernel(&gpu, 5));
         drop(gpu_timed::snapshot());
@@ -66,7 +75,12 @@ fn a_caller_reads_the_same_whether_or_not_its_kernels_have_spans() {
         let _annotated = span!("annotated", stream = gpu.stream);
         (0..100).for_each(|_| kernel(&gpu, 5));
     })
-    .set(Setting::Costs(true))
+    .set(Setting::Costs(true));
+    let outcome = if host_scale > 1.0 {
+        scenario.set(Setting::HostScale(host_scale)).simulated()
+    } else {
+        scenario
+    }
     .run();
     let [bare, annotated] = ["bare", "annotated"].map(|name| shown_ns(&outcome, name));
     outcome.figure(format_args!("100 kernels of 5 µs: {bare} ns bare, {annotated} ns in spans"));
