@@ -16,7 +16,7 @@ use crate::{
 const MAX_KERNELS: usize = 16_384;
 
 /// Work counts once in each span around its launch, and in each that its graph node was captured in.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Spans {
     pub launched_in: NodeId,
     pub captured_in: NodeId,

@@ -12,7 +12,7 @@ use crate::{
 /// An idle stream starts work within this time of its launch.
 pub(super) const LATENCY_NS: u64 = 10_000;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Part {
     Compute,
     Communication,
@@ -21,7 +21,7 @@ pub(super) enum Part {
     Uncounted,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct DeviceWork {
     pub start_ns: u64,
     pub end_ns: u64,

@@ -1,6 +1,6 @@
 //! Copies the reader's figures out, as a report has them.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -50,7 +50,7 @@ impl Reader {
         if are_whole || traced_ns > 0 {
             // Busy time is counted in order of start, and so lacks the latest work.
             let mut busy = ledger.work.busy.clone();
-            for next in kernels.unordered.clone().into_sorted_vec().iter().rev() {
+            for Reverse(next) in kernels.unordered.clone().into_sorted_vec().iter().rev() {
                 let is_counted = measurement == 0 && next.work.part != Part::Uncounted;
                 if is_counted || ledgers.is_inside(next.measurement, measurement) {
                     next.spans.add_busy(

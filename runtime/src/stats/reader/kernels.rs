@@ -1,10 +1,7 @@
 //! The kernels mode: gives each launch's work to the spans that it belongs to, to its stream and to
 //! its device's account.
 
-use std::{
-    cmp::{Ordering, Reverse},
-    collections::BinaryHeap,
-};
+use std::{cmp::Reverse, collections::BinaryHeap};
 
 use super::{
     account::{Account, DeviceWork, LATENCY_NS, Part, Window},
@@ -25,8 +22,8 @@ const IMPOSSIBLE_NS: u64 = 50_000_000;
 /// If a stream's first work in a trace is launched this soon and has to wait, it waits for untraced work.
 const UNTRACED_LASTS_NS: u64 = 1_000_000_000;
 
-/// Work that has its record, and waits until all the work before it has too.
-#[derive(Clone, Copy)]
+/// Work that has its record, and waits until all the work before it has too. It is ordered by its times.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Unordered {
     pub work: DeviceWork,
     pub spans: Spans,
@@ -49,27 +46,6 @@ impl Unordered {
         Self { work, spans: Spans { launched_in: ROOT, captured_in: ROOT }, measurement: 0 }
     }
 }
-
-impl Ord for Unordered {
-    /// The earliest is the greatest, and so the first out of a heap.
-    fn cmp(&self, other: &Self) -> Ordering {
-        (other.work.start_ns, other.work.end_ns).cmp(&(self.work.start_ns, self.work.end_ns))
-    }
-}
-
-impl PartialOrd for Unordered {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Unordered {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Unordered {}
 
 /// When records have been on, on the host's clock.
 #[derive(Clone, Copy, Default)]
@@ -125,7 +101,7 @@ pub(super) struct Kernels {
     pub reach: Reach,
     pub turns: Turns,
     pub account: Account,
-    pub unordered: BinaryHeap<Unordered>,
+    pub unordered: BinaryHeap<Reverse<Unordered>>,
     /// What to add to a time on the host's clock for CUPTI's.
     pub offset_ns: u64,
     /// The steps back that CUPTI's clock has made, as when the system's time is set. They are taken off.
@@ -231,8 +207,9 @@ impl Kernels {
                     if is_first {
                         stream.first = (launch.trace, Reverse(launch.began_ns));
                         stream.untraced_until_ns = if has_waited { first.start_ns } else { 0 };
-                        self.unordered
-                            .extend(has_waited.then(|| Unordered::untraced_before(&first, launch)));
+                        self.unordered.extend(
+                            has_waited.then(|| Reverse(Unordered::untraced_before(&first, launch))),
+                        );
                     }
                     stream.add(launch.journal, launch.began_ns, end_ns);
                 }
@@ -338,14 +315,14 @@ impl Kernels {
         let (launcher, row) = (pending.map(|it| it.journal), tree.row(owner.node));
         let part = if counts { part } else { Part::Uncounted };
         let work = DeviceWork { start_ns, end_ns, device, part, launched_ns, launcher, row };
-        self.unordered.push(Unordered { work, spans, measurement: owner.measurement });
+        self.unordered.push(Reverse(Unordered { work, spans, measurement: owner.measurement }));
         true
     }
 
     /// Counts the work that started before a time on CUPTI's clock, since all of that has come.
     pub fn count_until(&mut self, ns: u64, tree: &Tree, ledgers: &mut Ledgers) {
-        while self.unordered.peek().is_some_and(|next| next.work.start_ns < ns)
-            && let Some(Unordered { work, spans, measurement }) = self.unordered.pop()
+        while self.unordered.peek().is_some_and(|next| next.0.work.start_ns < ns)
+            && let Some(Reverse(Unordered { work, spans, measurement })) = self.unordered.pop()
         {
             ledgers.of_work(
                 Owner { node: ROOT, measurement },
@@ -369,10 +346,8 @@ impl Kernels {
         let is_kept = self.is_account_kept();
         self.account = Account::default();
         self.keep_account(is_kept, at_ns);
-        let uncounted = |it: Unordered| Unordered {
-            work: DeviceWork { part: Part::Uncounted, ..it.work },
-            ..it
-        };
-        self.unordered = self.unordered.drain().map(uncounted).collect();
+        let mut unordered = std::mem::take(&mut self.unordered).into_vec();
+        unordered.iter_mut().for_each(|it| it.0.work.part = Part::Uncounted);
+        self.unordered = unordered.into();
     }
 }
