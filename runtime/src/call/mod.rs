@@ -24,6 +24,15 @@ pub struct Options {
     pub clues: Clues,
 }
 
+#[cfg(recording)]
+impl Options {
+    /// Whether the call has more to record than its time and its memory.
+    #[inline(always)]
+    pub(crate) fn has_notes(&self) -> bool {
+        self.flops.is_some() || self.bytes.is_some() || self.clues.other_stream.is_some()
+    }
+}
+
 impl<'a> Call<'a, '_> {
     /// A call with every option at its default.
     #[inline]

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::{switch, thread::Inside};
-use crate::stats::Owner;
+use crate::{os::errno::KeptErrno, stats::Owner};
 
 pub(crate) struct Hooks {
     pub spans_changed: fn(Owner),
@@ -17,7 +17,7 @@ pub(crate) static HOOKS: OnceLock<Hooks> = OnceLock::new();
 pub(crate) fn spans_changed() {
     #[cold]
     fn tell(hooks: &Hooks) {
-        let inside = Inside::regardless();
+        let (_errno, inside) = (KeptErrno::new(), Inside::regardless());
         (hooks.spans_changed)(inside.owner().unwrap_or_default());
     }
     if let Some(hooks) = HOOKS.get().filter(|_| !switch::is_halted()) {

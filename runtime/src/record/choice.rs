@@ -3,15 +3,17 @@
 //!
 //! It is the first of these: the one that the call names, its parent's, the thread's default, a guess.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::{
     guess::NamedStreams,
     slots::Loan,
-    stack::{Frame, Target},
+    stack::{Frame, Target, shared_address},
     switch,
-    writer::Writer,
+    writer::{NEEDS_HOUSEKEEPER, Writer},
 };
 use crate::{
-    call::{Named, NamedBy},
+    call::{Held, Named, NamedBy},
     driver::{self, Context, DriverError, StreamId},
     registry::Site,
     report::{StreamChoice, Untimed},
@@ -30,6 +32,47 @@ type StreamIdentity = (usize, usize, usize, bool);
 #[inline]
 fn identity(Stream { handles, owner }: &Stream) -> StreamIdentity {
     (handles.stream, handles.context, handles.object().unwrap_or(0), owner.is_some())
+}
+
+#[inline(always)]
+fn choice_of(held: &Held) -> StreamChoice {
+    if held.named_by == NamedBy::Option { StreamChoice::Explicit } else { StreamChoice::Argument }
+}
+
+/// Whether a call's buffer was not allocated on the stream of the span around it.
+#[inline(always)]
+fn disagrees(held: &Held, frame: &Frame, outer: &Frame) -> bool {
+    held.named_by == NamedBy::Buffer
+        && outer.target.is_named()
+        && matches!((frame.target.stream, outer.target.stream), (Ok(own), Ok(others)) if own != others)
+}
+
+impl Target {
+    #[inline(always)]
+    fn named(
+        stream: &Stream,
+        choice: StreamChoice,
+        context: Option<&'static TrackedContext>,
+        is_lent: bool,
+    ) -> Self {
+        let id = context.map(|_| stream.handles.id()).ok_or(Untimed::Error);
+        let loan = if is_lent { Loan::Own } else { Loan::None };
+        Self { choice: Some(choice), context, stream: id, loan, stays_on_host: false }
+    }
+}
+
+impl Frame {
+    #[inline(always)]
+    fn inherit(&mut self, outer: &Self, thread: u32) {
+        self.target = outer.target;
+        self.target.choice = Some(StreamChoice::Inherited);
+        if let Loan::Own = outer.target.loan {
+            self.target.loan = Loan::From(outer.call);
+        }
+        if !self.target.loan.is_alive(thread) {
+            self.target.stream = Err(Untimed::NoStream);
+        }
+    }
 }
 
 /// What a thread remembers of the streams and contexts that it has met.
@@ -54,22 +97,26 @@ impl Chooser {
         site: &'static Site,
         on: &Writer,
     ) {
+        if driver::present().is_err() {
+            frame.target = Target::NO_DEVICE;
+        } else if !self.choose_again(frame, outer, named, on.thread) {
+            self.choose_anew(frame, outer, named, site, on);
+        }
+    }
+
+    #[inline(never)]
+    fn choose_anew(
+        &mut self,
+        frame: &mut Frame,
+        outer: &Frame,
+        named: &Named,
+        site: &'static Site,
+        on: &Writer,
+    ) {
         match named {
-            _ if driver::present().is_err() => frame.target = Target::NO_DEVICE,
             Named::Stream(held) => {
-                let choice = if held.named_by == NamedBy::Option {
-                    StreamChoice::Explicit
-                } else {
-                    StreamChoice::Argument
-                };
-                self.name(frame, &held.stream, choice);
-                if held.is_lent {
-                    frame.target.loan = Loan::Own;
-                }
-                if held.named_by == NamedBy::Buffer
-                    && outer.target.is_named()
-                    && matches!((frame.target.stream, outer.target.stream), (Ok(own), Ok(others)) if own != others)
-                {
+                self.name(frame, &held.stream, choice_of(held), held.is_lent);
+                if disagrees(held, frame, outer) {
                     incidents::buffer_disagreed(site);
                 }
             }
@@ -77,32 +124,52 @@ impl Chooser {
             _ if outer.target.is_named()
                 && outer.target.context.is_none_or(TrackedContext::confirm) =>
             {
-                frame.target = outer.target;
-                frame.target.choice = Some(StreamChoice::Inherited);
+                frame.inherit(outer, on.thread);
                 frame.remember_weak(&outer.stream);
-                if let Loan::Own = outer.target.loan {
-                    frame.target.loan = Loan::From(outer.call);
-                }
-                if !frame.target.loan.is_alive(on.thread) {
-                    frame.target.stream = Err(Untimed::NoStream);
-                }
             }
             _ => self.default_or_guess(frame, outer, matches!(named, Named::Host), site, on),
         }
     }
 
+    /// Succeeds if the call names or inherits a stream that the thread and the frame have just had.
     #[inline(always)]
-    fn name(&mut self, frame: &mut Frame, stream: &Stream, choice: StreamChoice) {
+    pub fn choose_again(
+        &self,
+        frame: &mut Frame,
+        outer: &Frame,
+        named: &Named,
+        thread: u32,
+    ) -> bool {
+        let address = match (named, self.last_named) {
+            (Named::Stream(held), Some((last, context))) if last == identity(&held.stream) => {
+                frame.target =
+                    Target::named(&held.stream, choice_of(held), Some(context), held.is_lent);
+                if disagrees(held, frame, outer) {
+                    return false;
+                }
+                shared_address(&held.stream)
+            }
+            (Named::Nothing | Named::Host, _) if outer.target.is_named() => {
+                frame.inherit(outer, thread);
+                outer.stream_address
+            }
+            _ => return false,
+        };
+        frame.stream_address == address
+            && frame.target.context.is_some_and(TrackedContext::is_confirmed)
+    }
+
+    #[inline(always)]
+    fn name(&mut self, frame: &mut Frame, stream: &Stream, choice: StreamChoice, is_lent: bool) {
         let context = match self.last_named {
             Some((last, context)) if last == identity(stream) && context.confirm() => Some(context),
             _ => self.name_another(stream),
         };
-        let id = context.map(|_| stream.handles.id()).ok_or(Untimed::Error);
-        frame.target = Target { choice: Some(choice), context, stream: id, ..Target::NO_DEVICE };
-        frame.remember(stream.owner.as_ref());
+        frame.target = Target::named(stream, choice, context, is_lent);
+        frame.remember(stream);
     }
 
-    #[inline(never)]
+    #[cold]
     fn name_another(&mut self, stream: &Stream) -> Option<&'static TrackedContext> {
         let handles = &stream.handles;
         // SAFETY: the stream is alive. One without a binding comes from `from_raw`, whose caller
@@ -134,13 +201,13 @@ impl Chooser {
             if switch::is_shut_down() { Ok(None) } else { adopt() }
         })?;
         if let Some(found) = found {
+            NEEDS_HOUSEKEEPER.store(true, Relaxed);
             self.recent_contexts[found.device as usize % 8] = Some((found, has_binding));
         }
         Ok(found)
     }
 
     /// Takes the thread's default stream, or else a guess, unless the call's values are on the host.
-    #[inline(never)]
     fn default_or_guess(
         &mut self,
         frame: &mut Frame,
@@ -152,7 +219,7 @@ impl Chooser {
         if let Some(default) =
             self.has_default_stream.then(|| lock(&on.journal.default_stream).clone()).flatten()
         {
-            return self.name(frame, &default, StreamChoice::Default);
+            return self.name(frame, &default, StreamChoice::Default, false);
         }
         frame.target =
             Target { stays_on_host: is_on_host || outer.target.stays_on_host, ..Target::NO_DEVICE };
@@ -185,7 +252,7 @@ impl Chooser {
         let (context, stream) = match *self.named.current() {
             // A built-in stream needs no owner for as long as we hold its context.
             NamedStreams::One { context, id, .. } if id.is_built_in() => {
-                frame.stream = None;
+                frame.remember_weak(&None);
                 (Some(context), context.is_held.then_some(id).ok_or(Untimed::NoStream))
             }
             NamedStreams::One { context, id, ref owner, .. } => {
@@ -199,7 +266,7 @@ impl Chooser {
             NamedStreams::Nothing => {
                 let Some(raw) = driver::current_context()? else { return Ok(()) };
                 let context = self.context(raw, false, Context::retain_current)?;
-                frame.stream = None;
+                frame.remember_weak(&None);
                 let is_held = context.is_some_and(|context| context.is_held);
                 (context, is_held.then_some(StreamId::per_thread(raw)).ok_or(Untimed::Unsupported))
             }

@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     adapter, housekeeping, journal,
-    paths::RESETS,
+    paths::{PATHS, RESETS},
     reading::{self, SHORT_LIMIT},
     slots, switch,
     thread::{self, Inside},
@@ -76,6 +76,8 @@ pub(crate) fn figures(request: Request, inside: &Inside) -> Option<(Figures, Act
     }
     let urgency = if is_last { Urgency::LastReport } else { Urgency::Report };
     let reader = &mut reading::with_tallies(urgency, wait.for_lock())?.reader;
+    let open = slots::open_calls();
+    reader.tree.catch_up_with(&lock_within(&PATHS, SHORT_LIMIT)?.tree);
     let texts = records::session()
         .and_then(|_| names())
         .map(|names| names.texts.clone())
@@ -83,7 +85,7 @@ pub(crate) fn figures(request: Request, inside: &Inside) -> Option<(Figures, Act
     let name_of = |id: NameId| {
         texts.get(usize::from(id.0)).cloned().unwrap_or_else(|| Arc::from("(other kernels)"))
     };
-    let mut figures = reader.figures(measurement, &slots::open_calls(), clock::now(), &name_of)?;
+    let mut figures = reader.figures(measurement, &open, clock::now(), &name_of)?;
     if with_timeline {
         reader.add_timeline(&mut figures, &name_of, &thread::name_of);
     }

@@ -47,7 +47,7 @@ pub(crate) fn attend(inside: &Inside) {
         }
         start(inside);
     }
-    if NEEDS_HOUSEKEEPER.load(Relaxed) || CONTEXTS.load(Relaxed) < contexts::ever_tracked() {
+    if NEEDS_HOUSEKEEPER.load(Relaxed) {
         attend_now(inside);
     }
 }

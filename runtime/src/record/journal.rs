@@ -4,14 +4,14 @@
 //! A journal outlives its thread, and a later thread takes it over. So an ending thread has nothing to
 //! wait for, and there are no more journals than threads at once.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 
 use rtrb::{Consumer, Producer, RingBuffer};
 
 use crate::{
     config::{Kernels, config},
     driver::Lease,
-    stats::Record,
+    stats::{Record, TallyMark},
     stream::Stream,
     sync::{LOCK_LIMIT, Mutex, lock, lock_within},
 };
@@ -47,17 +47,35 @@ pub(super) struct Journal {
     /// The node of its innermost span, for a trace that starts during that.
     pub innermost: AtomicU32,
     pub processor_clock: AtomicU32,
-    /// Each holds a [`TallyMark`](crate::stats::TallyMark), which a report reads.
     pub tallies: Tallies,
     /// It is here so that a shutdown on any thread can take it away.
     pub default_stream: Mutex<Option<Stream>>,
 }
 
-pub(super) struct Tallies(pub [AtomicU64; TALLIES]);
+/// Only its thread changes it, so that needs no atomic addition.
+pub(super) struct Tally(AtomicU64);
+
+impl Tally {
+    #[inline(always)]
+    pub fn mark(&self) -> TallyMark {
+        TallyMark(self.0.load(Acquire))
+    }
+
+    #[inline(always)]
+    pub fn add(&self) {
+        self.0.store(self.0.load(Relaxed) + 1, Release);
+    }
+
+    pub fn restart(&self) {
+        self.0.store(self.mark().restarted().0, Release);
+    }
+}
+
+pub(super) struct Tallies(pub [Tally; TALLIES]);
 
 impl Default for Tallies {
     fn default() -> Self {
-        Self([const { AtomicU64::new(0) }; TALLIES])
+        Self([const { Tally(AtomicU64::new(0)) }; TALLIES])
     }
 }
 

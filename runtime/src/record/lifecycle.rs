@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{
     paths,
-    reading::IS_CUPTI_SILENT,
     sampling::Plan,
+    shortcut,
     slots::{CallHandle, Facts, Kind, Slot, State},
+    stack::Frame,
     thread::{Inside, Local},
     timing,
 };
@@ -46,44 +47,52 @@ pub(crate) unsafe fn enter(
 ) -> Option<CallHandle> {
     let local = &mut *inside.local()?;
     let Local { writer, stack, slots, planner, chooser, .. } = local;
-    let (outer, frame) = stack.prepare();
+    let Some(slot) = slots.take() else { return overflow(local, site, label, stream, options) };
+    let (outer, frame) = stack.push();
     frame.begin_inside(outer);
+    outer.has_callees = true;
     chooser.choose(frame, outer, stream, site, writer);
-    let is_traced = records::are_on();
-    let has_events = !is_traced || IS_CUPTI_SILENT.load(Relaxed);
-    let plan =
-        site.is_admitted().then(|| planner.plan((outer, frame), site, label, options, has_events));
-
-    let (path, choice) = (frame.path, frame.target.choice);
-    if plan.is_some() {
-        writer.tally(Tallied { path, choice, stage: Stage::Began });
+    let (mut state, mut offered_ns, choice) = (State::Filtered, 0, frame.target.choice);
+    if site.is_admitted() {
+        (state, offered_ns) = planner.plan(frame, (site, label), options);
+        writer.tally(Tallied { path: frame.path, choice, stage: Stage::Began });
     }
-    let Some(slot) = slots.take() else {
-        let stage = Stage::Ended(Untimed::Overflow, false);
-        plan.inspect(|_| writer.tally(Tallied { path, choice, stage }));
-        return None;
-    };
-    let state = plan
-        .map_or(State::Filtered, |it| it.outcome.map_or_else(State::LeftOut, |_| State::Measured));
     let (is_function, began_in_panic) = (kind == Kind::Function, std::thread::panicking());
     let facts = Facts { choice, state, is_function, began_in_panic };
-    frame.call =
-        slot.open(path, facts, outer.call.id, writer.thread, plan.map_or(0, |it| it.offered_ns));
-    outer.has_callees = true;
-    let owner = stack.push().owner;
+    frame.call = slot.open(frame.path, facts, outer.call.id, writer.thread, offered_ns);
 
-    let Some(plan) = plan else { return Some(CallHandle(slot)) };
     match state {
+        State::Filtered => return Some(CallHandle(slot)),
+        State::LeftOut(_) => {
+            writer.turn(frame.owner);
+            shortcut::open();
+        }
         // SAFETY: the caller makes the same promise about a lent stream.
-        State::Measured | State::Running => unsafe {
-            begin_measured(local, slot, stream, options, plan, is_traced)
-        },
-        _ => writer.turn(owner),
+        State::Measured | State::Running => unsafe { begin_measured(local, slot, stream, options) },
     }
-    if options.flops.is_some() || options.bytes.is_some() || options.clues.other_stream.is_some() {
-        note_options(local, options, plan, is_traced);
+    if options.has_notes() {
+        note_options(local, options, state == State::Measured);
     }
     Some(CallHandle(slot))
+}
+
+/// Counts a call that finds too many open.
+#[cold]
+fn overflow(
+    Local { writer, stack, planner, chooser, .. }: &mut Local,
+    site: &'static Site,
+    label: LabelId,
+    stream: &Named<'_>,
+    options: &Options,
+) -> Option<CallHandle> {
+    let (outer, frame) = (site.is_admitted().then(|| stack.innermost())?, &mut Frame::default());
+    frame.begin_inside(outer);
+    chooser.choose(frame, outer, stream, site, writer);
+    planner.plan(frame, (site, label), options);
+    for stage in [Stage::Began, Stage::Ended(Untimed::Overflow, false)] {
+        writer.tally(Tallied { path: frame.path, choice: frame.target.choice, stage });
+    }
+    None
 }
 
 /// # Safety
@@ -94,73 +103,48 @@ unsafe fn begin_measured(
     slot: &'static Slot,
     stream: &mut Named<'_>,
     options: &Options,
-    plan: Plan,
-    is_traced: bool,
 ) {
-    let (frame, facts) = (local.stack.newest(), slot.facts());
-    let (call, node) = (frame.call.id, frame.owner);
-    let caller = std::mem::replace(&mut frame.measured, call);
+    let (frame, is_traced) = (local.stack.newest(), records::are_on());
+    let (call, node, path, target) = (frame.call.id, frame.owner, frame.path, &frame.target);
+    let (caller, choice) = (std::mem::replace(&mut frame.measured, call), target.choice);
     let follows_memory = is_traced && timing::follows_memory(options);
-    let timing = match frame.target.context {
+    let timing = match target.context {
         // SAFETY: the caller makes the same promise about a lent stream.
-        Some(context) => unsafe {
-            timing::start(local, facts, context, stream, options, &plan, follows_memory)
-        },
-        None => Err(frame.target.stream.err().unwrap_or(Untimed::NoDevice)),
+        Some(context) => unsafe { timing::start(local, context, stream, options, follows_memory) },
+        None => Err(target.stream.err().unwrap_or(Untimed::NoDevice)),
     };
-    let Local { writer, stack, .. } = local;
+    let Local { writer, stack, planner, .. } = local;
     let now_ns = if is_traced { writer.now_in_trace() } else { clock::now() };
     slot.entered_ns.store(now_ns, Release);
     writer.journal.innermost.store(node, Relaxed);
-    writer.write(
-        now_ns,
-        Record::Entered(Entry {
-            call,
-            caller,
-            path: slot.path(),
-            choice: facts.choice,
-            timing,
-            follows_memory,
-        }),
-    );
+    let entry = Entry { call, caller, path, choice, timing, follows_memory };
+    writer.write(now_ns, Record::Entered(entry));
 
-    if let Ok(Some(weight)) = plan.outcome {
+    if let Plan { weight: Some(weight), is_under_budget, .. } = planner.latest {
         let target = stack.newest().target;
         let mut outward = stack.frames().iter().rev().skip(1).take(300);
-        let is_task = stack.frames()[0].call.id != CallId::NONE;
         let outer =
             outward.find(|it| it.target.stream == target.stream || it.call.id == CallId::NONE);
-        let outer_on_stream =
-            outer.map(|it| it.path.node()).filter(|_| !is_task || outer.is_some());
-        writer.write(
-            0,
-            Record::Weighed(
-                call,
-                Weighing { weight, is_under_budget: plan.is_under_budget, outer_on_stream },
-            ),
-        );
+        let outer_on_stream = outer.map(|it| it.path.node());
+        let weighing = Weighing { weight, is_under_budget, outer_on_stream };
+        writer.write(0, Record::Weighed(call, weighing));
     }
 }
 
 #[inline(never)]
-fn note_options(
-    Local { writer, stack, traced, .. }: &mut Local,
-    options: &Options,
-    plan: Plan,
-    is_traced: bool,
-) {
+fn note_options(local: &mut Local, options: &Options, is_measured: bool) {
+    let Local { writer, stack, traced, planner, .. } = local;
     let frame = stack.innermost();
     if let Some(name) = options.clues.other_stream {
         writer.write(0, Record::OtherStream(frame.path, name));
     }
     // Against kernel time a recursion's amount counts once, as its kernels do.
-    let runs = if traced.capturing_since_ns.is_some() {
-        Some(Runs::AtEachReplay)
-    } else {
-        is_traced.then_some(Runs::Now)
-    };
-    let runs = runs.filter(|_| frame.owner == frame.path.node() && !plan.repeats_row);
-    if options.flops.or(options.bytes).is_some() && (runs.is_some() || plan.outcome.is_ok()) {
+    let runs = traced
+        .capturing_since_ns
+        .map(|_| Runs::AtEachReplay)
+        .or(records::are_on().then_some(Runs::Now));
+    let runs = runs.filter(|_| frame.owner == frame.path.node() && !planner.repeats_row());
+    if options.flops.or(options.bytes).is_some() && (runs.is_some() || is_measured) {
         let amounts = [options.flops, options.bytes].map(|amount| amount.unwrap_or(f64::NAN));
         writer.write(0, Record::Workload(frame.call.id, frame.owner(), Workload { amounts, runs }));
     }

@@ -15,6 +15,7 @@ mod listener;
 pub(crate) mod paths;
 mod reading;
 mod sampling;
+pub(crate) mod shortcut;
 mod slots;
 mod stack;
 pub(crate) mod switch;

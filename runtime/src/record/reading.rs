@@ -16,7 +16,7 @@ use std::{
 use rtrb::Consumer;
 
 use super::{
-    journal::{self, Entry, JOURNALS, Journal},
+    journal::{self, Entry, JOURNALS, Journal, Tally},
     paths::PATHS,
 };
 use crate::{
@@ -28,7 +28,7 @@ use crate::{
         events::{self, Ended},
         records::{self, Delivery},
     },
-    stats::{Buffer, Progress, Reader, Record, TallyMark, Urgency},
+    stats::{Buffer, Progress, Reader, Record, Urgency},
     sync::{LOCK_LIMIT, Mutex, MutexGuard, lock_within},
 };
 
@@ -45,8 +45,13 @@ static BACKLOG: AtomicU32 = AtomicU32::new(0);
 pub(super) static HOUSEKEEPER: Worker = Worker::new();
 /// What the reader has found that threads act on: that launches get no records, so that spans need
 /// their events, and that a free may be of memory from before the first annotated call.
-pub(super) static IS_CUPTI_SILENT: AtomicBool = AtomicBool::new(false);
+static IS_CUPTI_SILENT: AtomicBool = AtomicBool::new(false);
 pub(super) static MAY_FREE_EARLIER: AtomicBool = AtomicBool::new(true);
+
+#[inline]
+pub(super) fn uses_events() -> bool {
+    !records::are_on() || IS_CUPTI_SILENT.load(Relaxed)
+}
 
 #[derive(Default)]
 pub(super) struct Reading {
@@ -94,7 +99,7 @@ pub(super) fn with_tallies(
     let (mut reading, mut marks) = (locked(limit)?, Vec::new());
     for (number, journal) in journal::all().into_iter().enumerate() {
         // Ends come before beginnings, so that an open call is not missed.
-        let all = journal.tallies.0.iter().map(|it| TallyMark(it.load(Acquire))).enumerate().rev();
+        let all = journal.tallies.0.iter().map(Tally::mark).enumerate().rev();
         marks.extend(all.filter(|it| it.1.has_calls()).map(|(index, mark)| (number, index, mark)));
     }
     reading.catch_up(urgency)?;

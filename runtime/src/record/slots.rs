@@ -144,13 +144,15 @@ pub(super) struct CallRef {
     pub id: CallId,
 }
 
-impl CallRef {
+impl Default for CallRef {
     /// What encloses an outermost call. It is always open.
-    pub fn none() -> Self {
+    fn default() -> Self {
         static NONE: Slot = Slot::new(0);
         Self { slot: &NONE, id: CallId::NONE }
     }
+}
 
+impl CallRef {
     #[inline]
     pub fn is_open(self) -> bool {
         self.slot.id.load(Acquire) == self.id.0
@@ -234,6 +236,12 @@ impl FreeSlots {
         self.free.pop().or_else(|| self.find_more())
     }
 
+    /// The one that [`take`](Self::take) will give, if that needs no search.
+    #[inline(always)]
+    pub fn at_hand(&self) -> Option<&'static Slot> {
+        self.free.last().copied()
+    }
+
     #[cold]
     fn find_more(&mut self) -> Option<&'static Slot> {
         let Registry { batches, unused } = &mut *lock(&REGISTRY);
@@ -255,6 +263,15 @@ impl FreeSlots {
         if self.free.len() > MOST_KEPT {
             self.share();
         }
+    }
+
+    /// The same only if that needs no allocation and no lock.
+    #[inline(always)]
+    pub fn close_if_room(&mut self, slot: &'static Slot) -> Option<()> {
+        (self.free.len() != self.free.capacity() && self.free.len() < MOST_KEPT).then_some(())?;
+        self.free.push(slot);
+        slot.count_use();
+        Some(())
     }
 
     #[cold]

@@ -10,8 +10,8 @@ use crate::{
     driver::StreamId,
     report::{StreamChoice, Untimed},
     source::contexts::TrackedContext,
-    stats::{CallId, CallPath, NodeId, Owner, ROOT},
-    stream::{StreamObject, StreamOwner},
+    stats::{CallId, CallPath, NodeId, Owner},
+    stream::{Stream, StreamObject},
 };
 
 /// Where a call's work goes: the outcome of the choice of stream.
@@ -24,6 +24,12 @@ pub(super) struct Target {
     pub loan: Loan,
     /// The call's values are not on a GPU, so the calls inside it make no guess either.
     pub stays_on_host: bool,
+}
+
+impl Default for Target {
+    fn default() -> Self {
+        Self::NO_DEVICE
+    }
 }
 
 impl Target {
@@ -42,7 +48,7 @@ impl Target {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Frame {
     pub call: CallRef,
     /// The nearest measured call, which may be this one.
@@ -55,6 +61,8 @@ pub(super) struct Frame {
     /// The binding's stream. A share of it would be out of a shutdown's reach, so only a call with events
     /// has one, in its slot.
     pub stream: Option<Weak<dyn StreamObject>>,
+    /// That stream's address, or 0.
+    pub stream_address: usize,
     /// Warm-up or sampling, its own or an enclosing call's. It holds for the calls inside too.
     pub skip: Option<Untimed>,
     pub own_skip: Option<Untimed>,
@@ -64,28 +72,6 @@ pub(super) struct Frame {
     /// It is the copy of a parent that has returned.
     pub has_returned: bool,
     pub has_callees: bool,
-}
-
-impl Default for Frame {
-    fn default() -> Self {
-        let (call, target, nest) = (CallRef::none(), Target::NO_DEVICE, Nest::NONE);
-        let (measured, path, stream, skip, own_skip, watch, has_returned, has_callees) =
-            Default::default();
-        Self {
-            call,
-            measured,
-            path,
-            owner: ROOT,
-            target,
-            stream,
-            skip,
-            own_skip,
-            nest,
-            watch,
-            has_returned,
-            has_callees,
-        }
-    }
 }
 
 impl Frame {
@@ -100,16 +86,17 @@ impl Frame {
 
     /// The frame's last call likely had the same stream, which saves counting a reference.
     #[inline(always)]
-    pub fn remember(&mut self, owner: Option<&StreamOwner>) {
-        let own = self.stream.as_ref().map(|stream| stream.as_ptr().cast::<()>());
-        if own != owner.map(|owner| Arc::as_ptr(&owner.object).cast()) {
-            self.stream = owner.map(|owner| Arc::downgrade(&owner.object));
+    pub fn remember(&mut self, stream: &Stream) {
+        if self.stream_address != shared_address(stream) {
+            self.stream_address = shared_address(stream);
+            self.stream = stream.owner.as_ref().map(|owner| Arc::downgrade(&owner.object));
         }
     }
 
     #[inline(always)]
     pub fn remember_weak(&mut self, stream: &Option<Weak<dyn StreamObject>>) {
         if !matches!((&self.stream, stream), (Some(own), Some(other)) if own.ptr_eq(other)) {
+            self.stream_address = stream.as_ref().map_or(0, |it| it.as_ptr().addr());
             self.stream.clone_from(stream);
         }
     }
@@ -123,6 +110,12 @@ impl Frame {
     pub fn owner(&self) -> Owner {
         Owner { node: self.owner, measurement: self.path.measurement() }
     }
+}
+
+/// The address of a stream's binding, or 0 unless it has a share of that.
+#[inline(always)]
+pub(super) fn shared_address(stream: &Stream) -> usize {
+    stream.owner.as_ref().and(stream.handles.object()).unwrap_or(0)
 }
 
 /// The measured calls around a scope, the innermost first. The first that is still open is the caller
@@ -165,26 +158,37 @@ impl Stack {
         &self.frames[..=self.top]
     }
 
-    /// Gives the innermost frame, and one to fill in and [`push`](Self::push).
+    /// The innermost frame, a spare one above it and the index of the first, unless the stack needs tidying.
     #[inline(always)]
-    pub fn prepare(&mut self) -> (&mut Frame, &mut Frame) {
+    pub fn at_hand(&mut self) -> Option<(&mut Frame, &mut Frame, &mut usize)> {
+        let [outer, frame] = self.frames.get_mut(self.top..)?.first_chunk_mut()?;
+        let is_tidy = outer.call.is_open() && (self.top > 0 || self.callers.is_none());
+        is_tidy.then_some((outer, frame, &mut self.top))
+    }
+
+    /// Gives the innermost frame, and a new one inside it. That one's `call` is still to be set.
+    #[inline(always)]
+    pub fn push(&mut self) -> (&mut Frame, &mut Frame) {
+        if self.at_hand().is_none() {
+            self.tidy();
+        }
+        self.top += 1;
+        let [.., outer, frame] = &mut self.frames[..=self.top] else { unreachable!() };
+        (outer, frame)
+    }
+
+    #[inline(never)]
+    fn tidy(&mut self) {
         self.innermost();
         if self.top + 2 > self.frames.len() {
-            self.make_room();
+            let first = self.frames[0].call.id;
+            self.frames.retain(|frame| frame.call.id == first || frame.call.is_open());
+            self.top = self.frames.len() - 1;
+            self.frames.resize_with(2 * self.frames.len(), Frame::default);
         }
         if self.top == 0 && self.callers.is_some() {
             self.find_caller();
         }
-        let [outer, frame] = &mut self.frames[self.top..self.top + 2] else { unreachable!() };
-        (outer, frame)
-    }
-
-    #[cold]
-    fn make_room(&mut self) {
-        let first = self.frames[0].call.id;
-        self.frames.retain(|frame| frame.call.id == first || frame.call.is_open());
-        self.top = self.frames.len() - 1;
-        self.frames.resize_with(2 * self.frames.len(), Frame::default);
     }
 
     fn find_caller(&mut self) {
@@ -196,18 +200,19 @@ impl Stack {
         }
     }
 
-    #[inline(always)]
-    pub fn push(&mut self) -> &mut Frame {
-        self.top += 1;
-        &mut self.frames[self.top]
-    }
-
     /// Takes a call off, if it is on top.
     #[inline(always)]
     pub fn pop(&mut self, call: CallId) -> bool {
         let is_on_top = self.top > 0 && self.frames[self.top].call.id == call;
         self.top -= usize::from(is_on_top);
         is_on_top
+    }
+
+    /// If a call is on top and the one under it is open, gives that one and the index of the top.
+    #[inline(always)]
+    pub fn under(&mut self, call: CallId) -> Option<(&Frame, &mut usize)> {
+        let [outer, frame] = self.frames.get(self.top.wrapping_sub(1)..)?.first_chunk()?;
+        (frame.call.id == call && outer.call.is_open()).then_some((outer, &mut self.top))
     }
 
     /// Takes a function's call off, with any whose guards have outlived it.

@@ -3,7 +3,7 @@
 use std::{mem, sync::atomic::Ordering::Release};
 
 use super::{
-    slots::{CallHandle, CallRef, Loan},
+    slots::{CallHandle, Loan},
     stack::{Callers, Frame, Stack, Target},
     thread::{Inside, Local},
 };
@@ -42,10 +42,7 @@ impl Origin {
         let own = own.filter(|frame| frame.measured == frame.call.id).map(|frame| frame.call);
         let mut measured =
             own.chain(stack.callers.into_iter().flatten()).filter(|call| call.is_open());
-        Some(Self {
-            frame,
-            callers: std::array::from_fn(|_| measured.next().unwrap_or_else(CallRef::none)),
-        })
+        Some(Self { frame, callers: std::array::from_fn(|_| measured.next().unwrap_or_default()) })
     }
 }
 

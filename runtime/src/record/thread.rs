@@ -45,6 +45,7 @@ struct ThreadState {
 }
 
 /// What only its own thread touches.
+#[derive(Default)]
 pub(super) struct Local {
     pub writer: Writer,
     /// The thread's own, or that of the task being polled.
@@ -93,20 +94,7 @@ impl ThreadState {
         // Its first reading calibrates it, which must not fall inside a call.
         clock::now();
         let left_over = lock(&LEFT_OVER).pop();
-        let mut local = left_over.unwrap_or_else(|| {
-            let (stack, spare_stacks, slots, planner, chooser, timed_calls, traced) =
-                Default::default();
-            Box::new(Local {
-                writer: Writer::open(),
-                stack,
-                spare_stacks,
-                slots,
-                planner,
-                chooser,
-                timed_calls,
-                traced,
-            })
-        });
+        let mut local = left_over.unwrap_or_default();
         local.writer.begin_thread(number);
         if let Some(name) = config().keeps_timeline.then(library::thread_name).flatten() {
             let mut names = lock(&NAMES);
@@ -183,6 +171,11 @@ impl Inside {
     pub(super) fn local(&self) -> Option<RefMut<'_, Local>> {
         let local = self.thread().local.try_borrow_mut().ok()?;
         Some(RefMut::map(local, |local| &mut **local.get_or_insert_with(|| self.thread().join())))
+    }
+
+    #[inline(always)]
+    pub(super) fn local_if_any(&self) -> Option<RefMut<'_, Local>> {
+        RefMut::filter_map(self.thread().local.try_borrow_mut().ok()?, Option::as_deref_mut).ok()
     }
 
     /// The spans that a launch on this thread or task belongs to, or `None` if it is not counted.

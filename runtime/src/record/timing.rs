@@ -10,7 +10,6 @@ use std::{
 
 use super::{
     reading::{self, HOUSEKEEPER},
-    sampling::Plan,
     slots::{Facts, Running, Slot, State},
     stack::Frame,
     switch,
@@ -66,19 +65,18 @@ pub(super) fn follows_memory(options: &Options) -> bool {
 #[inline(always)]
 pub(super) unsafe fn start(
     local: &mut Local,
-    facts: Facts,
     context: &'static TrackedContext,
     named: &mut Named<'_>,
     options: &Options,
-    plan: &Plan,
     follows_memory: bool,
 ) -> Result<Timing, Untimed> {
-    let has_events = plan.has_events;
+    let has_events = reading::uses_events();
     let traced = (!has_events).then(|| start_traced(local, context));
     let watches = wants_memory(options) && !follows_memory;
     let Local { writer, stack, planner, timed_calls, .. } = local;
     let [.., outer, frame] = stack.frames() else { unreachable!("the call has its frame") };
     let (target, slot, parent) = (&frame.target, frame.call.slot, outer.call);
+    let (facts, plan) = (slot.facts(), planner.latest);
     let may_prove_wrong = !target.is_named()
         || !facts.is_function && target.stream.is_ok_and(StreamId::is_per_thread);
     if let Some(timing) = traced.filter(|_| !watches && !may_prove_wrong) {

@@ -1,17 +1,14 @@
 //! The writing end of a thread's journal.
 
 use std::{
-    sync::atomic::{
-        AtomicBool,
-        Ordering::{Relaxed, Release},
-    },
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
 
 use rtrb::{Producer, PushError};
 
 use super::{
-    journal::{self, CAPACITY, Entry, Journal, TALLIES},
+    journal::{self, CAPACITY, Entry, Journal, TALLIES, Tally},
     reading::{self, HOUSEKEEPER, QUIET_NS},
     switch,
 };
@@ -19,7 +16,7 @@ use crate::{
     driver::Lease,
     os::processor,
     source::{clock, records},
-    stats::{NodeId, Record, Stage, Stream, Tallied, TallyMark, Urgency},
+    stats::{NodeId, Record, Stage, Stream, Tallied, Urgency},
     sync::LOCK_LIMIT,
 };
 
@@ -42,8 +39,8 @@ pub(super) struct Writer {
     /// While records are on: the time of the latest, and of the latest reading of the processor clock.
     active_ns: u64,
     clock_read_ns: u64,
-    /// What each of the journal's tallies counts.
-    tallied: Box<[Tallied; TALLIES]>,
+    /// The key of what each of the journal's tallies counts.
+    tallied: Box<[(u64, u16); TALLIES]>,
 }
 
 #[inline(always)]
@@ -51,11 +48,12 @@ fn tally_of(node: NodeId, has_ended: bool) -> usize {
     (2 * node as usize + usize::from(has_ended)) % TALLIES
 }
 
-impl Writer {
-    pub fn open() -> Self {
+impl Default for Writer {
+    /// Opens a journal.
+    fn default() -> Self {
         let (journal, ring) = journal::open();
         let (thread, stream, active_ns, clock_read_ns) = Default::default();
-        let tallied = Box::new([Tallied::default(); TALLIES]);
+        let tallied = Box::new([(0, 0); TALLIES]);
         Self {
             journal,
             ring,
@@ -67,7 +65,9 @@ impl Writer {
             tallied,
         }
     }
+}
 
+impl Writer {
     pub fn begin_thread(&mut self, thread: u32) {
         (self.thread, self.clock_read_ns) = (thread, 0);
         self.journal.processor_clock.store(processor::own_clock().cast_unsigned(), Relaxed);
@@ -110,31 +110,35 @@ impl Writer {
         }
     }
 
+    /// The tally for this call, if it counts such calls already.
+    #[inline(always)]
+    pub fn tally_at_hand(&self, call: Tallied) -> Option<&'static Tally> {
+        let index = tally_of(call.path.node(), call.stage != Stage::Began);
+        (self.tallied[index] == call.key()).then(|| &self.journal.tallies.0[index])
+    }
+
     #[inline(always)]
     pub fn tally(&mut self, call: Tallied) {
         let index = tally_of(call.path.node(), call.stage != Stage::Began);
-        if self.tallied[index] != call {
-            self.restart_tally(index, call);
-        }
-        let mark = &self.journal.tallies.0[index];
-        mark.store(mark.load(Relaxed) + 1, Release);
+        self.tally_at_hand(call).unwrap_or_else(|| self.restart_tally(index, call)).add();
     }
 
     /// Tells the reader of a node's calls that have ended, where it needs their number at this moment.
     #[inline]
     pub fn write_ended(&mut self, node: NodeId) {
         let index = tally_of(node, true);
-        if TallyMark(self.journal.tallies.0[index].load(Relaxed)).has_calls() {
-            self.restart_tally(index, self.tallied[index]);
+        if self.journal.tallies.0[index].mark().has_calls() {
+            self.restart_tally(index, Tallied::default());
         }
     }
 
     #[cold]
-    fn restart_tally(&mut self, index: usize, next: Tallied) {
-        let mark = TallyMark(self.journal.tallies.0[index].load(Relaxed));
-        self.write(0, Record::Tallied(index as u16, mark, next));
-        self.journal.tallies.0[index].store(mark.restarted().0, Release);
-        self.tallied[index] = next;
+    fn restart_tally(&mut self, index: usize, next: Tallied) -> &'static Tally {
+        let tally = &self.journal.tallies.0[index];
+        self.write(0, Record::Tallied(index as u16, tally.mark(), next));
+        tally.restart();
+        self.tallied[index] = next.key();
+        tally
     }
 
     #[inline]

@@ -16,9 +16,21 @@ impl Turns {
     }
 
     #[inline]
+    pub fn is_warm(&self, skip_first: u64) -> bool {
+        self.warmed.load(Relaxed) >= skip_first
+    }
+
+    #[inline]
     pub fn is_warmup(&self, skip_first: u64) -> bool {
         let next = |warmed: u64| (warmed < skip_first).then(|| warmed + 1);
         skip_first > 0 && self.warmed.fetch_update(Relaxed, Relaxed, next).is_ok()
+    }
+
+    /// Counts a call only if it is not picked, and says whether it did.
+    #[inline]
+    pub fn pass_over(&self, every: u64) -> bool {
+        let next = |call: u64| (!is_picked(call, every)).then(|| call + 1);
+        self.offered.fetch_update(Relaxed, Relaxed, next).is_ok()
     }
 
     /// Gives the weight of a call that is picked.

@@ -55,7 +55,12 @@ impl TrackedContext {
     /// Notes that a span is using it. Gives `false` if it has been let go and cannot be had again.
     #[inline]
     pub fn confirm(&'static self) -> bool {
-        self.state.load(SeqCst) == HELD || self.confirm_slowly()
+        self.is_confirmed() || self.confirm_slowly()
+    }
+
+    #[inline]
+    pub fn is_confirmed(&self) -> bool {
+        self.state.load(SeqCst) == HELD
     }
 
     #[cold]

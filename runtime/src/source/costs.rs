@@ -11,7 +11,7 @@ static RECORDING: LearntCost = LearntCost::assuming(1_900);
 static REST: LearntCost = LearntCost::assuming(500);
 pub(super) static READING: LearntCost = LearntCost::assuming(200);
 /// The host's time for a call that is only counted, from the benchmark.
-pub(crate) const COUNTING_NS: u64 = 100;
+pub(crate) const COUNTING_NS: u64 = 70;
 
 /// A record that follows a kernel takes the stream this many tenths of one that follows a record.
 /// Measuring that needs a kernel of our own, so only `doctor` does.

@@ -6,7 +6,7 @@ use crate::{
     call::{Call, Named},
     os::errno::KeptErrno,
     output,
-    record::{self, CallHandle, Ending, Inside, Kind, adapter, housekeeping, switch},
+    record::{self, CallHandle, Ending, Inside, Kind, adapter, housekeeping, shortcut, switch},
     registry::{LabelId, LabelText, Site},
     source::ranges,
 };
@@ -22,18 +22,25 @@ pub(crate) unsafe fn open(
     mut call: Call<'_, '_>,
     kind: Kind,
 ) -> Option<CallHandle> {
-    let _errno = KeptErrno::new();
     // SAFETY: the caller makes the same promise about a lent stream.
-    let handle = unsafe { enter(site, &mut call, kind) };
-    // It may still hold the last share of a stream, which must go before `errno` is put back.
-    call.stream = Named::Nothing;
+    let handle =
+        unsafe { shortcut::enter(site, &call, kind).or_else(|| enter(site, &mut call, kind)) };
+    if handle.is_some() {
+        adapter::spans_changed();
+    }
+    if let Named::Stream(held) = call.stream {
+        // The last share of a stream calls the driver as it goes.
+        let _errno = KeptErrno::new();
+        drop(held);
+    }
     handle
 }
 
 /// # Safety
 /// As for [`open`].
-#[inline(always)]
+#[inline(never)]
 unsafe fn enter(site: &'static Site, call: &mut Call<'_, '_>, kind: Kind) -> Option<CallHandle> {
+    let _errno = KeptErrno::new();
     if !output::has_started() {
         output::start(&Inside::enter()?);
         switch::is_on().then_some(())?;
@@ -52,7 +59,6 @@ unsafe fn enter(site: &'static Site, call: &mut Call<'_, '_>, kind: Kind) -> Opt
     let handle =
         unsafe { record::enter(site, label, &mut call.stream, &call.options, kind, &inside) };
     housekeeping::attend(&inside);
-    adapter::spans_changed();
     if ranges::are_on()
         && let Some(handle) = handle.filter(|_| site.is_admitted())
     {
@@ -70,6 +76,12 @@ fn label_id(site: &'static Site, label: &dyn Display) -> Option<LabelId> {
 /// Closes a span, on any thread.
 #[inline(never)]
 pub(crate) fn close(handle: CallHandle, ending: Ending) {
+    shortcut::exit(handle).unwrap_or_else(|| exit(handle, ending));
+    adapter::spans_changed();
+}
+
+#[inline(never)]
+fn exit(handle: CallHandle, ending: Ending) {
     if !switch::is_halted() {
         let inside = Inside::regardless();
         let _errno = KeptErrno::new();
@@ -77,6 +89,5 @@ pub(crate) fn close(handle: CallHandle, ending: Ending) {
             ranges::end(handle.id());
         }
         record::exit(handle, ending, &inside);
-        adapter::spans_changed();
     }
 }

@@ -106,6 +106,12 @@ impl CallPath {
         (self.0 >> 40) as u32
     }
 
+    /// For a path that is in none.
+    #[inline]
+    pub fn in_measurement(self, measurement: u32) -> Self {
+        Self(u64::from(measurement) << 40 | self.0)
+    }
+
     pub fn moved_to(self, node: NodeId, repeats_node: bool) -> Self {
         Self::new(node, repeats_node, self.resets(), self.measurement())
     }
@@ -154,11 +160,24 @@ pub(crate) struct Exit {
 }
 
 /// The calls that one of a journal's tallies counts. They are too many and too alike for a record each.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Tallied {
     pub path: CallPath,
     pub choice: Option<StreamChoice>,
     pub stage: Stage,
+}
+
+impl Tallied {
+    /// Two words that tell it from any other, and compare quickly.
+    #[inline(always)]
+    pub fn key(self) -> (u64, u16) {
+        let stage = match self.stage {
+            Stage::Ended(why, has_panicked) => why as u8 + 64 * u8::from(has_panicked),
+            Stage::Began => 128,
+            Stage::Moved => 129,
+        };
+        (self.path.0, u16::from_le_bytes([self.choice.map_or(5, |it| it as u8), stage]))
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -115,6 +115,11 @@ fn switch_a_server<const REPLAYS: bool>() {
             counts[1] += u64::from(is_in(2));
             counts[2] += u64::from(!is_in(0));
             REQUESTS.fetch_add(1, SeqCst);
+            if number % 4 == 0 && replays {
+                // Switches come during calls that the fence does not count, too.
+                let buffer = gpu.stream.alloc_zeros::<u8>(1 << 16).unwrap();
+                gpu.stream.clone_dtoh(&buffer).unwrap();
+            }
             if number % 4 == 0 {
                 gpu.synchronize();
                 sleep(Duration::from_millis(2));

@@ -187,3 +187,61 @@ fn one_that_names_another_stream_still_shows_a_guess_to_be_wrong() {
     });
     assert_eq!(outcome.row("guessing").counts(), (2, vec![("no_stream", 1)]));
 }
+
+#[apply(case)]
+fn more_paths_than_tallies_are_counted_exactly_while_reports_are_taken() {
+    const ROUNDS: u64 = 40;
+    let report = run(|| {
+        let gpu = Gpu::new();
+        let visit = |path: u32| {
+            let _outer = span!("outer", stream = gpu.stream, label = path / 50);
+            let _inner = span!("inner", label = path % 50);
+            (0..3).for_each(|_| middle(|| ()));
+        };
+        thread::scope(|scope| {
+            let work = || (0..ROUNDS).for_each(|_| (0..2_500).for_each(visit));
+            let (threads, mut before) = ([(); 2].map(|()| scope.spawn(work)), (0, 0));
+            while !threads.iter().all(|thread| thread.is_finished()) {
+                let report = gpu_timed::peek();
+                let Some(row) = report.function("middle") else { continue };
+                let now = (row.calls, row.untimed.get("sampled_out").copied().unwrap_or(0));
+                assert!(now.0 >= before.0 && now.1 >= before.1, "{now:?} after {before:?}");
+                before = now;
+            }
+        });
+    })
+    .report();
+    let of_middle =
+        report.tree.iter().filter(|it| report.functions[it.function].name.ends_with("middle"));
+    assert_eq!(Vec::from_iter(of_middle.map(|it| it.calls)), [6 * ROUNDS; 2_500]);
+    assert!(!report.row("middle").untimed.contains_key("unfinished"));
+}
+
+#[apply(case)]
+fn a_guard_that_replaces_another_is_counted_once_and_beside_it() {
+    let report = run(|| {
+        let gpu = Gpu::new();
+        for _ in 0..MANY {
+            let mut _phase = span!("first", stream = gpu.stream);
+            _phase = span!("second", stream = gpu.stream);
+        }
+    })
+    .report();
+    let nodes = report.tree.iter().map(|node| (node.parent, node.calls));
+    assert_eq!(Vec::from_iter(nodes), [(None, MANY); 2]);
+    assert!(report.functions.iter().all(|row| !row.untimed.contains_key("unfinished")));
+}
+
+#[apply(case)]
+fn a_leak_is_given_for_each_call_of_a_step_that_is_mostly_left_out() {
+    let outcome = Scenario::new(|| {
+        let (gpu, mut kept) = (Gpu::new(), Vec::new());
+        for _ in 0..400 {
+            let _step = span!("step", stream = gpu.stream, every = 8);
+            kept.push(gpu.alloc_mib(1));
+        }
+    })
+    .run();
+    let report = serde_json::to_value(outcome.report()).unwrap();
+    assert_eq!(report["memory"][0]["growing"][0]["bytes"], 1 << 20, "{}", outcome.stderr);
+}

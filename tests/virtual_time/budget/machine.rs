@@ -271,7 +271,7 @@ impl<'a> Thread<'a> {
         run: &mut Run,
     ) {
         let outer = self.open.last();
-        let mut nest = outer.map_or(Nest::NONE, |it| it.nest);
+        let mut nest = outer.map(|it| it.nest).unwrap_or_default();
         let mut is_skipped = outer.is_some_and(|it| it.is_skipped);
         let (lottery, row, now_ns) = (&mut self.lotteries[path], row as u32, self.host_ns);
         let weight = match &mut self.sampler {

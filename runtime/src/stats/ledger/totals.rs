@@ -79,7 +79,7 @@ impl Totals {
     }
 
     /// Without a reason, a call that has ended is unfinished until it gets a time or one.
-    #[inline]
+    #[inline(always)]
     pub fn end(
         &mut self,
         place: &Place,
@@ -94,16 +94,12 @@ impl Totals {
         row.choice = row.choice.max(choice);
         node.panicked += calls * u64::from(has_panicked);
         if let Some(why) = untimed {
-            self.add_untimed(place, calls, why);
+            add_reason((row, node), calls, why);
         }
     }
 
-    #[inline]
-    pub fn add_untimed(&mut self, place: &Place, calls: u64, why: Untimed) {
-        let (row, node) = self.at(place);
-        row.untimed[why as usize] += calls;
-        node.untimed += calls * u64::from(why != Untimed::Unfinished);
-        node.sampled_out += calls * u64::from(why == Untimed::SampledOut);
+    pub fn add_untimed(&mut self, place: &Place, why: Untimed) {
+        add_reason(self.at(place), 1, why);
     }
 
     /// Gives whether it is the row's first time on this clock.
@@ -231,6 +227,13 @@ impl Totals {
         }
         figures
     }
+}
+
+#[inline]
+fn add_reason((row, node): (&mut Row, &mut Node), calls: u64, why: Untimed) {
+    row.untimed[why as usize] += calls;
+    node.untimed += calls * u64::from(why != Untimed::Unfinished);
+    node.sampled_out += calls * u64::from(why == Untimed::SampledOut);
 }
 
 fn calls(began: i64, ended: u64) -> u64 {

@@ -497,7 +497,7 @@ fn add_gpu_time(
             } else {
                 why
             };
-            return ledgers.of_call(place.path, |ledger| ledger.totals.add_untimed(place, 1, why));
+            return ledgers.of_call(place.path, |ledger| ledger.totals.add_untimed(place, why));
         }
         _ => return,
     };

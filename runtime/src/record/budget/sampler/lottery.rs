@@ -5,7 +5,7 @@
 //! weights of a block add up to its size. A call that follows a pause has a second, separate chance,
 //! which grows with the pause.
 
-use std::mem::{replace, take};
+use std::mem::take;
 
 use super::{Allowance, Prices, Random};
 
@@ -61,16 +61,30 @@ impl Lottery {
         self.left == 0 || now_ns > self.began_ns + LONGEST_BLOCK_NS
     }
 
-    /// Counts a call, which takes a place in the block unless a caller has kept it out.
+    /// Whether a call is sure not to be drawn, and leaves the block as it is.
     #[inline(always)]
-    pub(super) fn draw(&mut self, is_kept_out: bool, random: &mut Random, now_ns: u64) -> Ticket {
-        let gap_ns = now_ns.saturating_sub(replace(&mut self.last_call_ns, now_ns));
-        self.offered += 1;
-        if is_kept_out {
-            return Ticket { is_drawn: false, chance: self.chance, takes_turns: false };
+    pub(super) fn is_blank(&self, now_ns: u64) -> bool {
+        !self.has_ended(now_ns)
+            && self.left != self.drawn_at
+            && now_ns <= self.last_call_ns + self.pause_ns
+    }
+
+    /// Counts a call that is not drawn. It takes a place in the block unless a caller has kept it out.
+    #[inline(always)]
+    pub(super) fn pass(&mut self, is_kept_out: bool, now_ns: u64) -> Ticket {
+        (self.offered, self.last_call_ns) = (self.offered + 1, now_ns);
+        self.left -= u32::from(!is_kept_out);
+        Ticket {
+            is_drawn: false,
+            chance: self.chance,
+            takes_turns: self.takes_turns && !is_kept_out,
         }
-        let (mut is_drawn, mut chance) = (self.left == self.drawn_at, self.chance);
-        self.left -= 1;
+    }
+
+    pub(super) fn draw(&mut self, random: &mut Random, now_ns: u64) -> Ticket {
+        let (gap_ns, mut is_drawn) =
+            (now_ns.saturating_sub(self.last_call_ns), self.left == self.drawn_at);
+        let Ticket { mut chance, takes_turns, .. } = self.pass(false, now_ns);
         if gap_ns > self.pause_ns && chance < 1.0 {
             // One that takes turns must leave its callees an even chance.
             let most = if self.takes_turns { 1.0 / 3.0 } else { 1.0 };
@@ -79,7 +93,7 @@ impl Lottery {
             is_drawn |= random.fraction() < second;
             chance = (1.0 - (1.0 - f64::from(chance)) * (1.0 - second)) as f32;
         }
-        Ticket { is_drawn, chance, takes_turns: self.takes_turns }
+        Ticket { is_drawn, chance, takes_turns }
     }
 
     /// Pays for the block that has ended, and begins another.

@@ -12,6 +12,7 @@ use std::ops::DerefMut;
 
 pub(crate) use allowance::{Allowance, Prices};
 pub(crate) use lottery::Lottery;
+use lottery::Ticket;
 pub(crate) use nest::Nest;
 pub(crate) use random::Random;
 
@@ -34,7 +35,6 @@ impl Sampler {
 
     /// Gives the weight of a call that is to be timed. `nest` is its caller's, and becomes its own.
     /// `terms` is asked once in a block.
-    #[inline(always)]
     pub fn offer<A: DerefMut<Target = Allowance>>(
         &mut self,
         (site, row): (usize, u32),
@@ -43,19 +43,36 @@ impl Sampler {
         now_ns: u64,
         terms: impl FnOnce() -> (A, Prices),
     ) -> Option<Weight> {
-        // A function that runs once must get its time, whatever its caller is doing.
-        let is_first = lottery.is_new();
-        let is_kept_out = nest.keeps_out_at(now_ns) && !is_first;
-        if !is_kept_out && lottery.has_ended(now_ns) {
+        if self.pass_over(lottery, nest, now_ns) {
+            return None;
+        }
+        let shared = nest.every * if lottery.is_new() { 1.0 } else { nest.turns };
+        if lottery.has_ended(now_ns) {
             let (mut allowance, prices) = terms();
             lottery.begin_block(site, &mut allowance, prices, &mut self.random, now_ns);
         }
-        let ticket = lottery.draw(is_kept_out, &mut self.random, now_ns);
-        self.chances += f64::from(ticket.chance);
-        let shared = || nest.every * if is_first { 1.0 } else { nest.turns };
-        let weight = ticket.is_drawn.then(|| self.weigh(row, 1.0 / ticket.chance, shared(), nest));
-        nest.enter(ticket, now_ns);
+        let ticket = lottery.draw(&mut self.random, now_ns);
+        let weight = ticket.is_drawn.then(|| self.weigh(row, 1.0 / ticket.chance, shared, nest));
+        self.enter(ticket, nest, now_ns);
         weight
+    }
+
+    /// Counts a call only if it is sure to be left out, and says whether it did.
+    #[inline(always)]
+    pub fn pass_over(&mut self, lottery: &mut Lottery, nest: &mut Nest, now_ns: u64) -> bool {
+        // A function that runs once must get its time, whatever its caller is doing.
+        let is_kept_out = nest.keeps_out_at(now_ns) && !lottery.is_new();
+        let is_sure = is_kept_out || lottery.is_blank(now_ns);
+        if is_sure {
+            self.enter(lottery.pass(is_kept_out, now_ns), nest, now_ns);
+        }
+        is_sure
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, ticket: Ticket, nest: &mut Nest, now_ns: u64) {
+        self.chances += f64::from(ticket.chance);
+        nest.enter(ticket, now_ns);
     }
 
     /// The weight of a call that is timed whatever the budget. `own` is that of its site's `every`.
@@ -69,7 +86,6 @@ impl Sampler {
     }
 
     /// `own` is the weight for the call's own chance, and `shared` for the one that its group has.
-    #[cold]
     fn weigh(&mut self, row: u32, own: f32, shared: f32, around: &Nest) -> Weight {
         let (group, timed) = grown_to(&mut self.groups, row as usize);
         if std::mem::replace(group, around.group()) != around.group() {

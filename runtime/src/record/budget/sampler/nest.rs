@@ -23,10 +23,13 @@ pub(crate) struct Nest {
     pub(super) turns_end_ns: u64,
 }
 
-impl Nest {
-    pub const NONE: Self =
-        Self { every: 1.0, turns: 1.0, is_kept_out: false, picked_ns: 0, turns_end_ns: 0 };
+impl Default for Nest {
+    fn default() -> Self {
+        Self { every: 1.0, turns: 1.0, is_kept_out: false, picked_ns: 0, turns_end_ns: 0 }
+    }
+}
 
+impl Nest {
     #[inline]
     pub(super) fn enter(&mut self, ticket: Ticket, now_ns: u64) {
         if ticket.takes_turns && self.turns < MOST_FOR_TURNS {
