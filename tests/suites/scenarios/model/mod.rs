@@ -137,7 +137,7 @@ type Spans = Vec<Span<'static>>;
 
 enum Job {
     Run(Box<dyn FnOnce(&mut Spans) + Send>),
-    EnterScope(Parent),
+    EnterScope(Box<Parent>),
     LeaveScope,
 }
 
@@ -235,7 +235,7 @@ impl Run {
             Step::EnterScope { thread, which } => {
                 let (parent, callers) = parents.get(which).cloned().unwrap_or_default();
                 model.enter_scope(thread, callers);
-                workers[thread].send(Job::EnterScope(parent));
+                workers[thread].send(Job::EnterScope(Box::new(parent)));
             }
             Step::Exit { thread, .. } | Step::Discard { thread } if model.is_at_scope(thread) => {
                 model.scopes[thread].pop();
