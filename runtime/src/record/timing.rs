@@ -194,7 +194,7 @@ pub(super) fn stop(local: &mut Local, slot: &Slot, facts: Facts, mut exit: Exit,
         .map(|it| context.memory.finish(it, context.events, now_ns))
         .unwrap_or_default();
     are_levels_due.then(|| note_levels(writer, context));
-    used.into_iter().for_each(|used| writer.write(0, Record::Memory(exit.call, used)));
+    used.into_iter().for_each(|(at_ns, used)| writer.write(at_ns, Record::Memory(exit.call, used)));
 
     exit.untimed = ended.err().or(context.is_released().then_some(Untimed::Unfinished));
     exit.is_enclosed = running.parent.is_open();

@@ -10,7 +10,7 @@ use std::{
 };
 
 use gpu_timed::{Parent, gpu_timed, span};
-use gpu_timed_tests::{Gpu, MIB, Outcome, Scenario, Setting, apply, case};
+use gpu_timed_tests::{Gpu, MIB, Outcome, Scenario, Setting, apply, case, simulator};
 
 use crate::support::kernel;
 
@@ -165,6 +165,35 @@ fn a_leak_on_two_threads_is_the_devices_rise() {
     let growing = &outcome.json("report.json")["memory"][0]["growing"][0];
     let bytes = growing["bytes"].as_u64().unwrap() * growing["calls"].as_u64().unwrap();
     assert!(bytes.abs_diff(800 * MIB) <= 40 * MIB, "{growing}");
+    assert_eq!(growth(&outcome).len(), 1, "{}", outcome.stderr);
+}
+
+#[apply(case)]
+fn a_thread_that_is_held_up_in_an_exit_does_not_hide_a_leak() {
+    let outcome = Scenario::new(|| {
+        let (gpu, turn) = (Gpu::new(), Barrier::new(2));
+        let leak = || {
+            let span = span!("request", stream = gpu.stream);
+            std::mem::forget(gpu.alloc_mib(8));
+            span
+        };
+        // The housekeeping thread's rounds grow long, so that one round reads all that follows.
+        drop(leak());
+        thread::sleep(Duration::from_millis(100));
+        (0..14).for_each(|_| drop(leak()));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let _span = leak();
+                simulator::set(Setting::Delay("cuEventRecord".into(), Duration::from_millis(4)));
+                turn.wait();
+            });
+            turn.wait();
+            thread::sleep(Duration::from_millis(1));
+            (0..10).for_each(|_| drop(leak()));
+        });
+    })
+    .simulated()
+    .run();
     assert_eq!(growth(&outcome).len(), 1, "{}", outcome.stderr);
 }
 

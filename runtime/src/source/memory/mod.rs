@@ -15,7 +15,10 @@ use std::{
 pub(crate) use pool::PoolFacts;
 use pool::PoolReader;
 
-use super::incidents::{self, noted};
+use super::{
+    clock,
+    incidents::{self, noted},
+};
 use crate::{
     config::{MemoryMode, config},
     driver::{Context, EventPool, Pool, Relaxed, levels},
@@ -143,13 +146,14 @@ impl DeviceMemory {
     }
 
     /// Ends a watch. It has no figures if the reading failed, or the pool or the source has changed.
+    /// Beside other calls they come with the reading's time, since growth is judged by their order.
     #[inline]
     pub fn finish(
         &self,
         watch: Watch,
         context: &EventPool,
         now_ns: u64,
-    ) -> (Option<MemoryUse>, bool) {
+    ) -> (Option<(u64, MemoryUse)>, bool) {
         let state = &mut *lock(&self.state);
         if !state.peaks.is_open(&watch) {
             return (None, false);
@@ -158,7 +162,8 @@ impl DeviceMemory {
         let (reading, from) = read.unwrap_or((MemoryReading::new(0, 0), ReadFrom::Pool));
         state.peaks.raise(reading.peak_bytes);
         let used = state.peaks.exit(watch, reading.used_bytes, from);
-        (read.map(|_| used), state.are_levels_due(reading.used_bytes, now_ns))
+        let at_ns = if used.overlapped { clock::now() } else { 0 };
+        (read.map(|_| (at_ns, used)), state.are_levels_due(reading.used_bytes, now_ns))
     }
 
     /// The same question, for a span that takes no reading of its own.
