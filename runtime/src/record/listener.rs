@@ -39,7 +39,7 @@ const FIRST_READINGS: u32 = 256;
 const SLOW_ALLOCATION_NS: u64 = 30_000;
 const READINGS_APART_NS: [u64; 2] = [1_000_000, 10_000_000];
 
-/// While it is up, no thread begins a launch, or a call on a graph or a capture.
+/// While it is up, no thread begins a launch, a copy or a fill, or a call on a graph or a capture.
 pub(super) static IS_FENCE_UP: AtomicBool = AtomicBool::new(false);
 /// When it began to hold a thread back.
 pub(super) static HOLDING_SINCE_NS: AtomicU64 = AtomicU64::new(u64::MAX);

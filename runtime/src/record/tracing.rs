@@ -87,7 +87,9 @@ pub(crate) fn why_unavailable() -> Option<&'static str> {
 }
 
 pub(crate) fn why_not_switched() -> &'static str {
-    cupti::failure().or(why_unavailable()).unwrap_or("a thread stayed inside a launch for too long")
+    cupti::failure()
+        .or(why_unavailable())
+        .unwrap_or("a thread stayed inside a launch or a copy for too long")
 }
 
 /// Starts or stops tracing, and says whether it is now as asked.
@@ -207,7 +209,7 @@ fn switch_to(session: &Session, is_on: bool, limit: Duration, inside: &Inside) -
     true
 }
 
-/// While it lives, no thread is in a launch, or in a call on a graph or a capture.
+/// While it lives, no thread is in a launch, a copy or a fill, or in a call on a graph or a capture.
 struct Fence;
 
 impl Fence {

@@ -116,7 +116,7 @@ fn switch_a_server<const REPLAYS: bool>() {
             counts[2] += u64::from(!is_in(0));
             REQUESTS.fetch_add(1, SeqCst);
             if number % 4 == 0 && replays {
-                // Switches come during calls that the fence does not count, too.
+                // Switches come during allocations, fills and copies too.
                 let buffer = gpu.stream.alloc_zeros::<u8>(1 << 16).unwrap();
                 gpu.stream.clone_dtoh(&buffer).unwrap();
             }
@@ -365,10 +365,7 @@ fn a_graph_that_runs_on_after_a_trace_does_not_lengthen_its_last_traced_replay()
 fn a_thread_that_waits_through_a_switch_keeps_its_later_launches_apart() {
     let outcome = on_standby(|| {
         let gpu = start();
-        let mut buffer = gpu.stream.alloc_zeros::<u8>(1 << 20).unwrap();
-        let read = |buffer: &mut _| drop(gpu.stream.clone_dtoh::<u8, _>(buffer).unwrap());
-        // Each kind of wait lasts through a start and through a stop.
-        for (turn, is_on) in [true, false, true, false, true].into_iter().enumerate() {
+        for is_on in [true, false, true, false, true] {
             let hold = gpu.hold();
             thread::scope(|scope| {
                 scope.spawn(|| {
@@ -376,7 +373,7 @@ fn a_thread_that_waits_through_a_switch_keeps_its_later_launches_apart() {
                     assert!(set_kernels(is_on));
                     drop(hold);
                 });
-                if turn < 2 { gpu.synchronize() } else { read(&mut buffer) }
+                gpu.synchronize();
             });
             trace(|| {
                 layers(&gpu, 1_000);
@@ -392,6 +389,26 @@ fn a_thread_that_waits_through_a_switch_keeps_its_later_launches_apart() {
         let row = report.functions.iter().find(|row| row.label.as_deref() == Some(label));
         assert_kernels(&outcome, row.unwrap().own(), 5, us);
     }
+}
+
+#[apply(case)]
+fn a_switch_waits_for_a_thread_that_is_in_a_copy() {
+    on_standby(|| {
+        let gpu = start();
+        let buffer = gpu.stream.alloc_zeros::<u8>(1 << 20).unwrap();
+        let hold = gpu.hold();
+        gpu.spin_us(1);
+        thread::scope(|scope| {
+            scope.spawn(|| gpu.stream.clone_dtoh(&buffer).unwrap());
+            simulator::wait_for("stuck_threads", 1);
+            let has_switched = set_kernels(true);
+            drop(hold);
+            assert!(!has_switched);
+            wait_until(is_tracing);
+        });
+    })
+    .simulated()
+    .run();
 }
 
 #[apply(case)]

@@ -45,14 +45,7 @@ impl CallKind {
     #[inline]
     pub fn is_fenced(self) -> bool {
         use CallKind::*;
-        matches!(
-            self,
-            Launch(LaunchKind::Kernel | LaunchKind::Graph)
-                | BeginCapture
-                | EndCapture
-                | Instantiate
-                | Graph
-        )
+        matches!(self, Launch(_) | BeginCapture | EndCapture | Instantiate | Graph)
     }
 
     /// Calls are chosen by name, since each release adds variants such as `_v2` and `_ptsz`.
