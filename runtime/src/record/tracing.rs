@@ -169,7 +169,7 @@ pub(super) fn follow_wish(limit: Duration, inside: &Inside) -> Option<u64> {
     next_ns
 }
 
-/// Gives `false` if some thread stayed in a launch.
+/// Gives `false` if some thread stayed in a launch or a flush.
 fn switch_to(session: &Session, is_on: bool, limit: Duration, inside: &Inside) -> bool {
     let (was_on, were_made) = (records::are_on(), ARE_MADE.load(SeqCst));
     let replay_ns = LATEST_REPLAY_NS.load(SeqCst);
@@ -184,6 +184,7 @@ fn switch_to(session: &Session, is_on: bool, limit: Duration, inside: &Inside) -
     reading::up_to_date(Urgency::Routine, SHORT_LIMIT);
     let Some(mut local) = inside.local() else { return false };
     let (Some(fence), writer) = (Fence::raise(limit), &mut local.writer) else { return false };
+    let Some(alone) = lock_within(&records::CONTROL, LONGEST_HOLD) else { return false };
     let are_made = are_needed(has_replays || LATEST_REPLAY_NS.load(SeqCst) > replay_ns);
     if are_made != were_made
         && let Err(error) = session.switch(are_made)
@@ -200,7 +201,7 @@ fn switch_to(session: &Session, is_on: bool, limit: Duration, inside: &Inside) -
     if !are_made {
         writer.write(now_ns, Record::RecordsStopped);
     }
-    drop(fence);
+    drop((fence, alone));
     for (index, journal) in journal::all().iter().enumerate().filter(|_| is_on) {
         let node = journal.innermost.load(Relaxed);
         writer.write(now_ns, Record::FoundIn { journal: index, node });

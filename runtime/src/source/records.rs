@@ -33,6 +33,8 @@ pub(crate) static SESSION: OnceLock<Result<Session, String>> = OnceLock::new();
 static SWITCHES: AtomicU32 = AtomicU32::new(0);
 /// Whether CUPTI makes records, which it can do for a moment after a trace.
 pub(crate) static ARE_MADE: AtomicBool = AtomicBool::new(false);
+/// Held during a flush or a switch. CUPTI has been tried only with one of those at a time.
+pub(crate) static CONTROL: Mutex<()> = Mutex::new(());
 static INBOX: LazyLock<Mutex<Inbox>> = LazyLock::new(Mutex::default);
 
 #[inline]
@@ -140,6 +142,8 @@ pub(crate) fn fetch(limit: Duration) -> Option<Delivery> {
 /// Asks for the buffers whose work has all ended, or if it `is_forced` for all. It calls the listener.
 pub(crate) fn flush(is_forced: bool) {
     let Some(session) = session().filter(|_| switches() > 0) else { return };
+    // A holder that is stuck must not cost the report its records.
+    let _alone = lock_within(&CONTROL, LOCK_LIMIT / 10);
     session.flush(is_forced);
     let dropped = session.take_dropped();
     lock_within(&INBOX, LOCK_LIMIT)

@@ -5,7 +5,10 @@ use std::{
     ptr,
     sync::{
         LazyLock, Mutex,
-        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
+        atomic::{
+            AtomicBool, AtomicU64, AtomicUsize,
+            Ordering::{Relaxed, SeqCst},
+        },
     },
 };
 
@@ -34,6 +37,7 @@ static CLIENT: Mutex<Option<(Requested, Completed)>> = Mutex::new(None);
 /// A bit for each kind.
 static ENABLED: AtomicU64 = AtomicU64::new(0);
 static DROPPED: AtomicUsize = AtomicUsize::new(0);
+static FLUSHES: AtomicUsize = AtomicUsize::new(0);
 static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
 static IS_FINALIZED: AtomicBool = AtomicBool::new(false);
 static IS_PER_THREAD: LazyLock<AtomicBool> =
@@ -168,6 +172,9 @@ fn switch(kind: u32, is_on: bool) {
     if (enabled_kinds() & bit != 0) == is_on {
         return;
     }
+    if FLUSHES.load(SeqCst) > 0 {
+        violation("records are switched during a flush, which no GPU is known to survive");
+    }
     if kind == CONCURRENT_KERNEL {
         switching::switch_kernel_records(is_on);
         HAS_STOPPED.fetch_or(!is_on, Relaxed);
@@ -196,7 +203,10 @@ extern "C" fn cuptiActivityFlushAll(flags: u32) -> Status {
     {
         violation("before version 26, flushing another thread's own buffer is not thread-safe");
     }
-    if IS_FINALIZED.load(Relaxed) { process::NOT_INITIALIZED } else { flush(flags) }
+    FLUSHES.fetch_add(1, SeqCst);
+    let status = if IS_FINALIZED.load(Relaxed) { process::NOT_INITIALIZED } else { flush(flags) };
+    FLUSHES.fetch_sub(1, SeqCst);
+    status
 }
 
 fn flush(flags: u32) -> Status {
