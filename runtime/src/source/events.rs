@@ -134,11 +134,12 @@ pub(super) fn drop_anchors(pool: &'static EventPool) {
 /// Gives whether there are enough now.
 pub(crate) fn restock(pool: &'static EventPool) -> bool {
     let (spare, made) = pool.counts();
+    let context = (!(FEWEST_SPARE..=MOST_SPARE).contains(&spare)).then(|| pool.context()).flatten();
+    // Otherwise it would be made current for each event.
+    let _current = context.as_ref().map(|context| context.enter());
     if spare > MOST_SPARE {
         pool.trim(ENOUGH_SPARE);
     } else if spare < FEWEST_SPARE {
-        let context = pool.context();
-        let _current = context.as_ref().map(|context| context.enter());
         (0..(ENOUGH_SPARE - spare).min(MAX_PAIRS.saturating_sub(made)))
             .all(|_| noted(pool.create()).flatten().is_some());
     }

@@ -22,8 +22,9 @@ fn calls_per_span(call: impl Fn()) -> (f64, simulator::Counters, Duration) {
         (0..MEASURED).for_each(|_| call());
         drop(gpu_timed::snapshot());
     });
-    // The supply grows once, by as much as its thread was kept waiting. Each event takes two calls.
-    let calls = made["calls"] - 2 * made["cuEventCreate"];
+    // The supply grows by as much as its thread was kept waiting, and shrinks again. Making or
+    // destroying an event takes two calls.
+    let calls = made["calls"] - 2 * (made["cuEventCreate"] + made["cuEventDestroy_v2"]);
     (calls as f64 / f64::from(MEASURED), made, start.elapsed())
 }
 
